@@ -1,0 +1,1 @@
+"""Model-based reinforcement learning with foundation models, in JAX."""
