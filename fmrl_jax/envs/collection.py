@@ -1,0 +1,131 @@
+"""Collect whole episodes into NumPy arrays."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from jaxtyping import PRNGKeyArray
+
+from fmrl_jax.envs.auto_reset import without_auto_reset
+from fmrl_jax.envs.lanes import Record, play_chunks
+from fmrl_jax.envs.rollouts import RandomPolicy
+from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Env, Policy
+
+_LANES_PER_DEVICE = 256
+_MAX_LANES = 2**17
+
+
+def collect_episodes(
+    env: Env,
+    key: PRNGKeyArray,
+    *,
+    episodes: int,
+    num_envs: int | None = None,
+    policy: Policy | None = None,
+    on_progress: Callable[[float], None] | None = None,
+) -> dict[str, np.ndarray]:
+    """Play whole episodes on all devices: one row for each transition, episode after episode.
+
+    The keys are ``observations``, ``actions``, ``rewards``, ``next_observations``, ``terminals``
+    and ``timeouts``. Episode i depends only on ``key`` and i. ``policy`` is a pytree, uniform
+    random by default. ``on_progress`` receives the share of the work that is done, from 0 to 1.
+
+    >>> from fmrl_jax.envs import make_env
+    >>> collect_episodes(make_env("pendulum"), jax.random.key(0), episodes=2)["actions"].shape
+    (400, 1)
+    """
+    spec = spec_of(env)
+    if episodes < 1:
+        raise InputError(f"Cannot collect {episodes} episodes. Ask for one or more.")
+    if num_envs is not None and not 1 <= num_envs <= _MAX_LANES:
+        raise InputError(f"Cannot step {num_envs:,} environments. Ask for 1 to {_MAX_LANES:,}.")
+    shortest = 1 if getattr(env, "ends_early", True) else spec.max_steps
+    _check_memory(spec, episodes, shortest)
+    rounds = math.ceil(episodes / (num_envs or _LANES_PER_DEVICE * jax.local_device_count()))
+
+    chunks: list[Record] = []
+    rows = started = finished = finished_rows = 0
+    for chunk in play_chunks(
+        without_auto_reset(env),
+        RandomPolicy(spec) if policy is None else policy,
+        key,
+        num_envs=math.ceil(episodes / rounds),
+        max_steps=spec.max_steps,
+    ):
+        chunk = jax.tree.map(operator.itemgetter(chunk.episode < episodes), chunk)
+        _check_finite(chunk)
+        chunks.append(chunk)
+        ended = chunk.transition.terminated | chunk.transition.truncated
+        rows += len(ended)
+        started += int(np.sum(chunk.step == 0))
+        finished += int(ended.sum())
+        finished_rows += int(np.sum(chunk.step[ended] + 1))
+        # How long episodes last shows only now, where they can end early.
+        _check_memory(spec, episodes, rows // started)
+        if on_progress is not None:
+            on_progress((finished + (rows - finished_rows) / spec.max_steps) / episodes)
+        if finished == episodes:
+            break
+    return _in_episode_order(chunks)
+
+
+def measure_range(env: Env, episodes: int = 16) -> tuple[float, ...]:
+    """Each observation's greatest minus least value, over random episodes from a fixed seed."""
+    data = collect_episodes(env, jax.random.key(0), episodes=episodes)
+    seen = np.concatenate([data["observations"], data["next_observations"]])
+    return tuple(np.ptp(seen, axis=0).tolist())
+
+
+def _check_memory(spec: EnvSpec, episodes: int, length: int) -> None:
+    row_bytes = 4 * (2 * len(spec.observation_names) + len(spec.action_names) + 4)
+    # The chunks and their ordered copy exist together.
+    needed, memory = 2 * episodes * length * row_bytes, psutil.virtual_memory().total
+    if needed > memory:
+        raise InputError(
+            f"{episodes:,} episodes need at least {needed / 1e9:,.1f} GB of memory, and there are "
+            f"{memory / 1e9:,.1f} GB. Collect fewer episodes at a time."
+        )
+
+
+def _check_finite(chunk: Record) -> None:
+    step = chunk.transition
+    values = np.column_stack([step.action, step.reward, step.next_observation])
+    broken = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    if broken.size == 0:
+        return
+    row = broken[0]
+    place = f"at step {chunk.step[row]} of episode {chunk.episode[row]}"
+    if not np.isfinite(step.action[row]).all():
+        raise InputError(f"The policy's action is not finite {place}. Check the policy.")
+    raise InputError(
+        f"The simulation diverged: its state is not finite {place}. "
+        "Give the model a smaller time step, weaker actuators or more damping."
+    )
+
+
+def _in_episode_order(chunks: list[Record]) -> dict[str, np.ndarray]:
+    lengths = np.bincount(np.concatenate([chunk.episode for chunk in chunks]))
+    first_rows = np.cumsum(lengths) - lengths
+    places = [first_rows[chunk.episode] + chunk.step for chunk in chunks]
+
+    def gather(*parts: Any) -> np.ndarray:
+        column = np.empty((lengths.sum(), *parts[0].shape[1:]), parts[0].dtype)
+        for rows, part in zip(places, parts, strict=True):
+            column[rows] = part
+        return column
+
+    data = jax.tree.map(gather, *(chunk.transition for chunk in chunks))
+    return {
+        "observations": data.observation,
+        "actions": data.action,
+        "rewards": data.reward,
+        "next_observations": data.next_observation,
+        "terminals": data.terminated,
+        "timeouts": data.truncated & ~data.terminated,
+    }

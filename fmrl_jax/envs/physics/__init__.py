@@ -1,0 +1,1 @@
+"""MuJoCo's two engines, MJX and C, behind one function."""

@@ -1,0 +1,82 @@
+"""What turns a simulation into an ``Env``: bounds on actions, a time limit, and transitions."""
+
+import abc
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import State, Transition
+
+
+class TaskState(struct.PyTreeNode):
+    physics: State
+    observation: Float[Array, " obs"]
+    steps: Int[Array, ""]
+
+
+class Task(abc.ABC):
+    """A deterministic simulation with a random start.
+
+    ``reward_fn`` and ``done_fn`` are pure functions of the observation, the action and the next
+    observation, so they also score a model's rollouts. ``reward_fn`` is None where those three do
+    not determine the reward.
+    """
+
+    spec: EnvSpec
+    reward_fn: Callable[[Array, Array, Array], Array] | None = None
+    ends_early = False
+    """Whether an episode can terminate before its time limit."""
+
+    @abc.abstractmethod
+    def start(self, key: PRNGKeyArray) -> State:
+        """Draw the simulation's first state."""
+
+    @abc.abstractmethod
+    def advance(self, physics: State, control: Float[Array, " act"]) -> State:
+        """One step of the simulation, under a control within the bounds."""
+
+    @abc.abstractmethod
+    def observe(self, physics: State) -> Float[Array, " obs"]:
+        """What a policy sees."""
+
+    def done_fn(self, observation: Array, action: Array, next_observation: Array) -> Array:
+        return jnp.array(False)
+
+    def score(
+        self, state: TaskState, action: Array, following: TaskState
+    ) -> tuple[Float[Array, ""], Bool[Array, ""]]:
+        """A step's reward, and whether it ends in a terminal state."""
+        step = state.observation, action, following.observation
+        reward = jnp.zeros(()) if self.reward_fn is None else self.reward_fn(*step)
+        return reward, self.done_fn(*step)
+
+    def reset(self, key: PRNGKeyArray) -> tuple[TaskState, Array]:
+        physics = self.start(key)
+        observation = self.observe(physics)
+        return TaskState(physics, observation, jnp.zeros((), jnp.int32)), observation
+
+    def step(
+        self, key: PRNGKeyArray, state: TaskState, action: Array
+    ) -> tuple[TaskState, Transition]:
+        low, high = jnp.array(self.spec.action_low, float), jnp.array(self.spec.action_high, float)
+        action = jnp.asarray(action, float)
+        if action.shape != low.shape:
+            raise InputError(
+                f"The action has shape {action.shape}, and the task takes {low.shape}. "
+                "Pass one action, and use jax.vmap for a batch."
+            )
+        physics = self.advance(state.physics, jnp.clip(action, low, high))
+        following = TaskState(physics, self.observe(physics), state.steps + 1)
+        reward, terminated = self.score(state, action, following)
+        return following, Transition(
+            observation=state.observation,
+            action=action,
+            reward=reward,
+            next_observation=following.observation,
+            terminated=terminated,
+            truncated=(following.steps >= self.spec.max_steps) & ~terminated,
+        )

@@ -1,0 +1,57 @@
+"""The DeepMind Control Suite's cart-pole swing-up."""
+
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.envs.physics.model import load_model, make_engine
+from fmrl_jax.envs.physics.state import PhysicsState, initial_state
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.tasks.base import Task
+
+
+def _reward(observation: Array, action: Array, next_observation: Array) -> Array:
+    position, cosine, _, _, spin = next_observation
+    upright = (1 + cosine) / 2
+    centred = (1 + 0.1 ** ((position / 2) ** 2)) / 2
+    gentle = 1 - jnp.minimum(action[0] ** 2, 1) / 5
+    slow = (1 + 0.1 ** ((spin / 5) ** 2)) / 2
+    return upright * centred * gentle * slow
+
+
+class CartpoleSwingup(Task):
+    """The pole starts hanging down. Its angle is zero when it is upright."""
+
+    spec = EnvSpec(
+        observation_names=(
+            "cart_position",
+            "pole_cos",
+            "pole_sin",
+            "cart_velocity",
+            "pole_velocity",
+        ),
+        action_names=("force",),
+        action_low=(-1.0,),
+        action_high=(1.0,),
+        dt=0.01,
+        observation_range=(3.75, 1.07, 2.0, 5.13, 11.5),
+    )
+    reward_fn = staticmethod(_reward)
+
+    def __init__(self, physics: str) -> None:
+        model = load_model(Path(__file__).with_suffix(".xml"))
+        # The end of the rail is the only constraint, so from a cold start one Newton step is exact.
+        self._engine = make_engine(model, physics, iterations=1, ls_iterations=1)
+
+    def start(self, key: PRNGKeyArray) -> PhysicsState:
+        offset, qvel = 0.01 * jax.random.normal(key, (2, 2))
+        return initial_state(jnp.array([0, jnp.pi]) + offset, qvel)
+
+    def advance(self, physics: PhysicsState, control: Array) -> PhysicsState:
+        return self._engine(physics, control)
+
+    def observe(self, physics: PhysicsState) -> Array:
+        position, angle = physics.qpos
+        return jnp.stack([position, jnp.cos(angle), jnp.sin(angle), *physics.qvel])

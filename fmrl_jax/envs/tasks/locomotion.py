@@ -1,0 +1,73 @@
+"""What Gymnasium's v5 locomotion tasks share. The models are read from the installed package."""
+
+import importlib.resources
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.envs.physics.model import load_model, make_engine
+from fmrl_jax.envs.physics.names import action_names, position_names, velocity_names
+from fmrl_jax.envs.physics.state import PhysicsState, initial_state
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.tasks.base import Task, TaskState
+
+
+class Locomotion(Task):
+    """Move along x, at a cost for large actions.
+
+    The reward needs the distance moved, which is not observed, so there is no ``reward_fn``.
+    """
+
+    model_file: str
+    frames: int
+    control_cost: float
+    start_noise: float
+    observation_range: tuple[float, ...]
+    healthy_reward = 0.0
+    hidden_positions = 1
+    """How many leading coordinates give the place on the floor, which is not observed."""
+    max_observed_speed = jnp.inf
+
+    def __init__(self, physics: str) -> None:
+        package = Path(str(importlib.resources.files("gymnasium")))
+        model = load_model(package / "envs" / "mujoco" / "assets" / self.model_file)
+        self._engine = make_engine(
+            model, physics, frames=self.frames, iterations=4, ls_iterations=8
+        )
+        self._rest = model.qpos0.copy()
+        low, high = model.actuator_ctrlrange.T.tolist()
+        self.spec = EnvSpec(
+            observation_names=position_names(model)[self.hidden_positions :]
+            + velocity_names(model),
+            action_names=action_names(model),
+            action_low=tuple(low),
+            action_high=tuple(high),
+            dt=self.frames * model.opt.timestep,
+            observation_range=self.observation_range,
+        )
+
+    def start(self, key: PRNGKeyArray) -> PhysicsState:
+        offset, qvel = self.start_noise * self.draw_start(key, self._rest.size)
+        return initial_state(self._rest + offset, qvel)
+
+    def draw_start(self, key: PRNGKeyArray, size: int) -> Array:
+        """Unscaled noise for the positions and for the velocities."""
+        return jax.random.uniform(key, (2, size), minval=-1, maxval=1)
+
+    def advance(self, physics: PhysicsState, control: Array) -> PhysicsState:
+        # The floor is the same everywhere, and float32 loses digits far from the origin. So each
+        # step starts there, and afterwards qpos[0] is the distance moved.
+        centred = physics.replace(qpos=physics.qpos.at[: self.hidden_positions].set(0))
+        return self._engine(centred, control)
+
+    def observe(self, physics: PhysicsState) -> Array:
+        qvel = jnp.clip(physics.qvel, -self.max_observed_speed, self.max_observed_speed)
+        return jnp.concatenate([physics.qpos[self.hidden_positions :], qvel])
+
+    def score(self, state: TaskState, action: Array, following: TaskState) -> tuple[Array, Array]:
+        fallen = self.done_fn(state.observation, action, following.observation)
+        speed = following.physics.qpos[0] / self.spec.dt
+        cost = self.control_cost * jnp.sum(action**2)
+        return speed + jnp.where(fallen, 0, self.healthy_reward) - cost, fallen

@@ -1,0 +1,50 @@
+"""Gymnasium's Pendulum-v1, in pure JAX."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.tasks.base import Task
+
+_GRAVITY = 10.0
+_DT = 0.05
+_MAX_SPEED = 8.0
+_MAX_TORQUE = 2.0
+
+
+def _reward(observation: Array, action: Array, next_observation: Array) -> Array:
+    cosine, sine, speed = observation
+    torque = jnp.clip(action[0], -_MAX_TORQUE, _MAX_TORQUE)
+    return -(jnp.arctan2(sine, cosine) ** 2 + 0.1 * speed**2 + 0.001 * torque**2)
+
+
+class Pendulum(Task):
+    """A rod of unit mass and length. Its state is its angle from upright, and its speed."""
+
+    spec = EnvSpec(
+        observation_names=("cos", "sin", "velocity"),
+        action_names=("torque",),
+        action_low=(-_MAX_TORQUE,),
+        action_high=(_MAX_TORQUE,),
+        max_steps=200,
+        dt=_DT,
+        observation_range=(2.0, 2.0, 16.0),
+    )
+    reward_fn = staticmethod(_reward)
+
+    def __init__(self, physics: str) -> None:
+        """``physics`` has no effect: the task needs no engine."""
+
+    def start(self, key: PRNGKeyArray) -> Float[Array, " 2"]:
+        return jnp.array([jnp.pi, 1]) * jax.random.uniform(key, (2,), minval=-1, maxval=1)
+
+    def advance(self, physics: Float[Array, " 2"], control: Array) -> Float[Array, " 2"]:
+        angle, speed = physics
+        acceleration = 3 * (_GRAVITY / 2 * jnp.sin(angle) + control[0])
+        speed = jnp.clip(speed + _DT * acceleration, -_MAX_SPEED, _MAX_SPEED)
+        return jnp.stack([angle + _DT * speed, speed])
+
+    def observe(self, physics: Float[Array, " 2"]) -> Array:
+        angle, speed = physics
+        return jnp.stack([jnp.cos(angle), jnp.sin(angle), speed])
