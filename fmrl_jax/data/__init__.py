@@ -1,0 +1,7 @@
+"""Recorded trajectories: readers, splits and windows."""
+
+from fmrl_jax.data.loading import load_trajectories
+from fmrl_jax.data.splits import Split, split_trajectories
+from fmrl_jax.data.trajectories import Schema, Trajectories
+
+__all__ = ["Schema", "Split", "Trajectories", "load_trajectories", "split_trajectories"]

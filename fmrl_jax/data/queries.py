@@ -1,0 +1,169 @@
+"""The rows of a user's file that a trained model forecasts from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fmrl_jax.data.limits import check_size
+from fmrl_jax.data.recordings import Recording, check_choices, read_recording
+from fmrl_jax.data.resampling import in_steps, interpolate, latest_rows
+from fmrl_jax.data.segments import clocks_differ
+from fmrl_jax.data.sources import Source, open_source
+from fmrl_jax.data.tables import Table, matching
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.errors import InputError
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Query:
+    """An unbroken stretch of observations, in the order of a model's columns."""
+
+    observations: np.ndarray
+    """[rows, obs], with one row or more."""
+    actions: np.ndarray | None
+    """[k, act] with row t applied at observation t. Those from ``rows - 1`` on lie ahead."""
+    planned: bool
+    """Whether the file goes on with rows that have actions and blank observations."""
+    times: np.ndarray | None
+    """Seconds for each observation."""
+    origin: np.datetime64 | None
+    """The date that ``times`` count from, where the clock is made of dates."""
+    notes: tuple[str, ...]
+
+
+def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Query:
+    """The last unbroken stretch of a file's last episode, or of the one given, counting from 0."""
+    opened = open_source(path, schema)
+    table = opened.table
+
+    def if_present(name: str | None) -> str | None:
+        return name if name and matching(name, table.names) else None
+
+    asked = replace(
+        schema,
+        rewards=None,
+        time=if_present(schema.time),
+        episode=if_present(schema.episode),
+        episode_start=if_present(schema.episode_start),
+    )
+    recording = read_recording(opened, asked, inputs_only=True)
+    if schema.num_actions:
+        check_choices(table, schema.actions[0], schema.num_actions)
+    timeline, notes = recording.timeline, list(recording.notes)
+    count = int(timeline.episodes[-1]) + 1
+    if episode is not None and not 0 <= episode < count:
+        raise InputError(
+            f"{table.source} has no episode {episode}. Choose one from 0 to {count - 1}."
+        )
+    rows = np.flatnonzero(timeline.episodes == (count - 1 if episode is None else episode))
+    first, last = _last_stretch(table, recording, rows, notes)
+    end = _end_of_actions(table, recording, last, int(rows[-1]))
+    if (unused := rows[-1] - max(last, end - 1)) and recording.actions is not None:
+        notes.append(f"Left out the last {unused:,} row(s) of the episode, which are incomplete.")
+
+    times = None if timeline.times is None else timeline.times[first : last + 1]
+    query = Query(
+        observations=recording.observations[first : last + 1],
+        actions=None if recording.actions is None else recording.actions[first:end],
+        planned=end > last + 1,
+        times=times if times is not None and np.isfinite(times).all() else None,
+        origin=timeline.origin,
+        notes=tuple(notes),
+    )
+    if timeline.times is None or query.times is None or not clocks_differ(timeline.step, schema.dt):
+        return query
+    assert timeline.step is not None
+    assert schema.dt is not None
+    times = timeline.times[first : max(end, last + 1)].copy()
+    for row in np.flatnonzero(np.isnan(times)):
+        times[row] = times[row - 1] + timeline.step
+    return _resample(table.source, query, times, timeline.step, schema.dt, schema)
+
+
+def _last_stretch(
+    table: Table, recording: Recording, rows: np.ndarray, notes: list[str]
+) -> tuple[int, int]:
+    observed = np.isfinite(recording.observations[rows]).all(axis=1)
+    if not observed.any():
+        column = int(np.isfinite(recording.observations[rows[0]]).argmin())
+        raise table.refusal(
+            recording.timeline.rows[rows[0]],
+            recording.schema.observations[column],
+            "the value is missing, and no row of this episode has every observation. Fill one in.",
+        )
+    last = int(rows[observed][-1])
+    usable = observed
+    if recording.actions is not None:
+        usable = usable & np.isfinite(recording.actions[rows]).all(axis=1)
+    links = usable[:-1] & recording.timeline.follows[rows[1:]]
+    breaks = rows[:-1][~links & (rows[:-1] < last)]
+    first = int(breaks[-1]) + 1 if len(breaks) else int(rows[0])
+    if len(breaks):
+        notes.append(
+            f"Used the {last - first + 1:,} row(s) of {table.source} after its last gap or missing "
+            "value."
+        )
+    return first, last
+
+
+def _end_of_actions(table: Table, recording: Recording, last: int, final: int) -> int:
+    """The row after the last action, given the last observed row and the episode's final row."""
+    if recording.actions is None:
+        return last
+    schema, timeline = recording.schema, recording.timeline
+    given = np.isfinite(recording.actions[last : final + 1])
+    seen = np.isfinite(recording.observations[last : final + 1])
+    plans = np.flatnonzero(given.any(axis=1) & ~seen.any(axis=1))
+    if not len(plans):
+        return last + int(given[0].all())
+    # A plan with a hole in it would shift every later action in time.
+    for offset in range(plans[-1] + 1):
+        row = timeline.rows[last + offset]
+        if not given[offset].all():
+            raise table.refusal(
+                row,
+                schema.actions[given[offset].argmin()],
+                "the action is missing, and planned actions follow. Fill it in: "
+                "each row's action leads to the next row.",
+            )
+        if offset and seen[offset].any():
+            raise table.refusal(
+                row,
+                schema.observations[seen[offset].argmin()],
+                "the value is missing, and planned actions follow. "
+                "Fill it in, or empty all the observations of that row.",
+            )
+        if offset and not timeline.follows[last + offset]:
+            raise table.refusal(
+                row,
+                schema.time or schema.actions[0],
+                "the planned actions skip or repeat a step. Give one row for each step.",
+            )
+    return last + int(plans[-1]) + 1
+
+
+def _resample(
+    source: str, query: Query, times: np.ndarray, step: float, dt: float, schema: Schema
+) -> Query:
+    """Ticks count from the last observation, so that the forecast starts from a recorded row."""
+    rows = len(query.observations)
+    now = times[rows - 1]
+    check_size(
+        f"{source} at the model's step of {dt:g} s",
+        (times[-1] + step - times[0]) / dt,
+        len(schema.observations) + len(schema.actions),
+        "Check that its clock is in seconds.",
+    )
+    axis = in_steps(np.append(times, times[-1] + step) - now, dt)
+    past = np.arange(np.ceil(axis[0]), 1)
+    actions = query.actions
+    if actions is not None:
+        actions = actions[latest_rows(axis, np.arange(past[0], np.ceil(axis[len(actions)])))]
+    note = f"Resampled {source} from steps of {step:.4g} s to the model's {dt:.4g} s."
+    return replace(
+        query,
+        observations=interpolate(query.observations, axis[:rows], past, schema),
+        actions=actions,
+        times=now + past * dt,
+        notes=(*query.notes, note),
+    )

@@ -1,0 +1,181 @@
+"""Make, cut, join and compare sets of trajectories."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from fmrl_jax.data.tables import listed, matching
+from fmrl_jax.data.trajectories import Schema, Trajectories
+from fmrl_jax.errors import InputError
+
+CLOCK_TOLERANCE = 0.1
+"""Two time steps that differ by a greater share than this are different clocks."""
+
+
+def from_links(
+    links: np.ndarray,
+    *,
+    observations: np.ndarray,
+    actions: np.ndarray | None,
+    rewards: np.ndarray | None,
+    episodes: np.ndarray,
+    terminal: np.ndarray,
+    schema: Schema,
+) -> Trajectories:
+    """The transitions from row t to row t + 1 where ``links[t]``. Every array has one entry a row."""
+    kept = linked_rows(links)
+    last = ~links[kept]
+
+    def per_step(values: np.ndarray | None) -> np.ndarray | None:
+        if values is not None:
+            values = values[kept]
+            values[last] = 0
+        return values
+
+    return Trajectories(
+        observations=observations if kept.all() else observations[kept],
+        actions=per_step(actions),
+        rewards=per_step(rewards),
+        bounds=np.append(0, np.flatnonzero(last) + 1),
+        episodes=np.unique(episodes[kept][last], return_inverse=True)[1],
+        terminated=terminal[kept][last],
+        schema=schema,
+    )
+
+
+def linked_rows(links: np.ndarray) -> np.ndarray:
+    """Which rows begin or end a transition."""
+    return links | np.roll(links, 1)
+
+
+def row_episodes(data: Trajectories) -> np.ndarray:
+    return np.repeat(data.episodes, np.diff(data.bounds))
+
+
+def take_rows(data: Trajectories, chosen: np.ndarray) -> Trajectories:
+    """The transitions whose two rows are both chosen. There may be none."""
+    ends = data.bounds[1:] - 1
+    links = chosen & np.roll(chosen, -1)
+    links[ends] = False
+    terminal = np.zeros(len(chosen), bool)
+    terminal[ends] = data.terminated
+    return from_links(
+        links,
+        observations=data.observations,
+        actions=data.actions,
+        rewards=data.rewards,
+        episodes=row_episodes(data),
+        terminal=terminal,
+        schema=data.schema,
+    )
+
+
+def first_episodes(data: Trajectories, count: int) -> Trajectories:
+    """The first ``count`` episodes, or all of them if there are no more."""
+    if count < 1:
+        raise InputError(f"--episodes is {count}. Ask for one episode or more.")
+    if count >= data.num_episodes:
+        return data
+    first = take_rows(data, row_episodes(data) < count)
+    return replace(first, dropped_rows=data.dropped_rows, notes=data.notes)
+
+
+def concatenate(parts: Sequence[Trajectories]) -> Trajectories:
+    """The episodes of data sets that have the same columns, under the first one's schema."""
+    if len(parts) == 1:
+        return parts[0]
+
+    def joined(name: str) -> np.ndarray:
+        return np.concatenate([getattr(part, name) for part in parts])
+
+    opens = np.concatenate([np.diff(part.episodes, prepend=-1) for part in parts])
+    lengths = np.concatenate([np.diff(part.bounds) for part in parts])
+    return Trajectories(
+        observations=joined("observations"),
+        actions=None if parts[0].actions is None else joined("actions"),
+        rewards=None if parts[0].rewards is None else joined("rewards"),
+        bounds=np.append(0, np.cumsum(lengths)),
+        episodes=np.cumsum(opens) - 1,
+        terminated=joined("terminated"),
+        schema=parts[0].schema,
+        dropped_rows=sum(part.dropped_rows for part in parts),
+        notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+    )
+
+
+def clocks_differ(step: float | None, reference: float | None) -> bool:
+    if step is None or reference is None:
+        return False
+    return abs(step - reference) > CLOCK_TOLERANCE * reference
+
+
+def align(
+    data: Trajectories,
+    schema: Schema,
+    *,
+    source: str = "The test data",
+    reference: str = "the training data",
+) -> Trajectories:
+    """``data`` in the order and spelling of another data set's columns.
+
+    Messages call the two ``source`` and ``reference``. Rewards that the schema lacks are left out.
+    """
+
+    def order(role: str, names: tuple[str, ...], wanted: tuple[str, ...]) -> list[int]:
+        found = [names.index(match) for name in wanted for match in matching(name, names)]
+        if len(names) != len(wanted) or sorted(found) != list(range(len(names))):
+            raise InputError(
+                f"{source} has the {role} {listed(names)}, but {reference} has {listed(wanted)}. "
+                f"Give both the same columns, or name the shared ones with --{role}."
+            )
+        return found
+
+    def arrange(values: np.ndarray, columns: list[int]) -> np.ndarray:
+        return values if columns == sorted(columns) else values.take(columns, axis=1)
+
+    own = data.schema
+    observations = order("observations", own.observations, schema.observations)
+    actions = order("actions", own.actions, schema.actions)
+    if schema.rewards and data.rewards is None:
+        raise InputError(
+            f"{source} has no rewards, but {reference} has. Give rewards in both or in neither."
+        )
+    if clocks_differ(own.dt, schema.dt):
+        raise InputError(
+            f"{source} has a time step of {own.dt:.4g} s, but {reference} has {schema.dt:.4g} s. "
+            "Resample both to one step with --dt."
+        )
+    if schema.num_actions and data.actions is not None:
+        wrong = ~np.isin(data.actions, np.arange(schema.num_actions))
+        if wrong.any():
+            raise InputError(
+                f"{source} has the action {data.actions[wrong][0]:g}, but {reference} has discrete "
+                f"actions from 0 to {schema.num_actions - 1}. Give both the same actions."
+            )
+    return replace(
+        data,
+        observations=arrange(data.observations, observations),
+        actions=None if data.actions is None else arrange(data.actions, actions),
+        rewards=data.rewards if schema.rewards else None,
+        schema=schema,
+    )
+
+
+def digest(data: Trajectories) -> str:
+    """A SHA-256 of the values, segments and schema, whatever file format they came from."""
+    hashed = hashlib.sha256(json.dumps(asdict(data.schema), sort_keys=True).encode())
+    for values in (
+        data.bounds,
+        data.episodes,
+        data.terminated,
+        data.observations,
+        data.actions,
+        data.rewards,
+    ):
+        if values is not None:
+            hashed.update(repr(values.shape).encode())
+            hashed.update(np.ascontiguousarray(values, "<f8").data)
+    return hashed.hexdigest()
