@@ -1,7 +1,6 @@
 """Files of named arrays: .npz, HDF5 and Minari folders. An array is read only when it is used."""
 
 import json
-import math
 import re
 import zipfile
 import zlib
@@ -109,7 +108,3 @@ def leaves(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return [leaf for key in sorted(value) for leaf in leaves(value[key])]
     return [value]
-
-
-def count_values(value: Any) -> int:
-    return sum(math.prod(getattr(leaf, "shape", None) or ()) for leaf in leaves(value))

@@ -21,13 +21,20 @@ class Kind(IntEnum):
 
 
 _MACROS = rf"""
-CREATE MACRO tidy(cell) AS trim(coalesce(cell, ''), ' ' || chr(9) || chr(160));
+CREATE MACRO tidy(cell) AS trim(replace(coalesce(cell, ''), chr(160), ' '), ' ' || chr(9));
 CREATE MACRO is_missing(cell) AS
     lower(tidy(cell)) IN ('', 'na', 'n/a', '#n/a', '<na>', 'nan', 'nat', 'null', 'none');
+CREATE MACRO ungroup(cell) AS CASE
+    WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}((,\d{{3}})+\.\d+|(,\d{{3}}){{2,}})')
+        THEN replace(cell, ',', '')
+    WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}(\.\d{{3}})+,\d+') THEN replace(cell, '.', '')
+    WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}([\pZ'']\d{{3}})+([.,]\d+)?')
+        THEN regexp_replace(cell, '[\pZ'']', '', 'g')
+    ELSE cell END;
 CREATE MACRO to_number(cell) AS coalesce(
     try_cast(cell AS DOUBLE),
     try_cast(replace(cell, ',', '.') AS DOUBLE),
-    try_cast(replace(replace(tidy(cell), ',', '.'), chr(8722), '-') AS DOUBLE),
+    try_cast(replace(ungroup(replace(tidy(cell), chr(8722), '-')), ',', '.') AS DOUBLE),
     CASE lower(tidy(cell)) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END,
     'nan'::DOUBLE);
 CREATE MACRO like_thousands(cell) AS CASE WHEN strlen(cell) > 12 THEN false
@@ -35,11 +42,13 @@ CREATE MACRO like_thousands(cell) AS CASE WHEN strlen(cell) > 12 THEN false
 CREATE MACRO to_kind(cell, number) AS (CASE
     WHEN isnan(number) THEN if(is_missing(cell) OR try_cast(cell AS DOUBLE) IS NOT NULL,
         {Kind.MISSING}, {Kind.TEXT})
+    WHEN contains(cell, ',') AND regexp_matches(cell, '[.,].*[.,]') THEN {Kind.PLAIN}
     WHEN contains(cell, '.') THEN if(like_thousands(cell), {Kind.POINT_OR_THOUSANDS}, {Kind.POINT})
     WHEN contains(cell, ',') THEN if(like_thousands(cell), {Kind.COMMA_OR_THOUSANDS}, {Kind.COMMA})
     ELSE {Kind.PLAIN} END)::TINYINT;
 """
 
+_FETCHED_CELLS = 1_000_000
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
 _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y")
@@ -53,6 +62,8 @@ def connect() -> Any:
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": "", "threads": 1}
     )
+    # Left alone, DuckDB keeps every block of a file that it has read until memory runs short.
+    connection.execute("SET enable_external_file_cache = false")
     connection.execute("SET enable_progress_bar = false;" + _MACROS)
     return connection
 
@@ -61,12 +72,21 @@ def fetch_numbers(
     relation: str, parameters: Sequence[Any], columns: Sequence[str]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each text column of an SQL relation as float64 (NaN where it is no number) and as kinds."""
-    numbers = ", ".join(f"{cell}, to_number({cell}) AS {cell}_number" for cell in columns)
-    outputs = ", ".join(f"{cell}_number, to_kind({cell}, {cell}_number)" for cell in columns)
     with connect() as connection:
-        query = f"SELECT {outputs} FROM (SELECT {numbers} FROM {relation})"
-        arrays = list(connection.execute(query, parameters).fetchnumpy().values())
-    return arrays[0::2], arrays[1::2]
+        # All cells in one column: a copy of the macros for each would take long to plan.
+        ((count,),) = connection.execute(
+            f"""CREATE TABLE cells AS SELECT number, to_kind(cell, number) AS kind FROM (
+                SELECT cell, to_number(cell) AS number FROM (
+                    SELECT unnest([{", ".join(columns)}]) AS cell FROM {relation}))""",
+            parameters,
+        ).fetchall()
+        numbers, kinds = np.empty(count), np.empty(count, np.int8)
+        # A fetch holds its result several times over, so take it in pieces.
+        for start in range(0, count, _FETCHED_CELLS):
+            stop = start + _FETCHED_CELLS
+            piece = connection.execute(f"FROM cells WHERE rowid >= {start} AND rowid < {stop}")
+            numbers[start:stop], kinds[start:stop] = piece.fetchnumpy().values()
+    return list(numbers.reshape(-1, len(columns)).T), list(kinds.reshape(-1, len(columns)).T)
 
 
 def _as_relation(texts: Sequence[str]) -> tuple[str, list[str]]:
@@ -90,11 +110,14 @@ def parse_dates(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
     def reading(days: tuple[str, ...]) -> str:
         formats = [day + clock for day in days + _NAMED_MONTHS for clock in _CLOCKS]
-        # The cast alone would take 01/02/24 for a day in the year 1.
-        return rf"""coalesce(epoch_ns(CASE
-            WHEN regexp_matches(cell, '^\d{{4}}\D') THEN try_cast(cell AS TIMESTAMP_NS)
-            WHEN regexp_matches(cell, '^\d+:') THEN try_cast('1970-01-01 ' || cell AS TIMESTAMP_NS)
-            ELSE try(try_strptime(cell, {formats})::TIMESTAMP_NS) END), {np.iinfo(np.int64).min})"""
+        # A bare cast would drop an offset such as +02:00, and put 01/02/24 in the year 1.
+        return rf"""coalesce(CASE
+            WHEN regexp_matches(cell, '^\d{{4}}\D.*:.*[+-]\d')
+                THEN try(epoch_ns(try_cast(cell AS TIMESTAMPTZ)))
+            WHEN regexp_matches(cell, '^\d{{4}}\D') THEN epoch_ns(try_cast(cell AS TIMESTAMP_NS))
+            WHEN regexp_matches(cell, '^\d+:')
+                THEN epoch_ns(try_cast('1970-01-01 ' || cell AS TIMESTAMP_NS))
+            ELSE try(epoch_ns(try_strptime(cell, {formats}))) END, {np.iinfo(np.int64).min})"""
 
     relation, parameters = _as_relation(texts)
     with connect() as connection:

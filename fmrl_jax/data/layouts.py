@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.array_files import count_values, leaves
+from fmrl_jax.data.array_files import leaves
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.tables import as_array, listed
 from fmrl_jax.errors import InputError
@@ -58,7 +58,7 @@ def read_rows(source: str, arrays: Mapping[str, Any], starts: np.ndarray | None 
         parts["episode_terminals"] = _numbers(
             source, "episode_terminals", arrays["episode_terminals"]
         )
-    if starts is None and len(parts.get("actions", ())) == len(parts["observations"]) - 1 > 0:
+    if starts is None and np.shape(parts.get("actions"))[:1] == (len(parts["observations"]) - 1,):
         return _from_episodes(source, [parts])
     return _from_steps(source, parts, starts)
 
@@ -67,11 +67,14 @@ def read_episodes(source: str, groups: Sequence[Mapping[str, Any]]) -> Rows:
     """Rows from episodes that are stored apart, whose observations may be nested groups."""
     if not all("observations" in group for group in groups):
         raise InputError(f"{source} has an episode without 'observations'. Save it again.")
-    check_size(source, sum(count_values(group["observations"]) for group in groups) / 64, 64)
-    episodes = [_read_parts(source, group) for group in groups]
-    for parts in episodes:
-        if parts["observations"].ndim > 2:
-            raise _images(source, "observations", parts["observations"].shape)
+    episodes, rows = [], 0
+    for group in groups:
+        episodes.append(_read_parts(source, group))
+        observations = episodes[-1]["observations"]
+        if observations.ndim > 2:
+            raise _images(source, "observations", observations.shape)
+        rows += len(observations)
+        check_size(source, rows, observations[0].size)
     return _from_episodes(source, episodes)
 
 
@@ -198,7 +201,7 @@ def _from_steps(source: str, parts: dict[str, np.ndarray], starts: np.ndarray | 
         if starts is None and not timeouts.any():
             # Nothing else in this file shows where an episode ran out of time.
             ends = breaks
-    notes = []
+    notes: list[str] = []
     if "timeouts" not in parts and "episode_terminals" not in parts:
         terminals, notes = _without_time_limits(source, terminals, ends)
 

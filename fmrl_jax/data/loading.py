@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -55,7 +56,7 @@ def load_trajectories(
     """
     if dt is not None and not 0 < dt < math.inf:
         raise InputError(f"--dt is {dt}. Give a positive number of seconds.")
-    sources = list(source) if isinstance(source, list | tuple) else [source]
+    sources = list(source) if isinstance(source, list | tuple) else [cast(Source, source)]
     if not sources:
         raise InputError("No data was given. Name one file or more.")
     asked = Schema(

@@ -50,6 +50,11 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
     if schema.num_actions:
         check_choices(table, schema.actions[0], schema.num_actions)
     timeline, notes = recording.timeline, list(recording.notes)
+    if opened.declared and len(opened.declared.observations) > len(schema.observations):
+        notes.append(
+            f"{table.source} has {len(opened.declared.observations)} observations, "
+            f"and the model uses {len(schema.observations)} of them."
+        )
     count = int(timeline.episodes[-1]) + 1
     if episode is not None and not 0 <= episode < count:
         raise InputError(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fmrl_jax.data.limits import MAX_DISCRETE_ACTIONS
-from fmrl_jax.data.roles import assign_roles
+from fmrl_jax.data.roles import TERMINAL_FLAGS, assign_roles, flagged_rows
 from fmrl_jax.data.sources import Opened
 from fmrl_jax.data.tables import Table, listed
 from fmrl_jax.data.timelines import Timeline, read_timeline
@@ -47,12 +47,17 @@ def read_recording(
             matrix[:, index] = columns[name][timeline.rows]
         return matrix
 
-    terminal = np.zeros(len(table), bool) if opened.terminal is None else opened.terminal
+    if opened.terminal is None:
+        terminal = flagged_rows(table, schema, TERMINAL_FLAGS)[timeline.rows]
+        # The flag may stand beside the last action, one row above the state that it led to.
+        terminal |= np.roll(terminal, 1) & timeline.follows
+    else:
+        terminal = opened.terminal[timeline.rows]
     return Recording(
         observations=stack(schema.observations),
         actions=stack(schema.actions) if schema.actions else None,
         rewards=stack(rewards)[:, 0] if rewards else None,
-        terminal=terminal[timeline.rows],
+        terminal=terminal,
         timeline=timeline,
         schema=replace(schema, dt=timeline.step),
         notes=(*opened.notes, *notes, *timeline.notes),

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from fmrl_jax.data.tables import Table, fold, listed
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
@@ -15,6 +17,8 @@ _SINGLE_ROLES = (
     ("episode_start", "the start of an episode", ("episode_start",)),
     ("rewards", "the reward", ("reward", "rewards")),
 )
+TERMINAL_FLAGS = ("terminal", "terminals", "terminated", "done", "dones")
+END_FLAGS = (*TERMINAL_FLAGS, "timeout", "timeouts", "truncated")
 _ACTION = re.compile(r"actions?|(actions?|act)_.+")
 
 
@@ -46,6 +50,23 @@ def assign_roles(table: Table, asked: Schema, declared: Schema | None) -> tuple[
                 f"Give --angles some of: {listed(schema.observations)}."
             )
     return schema, notes
+
+
+def flagged_rows(table: Table, schema: Schema, usual: Sequence[str]) -> np.ndarray:
+    """The rows marked in any column of flags that has a usual name and no other role."""
+    flagged = np.zeros(len(table), bool)
+    for name in _flag_columns(table, schema, usual):
+        flagged |= table.numbers(name) == 1
+    return flagged
+
+
+def _flag_columns(table: Table, schema: Schema, usual: Sequence[str]) -> list[str]:
+    named = [name for name in table.names if fold(name) in usual and name not in _columns(schema)]
+    return [
+        name
+        for name in named
+        if table.is_numeric(name) and np.isin(np.nan_to_num(table.numbers(name)), (0, 1)).all()
+    ]
 
 
 def _spell(table: Table, asked: Schema) -> Schema:
@@ -96,6 +117,9 @@ def _by_convention(table: Table, schema: Schema, free: list[str]) -> tuple[Schem
             schema = replace(schema, **{role: found[0]})  # type: ignore[arg-type]
             free.remove(found[0])
             assumed.append(f"{found[0]} is {phrase}")
+    for name in _flag_columns(table, schema, END_FLAGS):
+        free.remove(name)
+        assumed.append(f"{name} marks the end of an episode")
     if not schema.actions:
         actions = tuple(name for name in free if _ACTION.fullmatch(fold(name)))
         schema = replace(schema, actions=actions)

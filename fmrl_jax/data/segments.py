@@ -25,7 +25,7 @@ def from_links(
     terminal: np.ndarray,
     schema: Schema,
 ) -> Trajectories:
-    """The transitions from row t to row t + 1 where ``links[t]``. Every array has one entry a row."""
+    """The transitions from row t to t + 1 where ``links[t]``. Each array has an entry a row."""
     kept = linked_rows(links)
     last = ~links[kept]
 

@@ -87,9 +87,10 @@ def cross_validation_folds(split: Split, folds: int) -> list[tuple[Trajectories,
         else:
             blocks = np.arange(rows) * folds // rows
         pairs = [(take_rows(pool, blocks != i), take_rows(pool, blocks == i)) for i in range(folds)]
-        return pairs
+        if all(part.num_transitions for pair in pairs for part in pair):
+            return pairs
     unit = f"{pool.num_episodes} episodes" if split.by == "episode" else f"{rows} rows"
     raise InputError(
         f"--folds is {folds}, but only {unit} are left beside the test data. "
-        f"Ask for {most} folds or fewer."
+        "Ask for fewer folds, or record more."
     )

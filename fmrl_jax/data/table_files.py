@@ -21,6 +21,7 @@ PARQUET_SUFFIXES = (".parquet", ".pq")
 _HEAD_CHARACTERS = 1_000_000
 _SNIFFED_CHARACTERS = 20_000
 _HEAD_ROWS = 100
+_STREAMED_BYTES = 100_000_000
 
 
 def read_table(path: Path) -> Table:
@@ -83,6 +84,8 @@ def _read_parquet(path: Path) -> Table:
 def _read_text(path: Path) -> Table:
     with path.open(encoding="utf-8-sig") as file:
         head = file.read(_HEAD_CHARACTERS)
+    if "\0" in head:
+        raise InputError(f"{path} holds NUL bytes, so it is not text. Save it as CSV in UTF-8.")
     separator = _find_separator(head)
     leading = [cells for _, cells in islice(_filled_rows(path, separator), _HEAD_ROWS)]
     if len(leading) < 2:
@@ -100,12 +103,13 @@ def _read_text(path: Path) -> Table:
 
     # One column more than the header has, to catch the rows that are too long.
     columns = [f"c{index}" for index in range(len(names) + 1)]
-    relation = f"""(FROM read_csv(?, delim = ?, quote = '"', escape = '"', header = false,
-        auto_detect = false, columns = {dict.fromkeys(columns, "VARCHAR")}, null_padding = true,
-        strict_mode = false, parallel = false, hive_partitioning = false, buffer_size = 4000000)
+    # DuckDB's serial scan keeps the whole file in memory; its other refuses line breaks in cells.
+    breaks = any("\n" in cell for row in leading for cell in row)
+    streamed = path.stat().st_size > _STREAMED_BYTES and not breaks
+    relation = f"""(FROM {_split_lines(separator, columns, streamed)}
         WHERE CASE WHEN tidy(c0) != '' THEN true ELSE tidy(concat({", ".join(columns)})) != '' END
         OFFSET {header + 1})"""
-    parameters = [_literal(path), separator]
+    parameters = [_literal(path)]
     values, kinds = fetch_numbers(relation, parameters, columns)
 
     def name_row(row: int) -> str:
@@ -136,48 +140,58 @@ def _read_text(path: Path) -> Table:
     )
 
 
+def _split_lines(separator: str, columns: list[str], streamed: bool) -> str:
+    """An SQL relation with the cells of each line as text."""
+    options = f"""header = false, auto_detect = false, null_padding = true, strict_mode = false,
+        parallel = {streamed}, hive_partitioning = false, buffer_size = 4000000"""
+    if separator != " ":
+        return f"""read_csv(?, delim = '{separator}', quote = '"', escape = '"',
+            columns = {dict.fromkeys(columns, "VARCHAR")}, {options})"""
+    # Columns that are lined up have runs of spaces between them, which are not empty cells.
+    cells = ", ".join(f"trim(cells[{i + 1}], '\"') AS {name}" for i, name in enumerate(columns))
+    return rf"""(SELECT {cells} FROM (SELECT regexp_extract_all(line, '"[^"]*"|\S+') AS cells FROM
+        read_csv(?, delim = chr(31), quote = '', columns = {{'line': 'VARCHAR'}}, {options})))"""
+
+
 def _find_separator(head: str) -> str:
     import clevercsv
 
     sample = head[: head.find("\n", _SNIFFED_CHARACTERS) + 1] or head
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", " "])
+    # A title's spaces separate nothing if the rows under it have none.
+    spaces = [" "] if " " in sample.strip().rpartition("\n")[2].strip() else []
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", *spaces])
     return dialect.delimiter if dialect and dialect.delimiter else ","
 
 
 def _find_header(path: Path, rows: list[list[str]]) -> int:
-    """The index of the fullest row above the numbers, which passes over any title."""
+    """The index of the fullest row above the numbers, or of a row that counts the columns."""
     filled = [[cell for cell in row if cell.strip()] for row in rows]
-    _, kinds = parse_numbers([cell for row in filled for cell in row])
-    words = np.split(kinds == Kind.TEXT, np.cumsum([len(row) for row in filled])[:-1])
-    widest = max(map(len, filled))
-    body = next(
-        (i for i, row in enumerate(words) if row.mean() <= 0.5 and 2 * len(row) > widest), len(rows)
-    )
-    # The first cell does not count: a title fills it, and a saved index leaves it empty.
-    scores = [sum(bool(cell.strip()) for cell in row[1:]) for row in rows[:body]]
-    if scores and widest == 1:
-        return body - 1
-    if scores and 2 * (max(scores) + 1) > widest and max(scores):
-        return scores.index(max(scores))
-    numbered = [cell.strip() for cell in filled[body]] if body < len(rows) else []
-    if (
-        "0" in numbered
-        and "1" in numbered
-        and len(set(numbered)) == len(numbered)
-        or (
-            numbered
-            and not all(any(character.isdigit() for character in cell) for cell in numbered)
+    lengths = [len(row) for row in filled]
+    flat, _ = parse_numbers([cell for row in filled for cell in row])
+    numbers = [row[~np.isnan(row)] for row in np.split(flat, np.cumsum(lengths)[:-1])]
+    numeric = [2 * len(row) >= length for row, length in zip(numbers, lengths, strict=True)]
+    usual = np.median(lengths[1:])
+    body = next((i for i in range(len(rows)) if numeric[i] and lengths[i] >= usual), len(rows) - 1)
+    if max(lengths) == 1:
+        header = max(body - 1, 0)
+    else:
+        # The first cell does not count: a title fills it, and a saved index leaves it empty.
+        scores = [sum(bool(cell.strip()) for cell in row[1:]) for row in rows[:body]]
+        best = max(scores, default=0)
+        header = scores.index(best) if best and 2 * (best + 1) > lengths[body] else body
+    counted = numbers[header]
+    numbered = len(counted) > 1 and counted[0] in (0, 1) and (np.diff(counted) == 1).all()
+    if numeric[header] and not numbered:
+        raise InputError(
+            f"{path} has no row of column names for its {lengths[body]} column(s) of numbers. "
+            "Add one above them."
         )
-    ):
-        return body
-    raise InputError(
-        f"{path} has no row of column names that covers its columns. Add one above the data."
-    )
+    return header
 
 
 def _filled_rows(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
     with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=separator != " ")
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
         yield from ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
 
 
@@ -185,7 +199,7 @@ def _last_row(path: Path, separator: str) -> list[str]:
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - _HEAD_CHARACTERS))
         lines = file.read().decode(errors="replace").splitlines()
-    rows = csv.reader(reversed(lines), delimiter=separator)
+    rows = csv.reader(reversed(lines), delimiter=separator, skipinitialspace=True)
     return next((cells for cells in rows if "".join(cells).strip()), [])
 
 

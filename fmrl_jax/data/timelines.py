@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fmrl_jax.data.roles import END_FLAGS, flagged_rows
 from fmrl_jax.data.sources import Opened
 from fmrl_jax.data.tables import Table
 from fmrl_jax.data.trajectories import Schema
@@ -130,6 +131,8 @@ def _order_episodes(
                 "or name a column of episode ids with --episode.",
             )
         starts |= flags[rows] == 1
+    elif not schema.episode:
+        starts[1:] |= flagged_rows(table, schema, END_FLAGS)[rows[:-1]]
     return rows, starts
 
 
