@@ -17,6 +17,7 @@ from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Policy
 
+RANGE_EPISODES = 16
 _LANES_PER_DEVICE = 256
 _MAX_LANES = 2**17
 
@@ -33,8 +34,8 @@ def collect_episodes(
     """Play whole episodes on all devices: one row for each transition, episode after episode.
 
     The keys are ``observations``, ``actions``, ``rewards``, ``next_observations``, ``terminals``
-    and ``timeouts``. Episode i depends only on ``key`` and i. ``policy`` is a pytree, uniform
-    random by default. ``on_progress`` receives the share of the work that is done, from 0 to 1.
+    and ``timeouts``. Episode i depends only on ``key`` and i. The default policy is uniform
+    random. ``on_progress`` receives the share of the work that is done, from 0 to 1.
 
     >>> from fmrl_jax.envs import make_env
     >>> collect_episodes(make_env("pendulum"), jax.random.key(0), episodes=2)["actions"].shape
@@ -57,6 +58,7 @@ def collect_episodes(
         key,
         num_envs=math.ceil(episodes / rounds),
         max_steps=spec.max_steps,
+        optimise=policy is not None or episodes > getattr(env, "brief_episodes", 0),
     ):
         chunk = jax.tree.map(operator.itemgetter(chunk.episode < episodes), chunk)
         _check_finite(chunk)
@@ -75,9 +77,9 @@ def collect_episodes(
     return _in_episode_order(chunks)
 
 
-def measure_range(env: Env, episodes: int = 16) -> tuple[float, ...]:
+def measure_range(env: Env) -> tuple[float, ...]:
     """Each observation's greatest minus least value, over random episodes from a fixed seed."""
-    data = collect_episodes(env, jax.random.key(0), episodes=episodes)
+    data = collect_episodes(env, jax.random.key(0), episodes=RANGE_EPISODES)
     seen = np.concatenate([data["observations"], data["next_observations"]])
     return tuple(np.ptp(seen, axis=0).tolist())
 
@@ -95,11 +97,11 @@ def _check_memory(spec: EnvSpec, episodes: int, length: int) -> None:
 
 def _check_finite(chunk: Record) -> None:
     step = chunk.transition
-    values = np.column_stack([step.action, step.reward, step.next_observation])
-    broken = np.flatnonzero(~np.isfinite(values).all(axis=1))
+    columns = step.action, step.reward, step.next_observation
+    broken = np.concatenate([np.nonzero(~np.isfinite(column))[0] for column in columns])
     if broken.size == 0:
         return
-    row = broken[0]
+    row = broken.min()
     place = f"at step {chunk.step[row]} of episode {chunk.episode[row]}"
     if not np.isfinite(step.action[row]).all():
         raise InputError(f"The policy's action is not finite {place}. Check the policy.")

@@ -37,6 +37,13 @@ class Record(struct.PyTreeNode):
     transition: Transition
 
 
+class _OpaquePolicy(struct.PyTreeNode):
+    """Carries a policy that is not a pytree into a compiled program."""
+
+    reset: Any = struct.field(pytree_node=False)
+    act: Any = struct.field(pytree_node=False)
+
+
 @dataclasses.dataclass(frozen=True)
 class Program:
     """The static part of a collection.
@@ -86,7 +93,6 @@ class Program:
         return jax.vmap(act)(lanes, play, keys)
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _run_chunk(program: Program, policy: Policy, key: PRNGKeyArray, lanes: Lane) -> Any:
     def on_device(policy: Policy, key: PRNGKeyArray, lanes: Lane) -> tuple[Lane, Record]:
         return jax.lax.scan(
@@ -103,10 +109,23 @@ def _run_chunk(program: Program, policy: Policy, key: PRNGKeyArray, lanes: Lane)
     )(policy, key, lanes)
 
 
+_optimised = jax.jit(_run_chunk, static_argnums=0)
+_unoptimised = jax.jit(
+    _run_chunk, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
+
+
 def play_chunks(
-    env: Env, policy: Policy, key: PRNGKeyArray, *, num_envs: int, max_steps: int
+    env: Env, policy: Policy, key: PRNGKeyArray, *, num_envs: int, max_steps: int, optimise: bool
 ) -> Iterator[Record]:
-    """Endless ``[CHUNK_STEPS, lanes]`` records on the host. The lanes fill the devices evenly."""
+    """Endless ``[CHUNK_STEPS, lanes]`` records on the host. The lanes fill the devices evenly.
+
+    Without ``optimise``, a CPU compiles in half the time and steps about three times as slowly.
+    """
+    if jax.tree_util.all_leaves([policy]):
+        # A new `partial` is a new static value, so a policy that has changed is traced again.
+        policy = _OpaquePolicy(functools.partial(policy.reset), functools.partial(policy.act))
+    run_chunk = _optimised if optimise else _unoptimised
     mesh = Mesh(np.array(jax.local_devices()[:num_envs]), ("lanes",))
     num_lanes = num_envs + -num_envs % mesh.size
     program = Program(env.reset, env.step, max_steps, num_lanes, mesh)
@@ -124,5 +143,5 @@ def play_chunks(
     while True:
         # Empty arrays come back replicated, and a change of sharding would compile again.
         lanes = jax.device_put(lanes, NamedSharding(mesh, PartitionSpec("lanes")))
-        lanes, records = _run_chunk(program, policy, key, lanes)
+        lanes, records = run_chunk(program, policy, key, lanes)
         yield jax.device_get(records)

@@ -80,5 +80,6 @@ class MjxEngine:
             return (rates, mean_rates + weight * rates), None
 
         rates = jnp.stack([state.qvel, state.warmstart])
-        (rates, mean_rates), _ = jax.lax.scan(stage, (rates, jnp.zeros_like(rates)), _STAGES)
+        start = rates, jnp.zeros_like(rates)
+        (rates, mean_rates), _ = jax.lax.scan(stage, start, jnp.asarray(_STAGES))
         return moved(mean_rates, 1.0, warmstart=rates[1])

@@ -9,10 +9,17 @@ from fmrl_jax.envs.physics.state import Engine
 from fmrl_jax.errors import InputError
 
 
-def load_model(path: Path) -> mujoco.MjModel:
+def log_warnings() -> None:
+    """Send MuJoCo's warnings to a logger, unless the program has a handler of its own.
+
+    Without a handler MuJoCo prints them and writes them to ./MUJOCO_LOG.TXT.
+    """
     if mujoco.get_mju_user_warning() is None:
-        # Without a handler MuJoCo prints its warnings and writes them to ./MUJOCO_LOG.TXT.
         mujoco.set_mju_user_warning(logging.getLogger("mujoco").info)
+
+
+def load_model(path: Path) -> mujoco.MjModel:
+    log_warnings()
     if not path.is_file():
         raise InputError(f"There is no MJCF file {path}. Check the path.")
     try:

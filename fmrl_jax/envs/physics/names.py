@@ -21,7 +21,10 @@ def velocity_names(model: mujoco.MjModel) -> tuple[str, ...]:
 
 
 def action_names(model: mujoco.MjModel) -> tuple[str, ...]:
-    return tuple(model.actuator(index).name or f"action_{index}" for index in range(model.nu))
+    # A servo on the joint "knee" is often called "knee_position", as that joint's observation is.
+    taken = {name.lower() for name in position_names(model) + velocity_names(model)}
+    names = [model.actuator(index).name or f"action_{index}" for index in range(model.nu)]
+    return tuple(f"{name}_action" if name.lower() in taken else name for name in names)
 
 
 def _coordinates(

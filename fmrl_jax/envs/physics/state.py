@@ -22,6 +22,6 @@ Engine: TypeAlias = Callable[[PhysicsState, Float[Array, " controls"]], PhysicsS
 """Advances a state by one step of the task, holding the controls."""
 
 
-def initial_state(qpos: Array, qvel: Array, act: ArrayLike | None = None) -> PhysicsState:
+def initial_state(qpos: ArrayLike, qvel: ArrayLike, act: ArrayLike | None = None) -> PhysicsState:
     activations = jnp.zeros(0) if act is None else jnp.asarray(act, float)
-    return PhysicsState(qpos, qvel, activations, jnp.zeros_like(qvel))
+    return PhysicsState(jnp.asarray(qpos), jnp.asarray(qvel), activations, jnp.zeros_like(qvel))

@@ -39,11 +39,13 @@ class CartpoleSwingup(Task):
         observation_range=(3.75, 1.07, 2.0, 5.13, 11.5),
     )
     reward_fn = staticmethod(_reward)
+    brief_episodes = 150
 
     def __init__(self, physics: str) -> None:
         model = load_model(Path(__file__).with_suffix(".xml"))
-        # The end of the rail is the only constraint, so from a cold start one Newton step is exact.
-        self._engine = make_engine(model, physics, iterations=1, ls_iterations=1)
+        # The end of the rail is the only constraint, so from a cold start one Newton step is
+        # exact and needs no line search.
+        self._engine = make_engine(model, physics, iterations=1, ls_iterations=0)
 
     def start(self, key: PRNGKeyArray) -> PhysicsState:
         offset, qvel = 0.01 * jax.random.normal(key, (2, 2))

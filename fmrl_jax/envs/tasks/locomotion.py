@@ -71,3 +71,14 @@ class Locomotion(Task):
         speed = following.physics.qpos[0] / self.spec.dt
         cost = self.control_cost * jnp.sum(action**2)
         return speed + jnp.where(fallen, 0, self.healthy_reward) - cost, fallen
+
+
+class UprightLocomotion(Locomotion):
+    """A body that can fall, which ends the episode. Until then each step earns a bonus."""
+
+    frames = 4
+    control_cost = 1e-3
+    start_noise = 5e-3
+    healthy_reward = 1.0
+    max_observed_speed = 10.0
+    ends_early = True

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from fmrl_jax.envs.angles import wrap_angles
-from fmrl_jax.envs.collection import measure_range
+from fmrl_jax.envs.collection import RANGE_EPISODES, measure_range
 from fmrl_jax.envs.physics.model import load_model, make_engine
 from fmrl_jax.envs.physics.names import action_names, position_names, velocity_names
 from fmrl_jax.envs.physics.state import PhysicsState, initial_state
@@ -32,7 +32,10 @@ class MjcfTask(Task):
         model = load_model(path)
         _check(model, path)
         try:
-            engine = make_engine(model, physics)
+            self._engine = make_engine(model, physics)
+            # Some features are refused only when a step is traced.
+            rest = initial_state(model.qpos0, np.zeros(model.nv), np.zeros(model.na))
+            jax.eval_shape(self._engine, rest, np.zeros(model.nu))
         except NotImplementedError as error:
             raise InputError(
                 f"{path} uses a feature that MJX lacks: {str(error).rstrip('.')}. "
@@ -56,7 +59,8 @@ class MjcfTask(Task):
         )
         # C MuJoCo measures the range for both engines: it compiles nothing of its own.
         probe = copy.copy(self)
-        probe._engine, self._engine = make_engine(model, "mujoco"), engine
+        probe._engine = make_engine(model, "mujoco")
+        probe.brief_episodes = RANGE_EPISODES
         try:
             self.spec = dataclasses.replace(self.spec, observation_range=measure_range(probe))
         except InputError as error:

@@ -3,17 +3,11 @@
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from fmrl_jax.envs.tasks.locomotion import Locomotion
+from fmrl_jax.envs.tasks.locomotion import UprightLocomotion
 
 
-class Walker2d(Locomotion):
+class Walker2d(UprightLocomotion):
     model_file = "walker2d_v5.xml"
-    frames = 4
-    control_cost = 1e-3
-    start_noise = 5e-3
-    healthy_reward = 1.0
-    max_observed_speed = 10.0
-    ends_early = True
     observation_range = (
         *(0.453, 1.18, 1.47, 2.04, 1.48, 1.47, 2.0, 1.62),
         *(2.89, 6.62, 19.9, 20.0, 20.0, 20.0, 20.0, 20.0, 20.0),

@@ -1,0 +1,71 @@
+"""brax's own tasks, on its MJX backend."""
+
+import contextlib
+import io
+import warnings
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.envs.physics.model import log_warnings
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.tasks.base import Task, TaskState
+from fmrl_jax.errors import InputError
+
+# brax imports MJX, which prints that its optional Warp backend is missing.
+with contextlib.redirect_stdout(io.StringIO()):
+    import brax.envs
+
+
+class BraxTask(Task):
+    """The task without brax's wrappers, whose reset loses the last observation.
+
+    Rewards and terminations are brax's, computed from its state, so there is no ``reward_fn`` and
+    no ``done_fn``.
+    """
+
+    ends_early = True
+    done_fn = None  # type: ignore[assignment]
+
+    def __init__(self, name: str, physics: str) -> None:
+        if physics != "mjx":
+            raise InputError(f"brax:{name} runs on MJX only. Leave out --physics {physics}.")
+        # brax has no public list of its tasks.
+        known = sorted(brax.envs._envs)
+        if name not in known:
+            raise InputError(f"brax has no task {name!r}. Choose one of {', '.join(known)}.")
+        log_warnings()
+        try:
+            with warnings.catch_warnings(), jax.ensure_compile_time_eval():
+                warnings.filterwarnings("ignore", "Brax System.* not actively being maintained")
+                self._env = brax.envs.get_environment(name, backend="mjx")
+            # Under `jit`, the trace that checks the task is the one that later programs use.
+            self._reset, self._step = jax.jit(self._env.reset), jax.jit(self._env.step)
+            size = self._env.action_size
+            state = jax.eval_shape(self.start, jax.random.key(0))
+            (observations,) = jax.eval_shape(self.advance, state, jnp.zeros(size)).obs.shape
+        except Exception as error:
+            reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+            raise InputError(
+                f"brax:{name} does not work on brax's MJX backend ({reason}). Choose another task."
+            ) from error
+        self.spec = EnvSpec(
+            observation_names=tuple(f"observation_{index}" for index in range(observations)),
+            action_names=tuple(f"action_{index}" for index in range(size)),
+            action_low=(-1.0,) * size,
+            action_high=(1.0,) * size,
+            dt=float(f"{self._env.dt:.6g}") if hasattr(self._env, "sys") else None,
+        )
+
+    def start(self, key: PRNGKeyArray) -> brax.envs.State:
+        return self._reset(key)
+
+    def advance(self, physics: brax.envs.State, control: Array) -> brax.envs.State:
+        return self._step(physics, control)
+
+    def observe(self, physics: brax.envs.State) -> Array:
+        return physics.obs
+
+    def score(self, state: TaskState, action: Array, following: TaskState) -> tuple[Array, Array]:
+        return following.physics.reward, following.physics.done > 0
