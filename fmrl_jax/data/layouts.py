@@ -58,7 +58,9 @@ def read_rows(source: str, arrays: Mapping[str, Any], starts: np.ndarray | None 
         parts["episode_terminals"] = _numbers(
             source, "episode_terminals", arrays["episode_terminals"]
         )
-    if starts is None and np.shape(parts.get("actions"))[:1] == (len(parts["observations"]) - 1,):
+    if starts is None and np.shape(parts.get("actions", 0))[:1] == (
+        len(parts["observations"]) - 1,
+    ):
         return _from_episodes(source, [parts])
     return _from_steps(source, parts, starts)
 
