@@ -3,5 +3,14 @@
 from fmrl_jax.data.loading import load_trajectories
 from fmrl_jax.data.splits import Split, split_trajectories
 from fmrl_jax.data.trajectories import Schema, Trajectories
+from fmrl_jax.data.windows import Steps, Window
 
-__all__ = ["Schema", "Split", "Trajectories", "load_trajectories", "split_trajectories"]
+__all__ = [
+    "Schema",
+    "Split",
+    "Steps",
+    "Trajectories",
+    "Window",
+    "load_trajectories",
+    "split_trajectories",
+]

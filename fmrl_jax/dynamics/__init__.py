@@ -1,0 +1,29 @@
+"""Learned dynamics: the multi-step loss, and ensembles trained by it."""
+
+from fmrl_jax.dynamics.ensemble import Ensemble, Uncertainty
+from fmrl_jax.dynamics.learner import EnsembleLearner
+from fmrl_jax.dynamics.loss import (
+    effective_horizon,
+    gaussian_nll,
+    horizon_weights,
+    implied_weights,
+    multistep_loss,
+    squared_error,
+)
+from fmrl_jax.dynamics.rollouts import ModelEnv, rollout_forecast
+from fmrl_jax.dynamics.training_data import TrainingData
+
+__all__ = [
+    "Ensemble",
+    "EnsembleLearner",
+    "ModelEnv",
+    "TrainingData",
+    "Uncertainty",
+    "effective_horizon",
+    "gaussian_nll",
+    "horizon_weights",
+    "implied_weights",
+    "multistep_loss",
+    "rollout_forecast",
+    "squared_error",
+]

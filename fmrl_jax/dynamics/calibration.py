@@ -1,0 +1,102 @@
+"""Intervals that hold at each step of the horizon, set from errors on validation windows."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+LEVEL = 0.9
+SPREAD_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
+TINY = 1e-12
+
+
+class Calibration(struct.PyTreeNode):
+    """Turns a model's own deviations from its mean into those of what will be observed.
+
+    A calibrated deviation is ``spread`` times the model's own, plus Gaussian ``noise``. The share
+    ``lasting`` of that noise's variance keeps its sign along a path, as a wrong state does; the
+    rest is drawn afresh at each step, as a sensor's noise is. Past the last step, its values hold.
+    """
+
+    spread: Float[Array, "horizon obs"]
+    noise: Float[Array, "horizon obs"]
+    lasting: Float[Array, "horizon obs"]
+
+    @classmethod
+    def neutral(cls, horizon: int, size: int) -> "Calibration":
+        """The calibration that changes nothing."""
+        ones: Any = np.ones((horizon, size), np.float32)
+        return cls(spread=ones, noise=0 * ones, lasting=0 * ones)
+
+    @classmethod
+    def fit(
+        cls,
+        errors: Float[np.ndarray, "windows horizon obs"],
+        variances: Float[np.ndarray, "windows horizon obs"],
+    ) -> "Calibration":
+        """Match the errors' variance, and trust the model's own as far as it foretells them."""
+        usual = variances.mean(axis=0)
+        relative = np.where(usual > TINY, variances / np.maximum(usual, TINY), 1)
+
+        def laplace_cost(share: float) -> np.ndarray:
+            # Errors have heavy tails, and a Gaussian cost would hang on the worst window.
+            widths = np.sqrt(1 - share + share * relative)
+            return np.log(np.mean(np.abs(errors) / widths, axis=0) + TINY) + np.log(widths).mean(0)
+
+        costs = np.stack([_smooth(laplace_cost(share)) for share in SPREAD_SHARES])
+        share = _smooth(np.take(SPREAD_SHARES, costs.argmin(axis=0))) * (usual > TINY)
+        total = np.mean(errors**2, axis=0)
+        lagged = np.mean(errors[:, 1:] * errors[:, :-1], axis=0)
+        correlation = lagged / (np.sqrt(total[1:] * total[:-1]) + TINY)
+        lasting = np.concatenate([correlation[:1], correlation]) if len(lagged) else 0 * total
+        fields: list[Any] = [
+            np.sqrt(share * total / np.maximum(usual, TINY)),
+            np.sqrt((1 - share) * total),
+            np.clip((lasting - share) / (1 - share), 0, 1),
+        ]
+        return cls(*(field.astype(np.float32) for field in fields))
+
+    def widened(self, stretches: Float[np.ndarray, "windows horizon obs"]) -> "Calibration":
+        """Rescale each step so that ``LEVEL`` of the windows fall inside their interval."""
+        rank = min(1.0, LEVEL * (1 + 1 / len(stretches)))  # the conformal rank
+        factor = np.quantile(stretches, rank, axis=0).astype(np.float32)
+        return self.replace(spread=self.spread * factor, noise=self.noise * factor)
+
+    def over(self, horizon: int) -> "Calibration":
+        """The values for the first ``horizon`` steps."""
+        steps = np.minimum(np.arange(horizon), len(self.spread) - 1)
+        return jax.tree.map(lambda values: values[steps], self)
+
+    def apply(
+        self, key: PRNGKeyArray, deviations: Float[Array, "samples horizon obs"]
+    ) -> Float[Array, "samples horizon obs"]:
+        count, horizon, size = deviations.shape
+        steps = self.over(horizon)
+        draws = jax.random.normal(key, (count, horizon + 1, size))
+        lasting, fresh = draws[:, :1], draws[:, 1:]
+        noise = jnp.sqrt(steps.lasting) * lasting + jnp.sqrt(1 - steps.lasting) * fresh
+        return steps.spread * deviations + steps.noise * noise
+
+
+def stretch_needed(
+    errors: Float[np.ndarray, "windows horizon obs"],
+    deviations: Float[np.ndarray, "windows samples horizon obs"],
+) -> Float[np.ndarray, "windows horizon obs"]:
+    """By how much each central interval must be scaled to reach its truth."""
+    ordered = np.sort(np.moveaxis(deviations, 1, -1), axis=-1)
+    # A new draw falls below the k-th of S samples with probability k / (S + 1).
+    place = max((ordered.shape[-1] + 1) * (1 - LEVEL) / 2 - 1, 0)
+    index, part = int(place), place % 1
+    low = (1 - part) * ordered[..., index] + part * ordered[..., index + 1]
+    high = (1 - part) * ordered[..., -1 - index] + part * ordered[..., -2 - index]
+    return np.abs(errors) / np.maximum(np.where(errors > 0, high, -low), TINY)
+
+
+def _smooth(values: Float[np.ndarray, "horizon obs"]) -> Float[np.ndarray, "horizon obs"]:
+    """A moving average over a fifth of the horizon."""
+    reach = len(values) // 10
+    padded = np.pad(values, ((reach, reach), (0, 0)), mode="edge")
+    return np.lib.stride_tricks.sliding_window_view(padded, 2 * reach + 1, axis=0).mean(axis=-1)

@@ -1,0 +1,150 @@
+"""The standard units that fitted models work in, and the way to and from the user's."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+from fmrl_jax.data.trajectories import Schema, Trajectories
+from fmrl_jax.data.windows import Steps
+from fmrl_jax.interfaces import Forecast
+from fmrl_jax.transforms.scaling import Scaler
+
+TURN = 2 * math.pi
+
+
+def _namespace(values: Any) -> Any:
+    return np if isinstance(values, np.ndarray) else jnp
+
+
+class Coordinates(struct.PyTreeNode):
+    """The scales of the training rows, and which observations are angles."""
+
+    schema: Schema = struct.field(pytree_node=False)
+    observations: Scaler
+    actions: Scaler | None
+    """Discrete actions stay indices; their scaler only records the range."""
+    rewards: Scaler | None
+    step_scale: Float[Array, " obs"]
+    """The typical change in one step, in standard units."""
+    wrap_centre: Float[Array, " obs"]
+    wrap_period: Float[Array, " obs"]
+    """The interval in which each angle was recorded, in standard units; zero if it was not."""
+
+    @classmethod
+    def fit(cls, data: Trajectories) -> "Coordinates":
+        """The coordinates of these training rows."""
+        values = data.observations
+        is_angle = np.isin(data.schema.observations, data.schema.angles)
+        low, high = values.min(axis=0), values.max(axis=0)
+        slack = 0.01  # for a π that was rounded when it was written
+        signed = (low >= -math.pi - slack) & (high <= math.pi + slack)
+        bounded = is_angle & (signed | ((low >= -slack) & (high <= TURN + slack)))
+        if is_angle.any():
+            # An angle that hovers at the seam has a small spread about its circular mean.
+            angles, values = values[:, is_angle], values.copy()
+            centre = np.arctan2(np.sin(angles).mean(axis=0), np.cos(angles).mean(axis=0))
+            values[:, is_angle] = angles - TURN * np.round((angles - centre) / TURN)
+        scaler = Scaler.fit(values)
+        scale = np.where(scaler.scale > 0, scaler.scale, np.inf)
+
+        applied = np.delete(np.arange(len(values)), data.bounds[1:] - 1)
+        changes = np.diff(values, axis=0)[applied]
+        changes[:, is_angle] -= TURN * np.round(changes[:, is_angle] / TURN)
+        typical = np.sqrt(np.einsum("ij,ij->j", changes, changes) / len(changes))
+        fields: dict[str, Any] = {
+            "step_scale": (typical / scale).astype(np.float32),
+            "wrap_centre": scaler.transform(np.where(bounded & ~signed, math.pi, 0.0)) * bounded,
+            "wrap_period": (bounded * TURN / scale).astype(np.float32),
+        }
+        return cls(
+            schema=data.schema,
+            observations=scaler,
+            actions=None if data.actions is None else Scaler.fit(data.actions[applied]),
+            rewards=None if data.rewards is None else Scaler.fit(data.rewards[applied]),
+            **fields,
+        )
+
+    @property
+    def is_angle(self) -> np.ndarray:
+        return np.isin(self.schema.observations, self.schema.angles)
+
+    @property
+    def varying(self) -> Array:
+        """Which observations were not constant."""
+        return self.observations.scale > 0
+
+    def standard_actions(self, actions: Any) -> Any:
+        """Actions in standard units; None for a model without any."""
+        if self.actions is None:
+            return None
+        if self.schema.num_actions:
+            return actions.astype(np.float32)
+        return self.actions.transform(actions)
+
+    def standardise(self, steps: Steps) -> Steps:
+        """Transitions in standard units."""
+        rewarded = self.rewards is not None and steps.rewards is not None
+        return steps.replace(
+            observations=self.observations.transform(steps.observations),
+            actions=self.standard_actions(steps.actions),
+            rewards=self.rewards.transform(steps.rewards) if self.rewards and rewarded else None,
+            next_observations=self.observations.transform(steps.next_observations),
+        )
+
+    def restore(self, standard: Any) -> Any:
+        """Observations in the user's units, with angles in the interval they were recorded in."""
+        if self.schema.angles:
+            centre, period = map(_namespace(standard).asarray, (self.wrap_centre, self.wrap_period))
+            standard = centre + _wrap(standard - centre, period)
+        return self.observations.inverse(standard)
+
+    def difference(self, a: Any, b: Any) -> Any:
+        """``a - b`` in standard units, the short way round for angles."""
+        change = a - b
+        if not self.schema.angles:
+            return change
+        xp = _namespace(change)
+        scale = xp.asarray(self.observations.scale)
+        turning = self.is_angle & (scale > 0)
+        return _wrap(change, turning * np.float32(TURN) / xp.where(turning, scale, 1))
+
+    def interval(self, forecast: Forecast, level: float) -> tuple[np.ndarray, np.ndarray]:
+        """The central interval of a forecast in the user's units. An angle's does not wrap."""
+        mean = np.asarray(forecast.mean)
+        deviations = _wrap(np.asarray(forecast.samples) - mean, TURN * self.is_angle)
+        lower, upper = np.quantile(deviations, [(1 - level) / 2, (1 + level) / 2], axis=0)
+        return mean + lower, mean + upper
+
+    def features(self, standard: Any) -> Any:
+        """What a model sees of an observation: an angle becomes its sine and cosine."""
+        if not self.schema.angles:
+            return standard
+        xp, is_angle = _namespace(standard), self.is_angle
+        scale = xp.asarray(self.observations.scale)[is_angle]
+        radians, unit = standard[..., is_angle] * scale, xp.clip(scale, 1e-30, 0.7)
+        circle = [xp.sin(radians) / unit, (xp.cos(radians) - 1) / unit]
+        return xp.concatenate([standard[..., ~is_angle], *circle], axis=-1)
+
+    def action_features(self, actions: Any, shape: tuple[int, ...] = ()) -> Any:
+        """What a model sees of ``[*shape, act]`` actions: one-hot if discrete, empty if absent."""
+        if actions is None:
+            return np.zeros((*shape, 0), np.float32)
+        if self.schema.num_actions:
+            return (actions == np.arange(self.schema.num_actions)).astype(np.float32)
+        return actions
+
+    def limits(self) -> Array:
+        """How far a rollout may stray, in standard units: far past the data, short of overflow."""
+        scaler = self.observations
+        reach = jnp.maximum(scaler.high, -scaler.low) / jnp.where(self.varying, scaler.scale, 1)
+        return jax.lax.stop_gradient(jnp.where(self.is_angle, jnp.inf, 10 * reach))
+
+
+def _wrap(values: Any, period: Any) -> Any:
+    xp = _namespace(values)
+    return values - period * xp.round(values / xp.where(period > 0, period, 1))

@@ -1,0 +1,108 @@
+"""A trained ensemble as a world model."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from fmrl_jax.dynamics.fitted import FittedModel
+from fmrl_jax.dynamics.network import Architecture, Member
+from fmrl_jax.dynamics.rollouts import check_request, sample_path
+from fmrl_jax.interfaces import Forecast, State
+
+
+class Uncertainty(struct.PyTreeNode):
+    """Variances along a forecast, in the user's units squared."""
+
+    aleatoric: Float[ArrayLike, "horizon obs"]
+    """What more data would not remove. For Gaussian networks it is their mean variance; for
+    deterministic ones, the validation error that the members' disagreement does not foretell."""
+    epistemic: Float[ArrayLike, "horizon obs"]
+    """The members' disagreement."""
+
+
+class Ensemble(FittedModel):
+    """Networks trained side by side. A sample path, or a ``start``, follows one of them."""
+
+    architecture: Architecture = struct.field(pytree_node=False)
+    params: Any
+    """The members' weights, stacked along the first axis."""
+
+    @property
+    def members(self) -> int:
+        return len(jax.tree.leaves(self.params)[0])
+
+    @property
+    def history(self) -> int:
+        """How many of the latest observations a forecast uses."""
+        return self.architecture.history
+
+    def uncertainty(self, observations: Any, actions: Any = None, *, horizon: int) -> Uncertainty:
+        """The two kinds of uncertainty apart, along the members' mean paths."""
+        context, applied = self._standardise(observations, actions)
+        check_request(context, applied, horizon, 1)
+        standard = standard_uncertainty(self, context, applied, horizon)
+        return jax.tree.map(lambda part: part * self.coordinates.observations.scale**2, standard)
+
+    def _member(self, params: Any, noisy: bool = True) -> Member:
+        return Member(self.architecture, self.coordinates, params, noisy)
+
+    def _start(self, key: PRNGKeyArray, context: Array, actions: Any) -> State:
+        index = jax.random.randint(key, (), 0, self.members)
+        states = jax.vmap(lambda params: self._member(params).start(key, context, actions))
+        return index, states(self.params)[index]
+
+    def _step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Array, Any]:
+        # Under vmap, running every member is a matrix product; gathering one's weights is not.
+        index, inner = state
+        steps = jax.vmap(lambda params: self._member(params).step(key, inner, action))(self.params)
+        inner, observation, reward = jax.tree.map(lambda leaf: leaf[index], steps)
+        return (index, inner), observation, reward
+
+    def _paths(
+        self, key: PRNGKeyArray, context: Array, actions: Any, horizon: int, num_samples: int
+    ) -> Forecast:
+        def path(noisy: bool, params: Any, key: PRNGKeyArray) -> Any:
+            return sample_path(self._member(params, noisy), key, context, actions, horizon)
+
+        paths = jax.vmap(partial(path, False), (0, None))(self.params, key)
+        mean = paths[0].mean(axis=0)  # Members start together and never wrap their angles.
+        # Members take turns, from a random one on, so that few samples still cover them evenly.
+        turn_key, noise_key = jax.random.split(key)
+        first = (jax.random.uniform(turn_key) * self.members).astype(int)
+        turns = (first + np.arange(num_samples)) % self.members
+        chosen: tuple[Any, ...] = (turns,)
+        if self.architecture.gaussian:
+            keys = jax.random.split(noise_key, (self.members, -(-num_samples // self.members)))
+            paths = jax.vmap(jax.vmap(partial(path, True), (None, 0)))(self.params, keys)
+            chosen = turns, np.arange(num_samples) // self.members
+        samples, rewards = jax.tree.map(lambda leaf: leaf[chosen], paths)
+        return Forecast(mean=mean, samples=samples, rewards=rewards)
+
+
+@partial(jax.jit, static_argnums=3)
+def standard_uncertainty(
+    model: Ensemble, context: Array, actions: Any, horizon: int
+) -> Uncertainty:
+    """``Ensemble.uncertainty`` in standard units."""
+    coordinates = model.coordinates
+    applied = None if actions is None else actions[len(context) - 1 :]
+
+    def predictions(params: Any) -> Any:
+        member = model._member(params)
+        state = member.start(jax.random.key(0), context, actions)
+        return jax.lax.scan(
+            member.advance, state, coordinates.action_features(applied, (horizon,))
+        )[1]
+
+    means, log_stds = jax.tree.map(
+        lambda leaf: leaf[..., : context.shape[1]], jax.vmap(predictions)(model.params)
+    )
+    epistemic = (coordinates.difference(means, means.mean(axis=0)) ** 2).mean(axis=0)
+    if log_stds is None:
+        return Uncertainty(model.calibration.over(horizon).noise ** 2, epistemic)
+    return Uncertainty(jnp.exp(2 * log_stds).mean(axis=0), epistemic)

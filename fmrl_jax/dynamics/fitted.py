@@ -1,0 +1,123 @@
+"""What all fitted models share: the user's units on the way in and out, and calibration."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.dynamics.calibration import Calibration
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.dynamics.rollouts import check_request
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Forecast, State
+from fmrl_jax.transforms.scaling import on_host
+
+
+class FittedModel(struct.PyTreeNode):
+    """A ``WorldModel`` and a ``Dynamics``. Subclasses work in standard units.
+
+    Float64 arguments give float64 results, so a small signal on a large level survives. Under
+    ``jit``, ``vmap`` or ``grad`` all is float32.
+    """
+
+    coordinates: Coordinates
+    calibration: Calibration
+
+    @property
+    def schema(self) -> Schema:
+        """The names and meaning of the columns that the model was fitted on."""
+        return self.coordinates.schema
+
+    def forecast(
+        self,
+        key: PRNGKeyArray,
+        observations: Any,
+        actions: Any = None,
+        *,
+        horizon: int,
+        num_samples: int = 32,
+    ) -> Forecast:
+        """The mean path and calibrated sample paths; see ``WorldModel``."""
+        context, applied = self._standardise(observations, actions)
+        check_request(context, applied, horizon, num_samples)
+        forecast = standard_forecast(self, key, context, applied, horizon, num_samples)
+        mean, samples, rewards = self._restore(
+            observations, (forecast.mean, forecast.samples), forecast.rewards
+        )
+        return Forecast(mean=mean, samples=samples, rewards=rewards)
+
+    def start(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> State:
+        """The state after a context; see ``Dynamics``."""
+        if actions is None and self.schema.actions and len(observations) == 1:
+            actions = np.zeros((0, len(self.schema.actions)))
+        context, applied = self._standardise(observations, actions)
+        check_request(context, None, 1, 1)
+        if applied is not None and len(applied) != len(context) - 1:
+            raise InputError(f"A context of {len(context)} rows takes {len(context) - 1} actions.")
+        return self._start(key, context, applied)
+
+    def step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Any, Any]:
+        """One step of the model itself, without the calibration; see ``Dynamics``."""
+        state, observation, reward = self._step(key, state, self._standard_actions(action))
+        return state, *self._restore(action, (observation,), reward)
+
+    def _start(self, key: PRNGKeyArray, context: Array, actions: Any) -> State:
+        raise NotImplementedError
+
+    def _step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Array, Any]:
+        raise NotImplementedError
+
+    def _paths(
+        self, key: PRNGKeyArray, context: Array, actions: Any, horizon: int, num_samples: int
+    ) -> Forecast:
+        """The forecast before calibration."""
+        raise NotImplementedError
+
+    def _standardise(self, observations: Any, actions: Any) -> tuple[Any, Any]:
+        context = _columns(observations, "observations", self.schema.observations)
+        return self.coordinates.observations.transform(context), self._standard_actions(actions)
+
+    def _standard_actions(self, actions: Any) -> Any:
+        if not self.schema.actions and (actions is None or not np.size(actions)):
+            return None
+        if actions is None:
+            raise InputError(f"The model needs the actions {', '.join(self.schema.actions)}.")
+        return self.coordinates.standard_actions(_columns(actions, "actions", self.schema.actions))
+
+    def _restore(self, like: Any, paths: tuple[Any, ...], rewards: Any) -> tuple[Any, ...]:
+        if getattr(like, "dtype", None) == np.float64 and on_host(self, paths):
+            paths, rewards = jax.tree.map(partial(np.asarray, dtype=np.float64), (paths, rewards))
+        if self.coordinates.rewards is not None and rewards is not None:
+            rewards = self.coordinates.rewards.inverse(rewards)
+        return *map(self.coordinates.restore, paths), rewards
+
+
+@partial(jax.jit, static_argnums=(4, 5))
+def standard_forecast(
+    model: FittedModel,
+    key: PRNGKeyArray,
+    context: Array,
+    actions: Any,
+    horizon: int,
+    num_samples: int,
+) -> Forecast:
+    """A model's calibrated forecast in standard units, with its angles left unwrapped."""
+    path_key, noise_key = jax.random.split(key)
+    paths = model._paths(path_key, context, actions, horizon, num_samples)
+    deviations = model.coordinates.difference(paths.samples, paths.mean)
+    return paths.replace(samples=paths.mean + model.calibration.apply(noise_key, deviations))
+
+
+def _columns(values: Any, what: str, names: tuple[str, ...]) -> Any:
+    values = np.asarray(values) if on_host(values) else jnp.asarray(values)
+    if values.shape[-1:] != (len(names),):
+        raise InputError(
+            f"{what} has shape {values.shape}, but the model was fitted on {len(names)}: "
+            f"{', '.join(names) or 'pass None'}."
+        )
+    return values

@@ -1,0 +1,166 @@
+"""Calibrating a fitted model on one batch of windows, and scoring it on another."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jaxtyping import Float, PRNGKeyArray
+
+from fmrl_jax import metrics
+from fmrl_jax.data.windows import Window
+from fmrl_jax.dynamics.calibration import Calibration, stretch_needed
+from fmrl_jax.dynamics.fitted import FittedModel, standard_forecast
+from fmrl_jax.interfaces import Forecast
+
+Model = TypeVar("Model", bound=FittedModel)
+
+SAMPLES = 32
+BATCH_VALUES = 2**21
+"""How many sampled values one batch of windows may hold."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    metrics: dict[str, float]
+    r2: Float[np.ndarray, "horizon obs"]
+    """NaN for a constant dimension."""
+    coverage: Float[np.ndarray, " horizon"]
+    reliability: Float[np.ndarray, " levels"]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Forecasts with their 90% intervals, in the user's units."""
+
+    truth: Float[np.ndarray, "examples rows obs"]
+    """The context, then the horizon."""
+    mean: Float[np.ndarray, "examples horizon obs"]
+    lower: Float[np.ndarray, "examples horizon obs"]
+    upper: Float[np.ndarray, "examples horizon obs"]
+
+
+def calibrate(model: Model, key: PRNGKeyArray, windows: Window) -> Model:
+    """The model with intervals that hold on these windows, which are in standard units."""
+    model = model.replace(calibration=Calibration.neutral(*windows.targets.shape[1:]))
+    errors, variances = _gather(
+        (errors, np.mean(deviations**2, axis=1))
+        for errors, deviations, _ in _forecasts(model, key, windows)
+    )
+    model = model.replace(calibration=Calibration.fit(errors, variances))
+    (stretches,) = _gather(
+        (stretch_needed(errors, deviations),)
+        for errors, deviations, _ in _forecasts(model, key, windows)
+    )
+    return model.replace(calibration=model.calibration.widened(stretches))
+
+
+def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
+    """Accuracy and calibration on these windows, without the constant dimensions."""
+    varying = np.asarray(model.coordinates.varying)
+
+    def of_batch(errors: Any, deviations: Any, rewards: Any) -> tuple[Any, ...]:
+        samples, truths = np.moveaxis(deviations, 1, 0), errors
+        pits = np.moveaxis(metrics.pit(samples, truths), 0, -1)  # type: ignore[arg-type]
+        return errors, metrics.crps(samples, truths), pits, rewards
+
+    errors, crps, pits, rewards = _gather(
+        of_batch(*batch) for batch in _forecasts(model, key, windows)
+    )
+    r2 = _r2(model, errors, windows)
+    pits = np.moveaxis(pits, -1, 0)[..., varying]
+    by_step: Any = metrics.coverage(pits)
+    by_step = by_step.mean(axis=1)
+    quarter = max(len(by_step) // 4, 1)
+    pooled = pits.reshape(2, -1, pits.shape[-1])
+    shares: Any = metrics.reliability(pooled)
+    distances = np.abs(shares - np.array(metrics.calibration.LEVELS)[:, None])
+    figures = {
+        "r2_mean": _mean(r2),
+        "r2_first": _mean(r2[0]),
+        "r2_last": _mean(r2[-1]),
+        "mse": np.mean(errors[..., varying] ** 2, dtype=np.float64),
+        "crps": np.mean(crps[..., varying], dtype=np.float64),
+        "coverage_90": by_step.mean(),
+        "coverage_90_early": by_step[:quarter].mean(),
+        "coverage_90_late": by_step[-quarter:].mean(),
+        "ks": distances.max(axis=0).mean(),
+        "ece": distances.mean(),
+    }
+    if rewards is not None and windows.rewards is not None:
+        figures["reward_r2"] = _mean(metrics.r2(rewards, np.asarray(windows.rewards)))
+    return Scores({k: float(v) for k, v in figures.items()}, r2, by_step, shares.mean(axis=1))
+
+
+def mean_r2(model: FittedModel, key: PRNGKeyArray, windows: Window) -> float:
+    """``r2_mean`` alone, which needs no calibration."""
+    model = model.replace(calibration=Calibration.neutral(*windows.targets.shape[1:]))
+    (errors,) = _gather((errors,) for errors, _, _ in _forecasts(model, key, windows))
+    return _mean(_r2(model, errors, windows))
+
+
+def example_forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Examples:
+    """Forecasts of the windows at the 10th, 50th and 90th percentile of the error."""
+    (errors,) = _gather((errors,) for errors, _, _ in _forecasts(model, key, windows))
+    order = np.argsort(
+        np.mean(errors[..., np.asarray(model.coordinates.varying)] ** 2, axis=(1, 2))
+    )
+    shown = order[(np.array([0.1, 0.5, 0.9]) * len(order)).astype(int)]
+    # Repeats of each window pool their samples, for smooth bands from the same compiled program.
+    repeated = jax.tree.map(lambda leaf: leaf[np.repeat(shown, 32)], windows)
+    errors, deviations = _gather(batch[:2] for batch in _forecasts(model, key, repeated))
+    lower, upper = np.quantile(deviations.reshape(3, -1, *errors.shape[1:]), [0.05, 0.95], axis=1)
+    rows = np.concatenate([windows.context[shown], windows.targets[shown]], axis=1)
+    steps = model.coordinates.difference(rows[:, 1:], rows[:, :-1])
+    truth = np.cumsum(np.concatenate([rows[:, :1], steps], axis=1), axis=1)  # with no jump at ±π
+    mean = truth[:, windows.context.shape[1] :] - errors[::32]
+    scaler = model.coordinates.observations
+    return Examples(*map(scaler.inverse, (truth, mean, mean + lower, mean + upper)))
+
+
+def _r2(model: FittedModel, errors: np.ndarray, windows: Window) -> np.ndarray:
+    # Zero is the training rows' mean, and for an angle their circular mean.
+    targets = model.coordinates.difference(np.asarray(windows.targets, np.float64), 0)
+    return np.where(model.coordinates.varying, metrics.r2(targets - errors, targets), np.nan)
+
+
+def _mean(values: Any) -> float:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if known.size else float("nan")
+
+
+def _forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Iterator[tuple[Any, ...]]:
+    """For each batch: the truths and the samples less the mean forecast, and the mean rewards."""
+    count, horizon, size = windows.targets.shape
+    batch = int(np.clip(BATCH_VALUES // (SAMPLES * horizon * size), 1, 128))
+    for first in range(0, count, batch):
+        # The last batch repeats a window, so that one program serves every count.
+        indices = np.minimum(np.arange(first, first + batch), count - 1)
+        part = jax.tree.map(lambda leaf, indices=indices: leaf[indices], windows)
+        results = _forecast_batch(model, key, indices, part)
+        yield jax.tree.map(lambda leaf, real=count - first: np.asarray(leaf)[:real], results)
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, None, 0, 0))
+def _forecast_batch(model: FittedModel, key: PRNGKeyArray, index: Any, window: Window) -> Any:
+    forecast: Forecast = standard_forecast(
+        model,
+        jax.random.fold_in(key, index),
+        window.context,
+        window.actions,
+        len(window.targets),
+        SAMPLES,
+    )
+    rewards: Any = forecast.rewards
+    return (
+        model.coordinates.difference(window.targets, forecast.mean),
+        forecast.samples - forecast.mean,  # type: ignore[operator]
+        None if rewards is None else rewards.mean(axis=0),
+    )
+
+
+def _gather(batches: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *batches)

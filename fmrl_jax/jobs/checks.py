@@ -1,0 +1,82 @@
+"""The limits on settings. A job checks them before it reads or compiles anything."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+from fmrl_jax.errors import InputError
+
+MAX_RUNS = 65_536
+_SEED = (0, 2**31 - 1)
+RANGES: Mapping[str, tuple[float, float]] = {
+    "batch_size": (1, 2**20),
+    "beta": (1e-6, 1e6),
+    "checkpoint_every": (0, math.inf),
+    "context": (1, 10**8),
+    "data_seed": _SEED,
+    "episode_index": (0, 10**8),
+    "episodes": (1, 10**7),
+    "folds": (2, 100),
+    "hidden": (1, 2**14),
+    "history": (1, 4096),
+    "horizon": (1, 100_000),
+    "learning_rate": (1e-12, 1e38),
+    "level": (0.01, 0.99),
+    "loss_horizon": (1, 4096),
+    "members": (1, 1024),
+    "seed": _SEED,
+    "seeds": (1, MAX_RUNS),
+    "steps": (1, 10**9),
+    "weight_decay": (0, 1e6),
+    "weights": (0, 1e38),
+}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def check_settings(config: Any) -> None:
+    """Refuse a config with a number out of its range, or an unknown choice."""
+    hints = get_type_hints(type(config))
+    for name, setting in asdict(config).items():
+        if get_origin(hints[name]) is Literal and setting not in get_args(hints[name]):
+            choices = " or ".join(get_args(hints[name]))
+            raise InputError(f"{flag(name)} is {setting!r}. Choose {choices}.")
+        if name in RANGES and setting is not None:
+            for value in setting if isinstance(setting, Sequence) else [setting]:
+                _check_range(flag(name), name, value)
+
+
+def parse_sweep(terms: Sequence[str], names: Sequence[str], seeds: int) -> dict[str, list[float]]:
+    """The values of each ``NAME=V1,V2`` term.
+
+    >>> parse_sweep(["learning-rate=0.1,1e-2"], ["learning_rate"], seeds=1)
+    {'learning_rate': [0.1, 0.01]}
+    """
+    sweep: dict[str, list[float]] = {}
+    for term in terms:
+        typed, _, values = term.partition("=")
+        name = typed.strip().lower().replace("-", "_")
+        if name not in names:
+            raise InputError(f"--sweep cannot vary {typed!r}. Choose from {', '.join(names)}.")
+        if name in sweep:
+            raise InputError(f"--sweep names {name} twice. Give its values in one list.")
+        try:
+            sweep[name] = [float(value) for value in values.split(",")]
+        except ValueError:
+            raise InputError(
+                f"--sweep {term} is not a list of numbers. Write {name}=0.5,1"
+            ) from None
+        for value in sweep[name]:
+            _check_range(f"--sweep {name}", name, value)
+    if (runs := seeds * math.prod(map(len, sweep.values()))) > MAX_RUNS:
+        raise InputError(f"That makes {runs:,} runs; the limit is {MAX_RUNS:,}. Ask for fewer.")
+    return sweep
+
+
+def _check_range(label: str, name: str, value: float) -> None:
+    low, high = RANGES[name]
+    if not low <= value <= high:
+        raise InputError(f"{label} is {value:,}. Give a value from {low:,} to {high:,}.")

@@ -1,0 +1,146 @@
+"""What each command takes. Nothing here imports JAX, so that parsing a command is quick."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
+
+Names = Annotated[tuple[str, ...], arg(metavar="COL [COL ...]")]
+Name = Annotated[str | None, arg(metavar="COL")]
+Count = Annotated[int | None, arg(metavar="N")]
+Number = Annotated[float | None, arg(metavar="X")]
+Out = Annotated[Path | None, arg(metavar="PATH")]
+Physics = Literal["mjx", "mujoco"]
+
+
+@dataclass(frozen=True)
+class FitConfig:
+    """Learn a dynamics model of a task or of recordings, and score it against baselines."""
+
+    sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
+    """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, an
+    MJCF file), or recordings (CSV, Parquet, .npz, HDF5, a Minari folder)."""
+    test: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
+    """Held-out recordings to score on, in place of a fifth of the sources."""
+    horizon: Count = None
+    """Steps to predict: 100, or fewer if the episodes are short."""
+
+    episodes: Count = None
+    """Episodes to collect from a task (50), or to use from the recordings (all)."""
+    noise: float = 0.0
+    """A task's observation noise, as a share of each dimension's range."""
+    physics: Physics = "mjx"
+    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    num_envs: Count = None
+    """Environments stepped side by side."""
+
+    observations: Names = ()
+    """The columns to predict; by default all numeric ones without another role."""
+    actions: Names = ()
+    """The columns applied at each row's observation."""
+    rewards: Name = None
+    """The column of rewards."""
+    episode: Name = None
+    """The column of episode ids."""
+    episode_start: Name = None
+    """The column that is 1 in each episode's first row."""
+    time: Name = None
+    """The clock, in seconds or as dates."""
+    angles: Names = ()
+    """The observations that wrap at 2π."""
+    discrete: bool = False
+    """The one action column holds choices numbered from 0."""
+    dt: Number = None
+    """Resample the recordings to steps of this many seconds, holding the actions."""
+
+    history: Count = None
+    """Observations that the starting state is estimated from; 1 starts from the last one as it is.
+    By default chosen on validation data."""
+    loss_horizon: Count = None
+    """Steps that the loss rolls out. By default chosen on validation data."""
+    beta: Number = None
+    """Each step of the loss weighs this much of the one before (1)."""
+    weights: Annotated[tuple[float, ...], arg(metavar="X [X ...]")] = ()
+    """A weight for each step of the loss, in place of --beta and --loss-horizon."""
+    loss: Literal["mse", "nll"] = "mse"
+    """Deterministic networks and the squared error, or Gaussian ones and the likelihood."""
+    rollout: Literal["mean", "sampled"] = "mean"
+    """What a Gaussian network's rollout feeds back."""
+    members: int = 4
+    """Networks in the ensemble."""
+    hidden: Annotated[tuple[int, ...], arg(metavar="N [N ...]")] = (64, 64)
+    """The sizes of their hidden layers."""
+    steps: Count = None
+    """Gradient steps for each candidate; by default 3,000 to 12,000, growing with the data."""
+    batch_size: Count = None
+    """Windows in a batch; by default as many as hold 1,024 transitions."""
+    learning_rate: float = 1e-2
+    """AdamW's peak rate."""
+    weight_decay: float = 1e-2
+    """AdamW's decay."""
+    folds: Count = None
+    """Choose among candidates by cross-validation with this many folds, and report its scores."""
+
+    seed: int = 0
+    """The first seed of training."""
+    seeds: int = 1
+    """How many seeds to run side by side."""
+    data_seed: int = 0
+    """The seed of collecting and splitting, which all runs share."""
+    sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
+    """A grid over beta, learning_rate and weight_decay, crossed with the seeds."""
+    out: Out = None
+    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
+    """At most this long between checkpoints."""
+
+
+@dataclass(frozen=True)
+class CollectConfig:
+    """Roll out a random policy and save the episodes."""
+
+    task: Annotated[Positional[str], arg(metavar="TASK")]
+    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, or an MJCF
+    file."""
+    episodes: int = 50
+    """Episodes to collect."""
+    noise: float = 0.0
+    """Observation noise, as a share of each dimension's range."""
+    physics: Physics = "mjx"
+    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    num_envs: Count = None
+    """Environments stepped side by side."""
+    seed: int = 0
+    """The seed of starts, actions and noise."""
+    out: Out = None
+    """The .npz file to write. By default in a new folder under runs/."""
+
+
+@dataclass(frozen=True)
+class PredictConfig:
+    """Write a model's forecast, with intervals, for your own file.
+
+    Rows at the file's end that have actions and blank observations are the plan to forecast. A
+    model without actions forecasts past the end. Otherwise the file's last rows are forecast from
+    those before them, and written beside what was recorded.
+    """
+
+    folder: Annotated[Positional[Path], arg(metavar="RUN")]
+    """A run folder made by fit."""
+    file: Annotated[Positional[Path], arg(metavar="FILE")]
+    """Recordings with the model's columns."""
+    horizon: Count = None
+    """Steps to predict: the whole plan, or the horizon that the model was scored on."""
+    context: Count = None
+    """Show the model the first this many rows, and forecast those that follow."""
+    episode_index: Count = None
+    """Which of the file's episodes, counting from 0; by default the last."""
+    level: float = 0.9
+    """The share of outcomes that the interval holds."""
+    run: int = 0
+    """Which of the folder's runs."""
+    seed: int = 0
+    """The seed of the sample paths."""
+    out: Out = None
+    """The CSV file to write. By default in a new folder under runs/."""

@@ -1,0 +1,192 @@
+"""What ``fit`` will train and score, settled from the settings and the data before compiling."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import jax
+import numpy as np
+import psutil
+
+from fmrl_jax.data import Split, Trajectories, split_trajectories
+from fmrl_jax.data.splits import cross_validation_folds
+from fmrl_jax.dynamics import EnsembleLearner
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.checks import parse_sweep
+from fmrl_jax.jobs.configs import FitConfig
+from fmrl_jax.jobs.fit_sources import Sources
+from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.transforms.scaling import Scaler
+
+HORIZON = 100
+CONTEXT = 32
+CANDIDATES = ((32, 32), (4, 8), (1, 1))
+"""The (history, loss horizon) pairs that validation chooses among."""
+BATCH_TRANSITIONS = 1024
+FEWEST_WINDOWS = 8
+SWEPT = ("beta", "learning_rate", "weight_decay")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    split: Split
+    test: Trajectories
+    folds: list[tuple[Trajectories, Trajectories]]
+    horizon: int
+    context: int
+    """The rows before each scored window. Every model sees the same windows."""
+    windows: int
+    """At most this many are scored."""
+    candidates: list[EnsembleLearner]
+    one_step: EnsembleLearner
+    steps: int
+    log_every: int
+    notes: list[str]
+
+
+def plan_runs(config: FitConfig) -> list[Run]:
+    """The seeds crossed with the sweep."""
+    sweep = parse_sweep(config.sweep, SWEPT, config.seeds)
+    hparams: dict[str, object] = {"beta": config.beta or 1.0}
+    if config.weights:
+        if config.beta is not None or "beta" in sweep:
+            raise InputError("--weights takes the place of beta. Give one of the two.")
+        if config.loss_horizon not in (None, len(config.weights)) or not any(config.weights):
+            raise InputError("--weights needs one weight for each step of the loss, not all zero.")
+        hparams = {"weights": np.divide(config.weights, sum(config.weights))}
+    if config.rollout == "sampled" and config.loss != "nll":
+        raise InputError("--rollout sampled needs Gaussian networks. Add --loss nll.")
+    hparams |= {"learning_rate": config.learning_rate, "weight_decay": config.weight_decay}
+    return grid(range(config.seed, config.seed + config.seeds), hparams, sweep)
+
+
+def make_plan(config: FitConfig, sources: Sources, runs: list[Run]) -> Plan:
+    wanted = (config.horizon or HORIZON) + (config.history or 1)
+    try:
+        split = split_trajectories(
+            sources.data, seed=config.data_seed, test=sources.test is None, min_steps=wanted
+        )
+    except InputError as error:
+        raise InputError(f"{sources.label}: {error}") from None
+    test = sources.test or split.test
+    assert test is not None
+    if not Scaler.fit(split.train.observations).scale.any():
+        raise InputError(f"No observation of {sources.label} ever changes. Check --observations.")
+    folds = cross_validation_folds(split, config.folds) if config.folds else []
+    held_out = [split.validation, test, *(validation for _, validation in folds)]
+    horizon, context = _fit_windows(config, sources.label, [_lengths(part) for part in held_out])
+    notes = []
+    if config.horizon is None and horizon < HORIZON:
+        notes.append(f"The horizon shrank from {HORIZON} to {horizon} steps to fit short episodes.")
+    if config.history is None and context < CONTEXT:
+        notes.append(f"The history shrank to at most {context} rows to fit short episodes.")
+
+    loss_horizon = len(config.weights) or config.loss_horizon
+    if (loss_horizon or 1) > (longest := _lengths(split.train).max()):
+        raise InputError(
+            f"The loss's horizon is {loss_horizon:,}, but the longest unbroken training stretch of "
+            f"{sources.label} has {longest:,} steps. Lower --loss-horizon."
+        )
+    # About 85 passes over the training rows.
+    steps = config.steps or int(np.clip(round(split.train.num_transitions / 12, -2), 3000, 12_000))
+    log_every = int(np.clip(steps // 20, 1, 150))
+    template = EnsembleLearner(
+        members=config.members,
+        hidden=tuple(config.hidden),
+        loss=config.loss,
+        rollout=config.rollout,
+        # Most of the gain comes as the learning rate falls, so stopping must not be hasty.
+        patience=max(10, steps // log_every // 2),
+    )
+    weighted = config.beta is not None or any(run.hparams.get("beta") != 1.0 for run in runs)
+    shapes = dict.fromkeys(
+        (
+            config.history or min(history, context),
+            loss_horizon or min(reach, max(horizon, 1 + weighted)),
+        )
+        for history, reach in CANDIDATES
+        if reach > 1 or loss_horizon or not weighted
+    )
+    candidates = [
+        replace(
+            template,
+            history=history,
+            loss_horizon=reach,
+            batch_size=config.batch_size or max(BATCH_TRANSITIONS // reach, 8),
+        )
+        for history, reach in shapes
+    ]
+    budget = max(learner.batch_size * learner.loss_horizon for learner in candidates)
+    values = (context + horizon) * split.train.observations.shape[1]
+    plan = Plan(
+        split=split,
+        test=test,
+        folds=folds,
+        horizon=horizon,
+        context=context,
+        windows=int(np.clip(2**22 // values, 128, 1024)),
+        candidates=candidates,
+        one_step=replace(template, history=1, loss_horizon=1, batch_size=budget),
+        steps=steps,
+        log_every=log_every,
+        notes=notes,
+    )
+    _check_memory(plan, len(runs))
+    return plan
+
+
+def _lengths(data: Trajectories) -> np.ndarray:
+    """The steps in each unbroken stretch."""
+    return np.diff(data.bounds) - 1
+
+
+def _fit_windows(config: FitConfig, label: str, parts: list[np.ndarray]) -> tuple[int, int]:
+    """The horizon and the context: as asked for, or shrunk to leave room for enough windows."""
+
+    def count(span: int) -> int:
+        return min(int(np.maximum(lengths - span + 1, 0).sum()) for lengths in parts)
+
+    # A window of context c and horizon h spans c - 1 + h steps.
+    longest = min(int(lengths.max()) for lengths in parts)
+    spans = range(longest, max(longest - FEWEST_WINDOWS, 0), -1)
+    most = next((span for span in spans if count(span) >= FEWEST_WINDOWS), 0)
+    history = config.history or 1
+    if not most:
+        raise InputError(
+            f"{label} is too short: validation and test need {FEWEST_WINDOWS} steps each, and one "
+            f"has {count(1)}. Record 50 rows at the very least, or more episodes."
+        )
+    if (config.horizon or 1) + history - 1 > most:
+        raise InputError(
+            f"The held-out part of {label} has room for windows of {most:,} steps, and a horizon "
+            f"of {config.horizon or 1:,} after a history of {history:,} needs "
+            f"{(config.horizon or 1) + history - 1:,}. Lower --horizon or --history, or record more."
+        )
+    # The length of the stretch that a typical step lies in.
+    usual = min(int(np.median(np.repeat(lengths, lengths))) for lengths in parts)
+    horizon = config.horizon or max(min(HORIZON, 2 * usual // 3, most - history + 1), 1)
+    return horizon, max(history, min(CONTEXT, (usual - horizon + 1) // 2, most - horizon + 1))
+
+
+def _check_memory(plan: Plan, runs: int) -> None:
+    schema = plan.test.schema
+    width = len(schema.observations) + (schema.num_actions or len(schema.actions))
+
+    def floats(learner: EnsembleLearner) -> int:
+        sizes = (width, *learner.hidden, width)
+        weights = sum(a * b for a, b in pairwise(sizes)) * (1 + (learner.history > 1))
+        rows = learner.batch_size * (
+            4 * learner.loss_horizon * sum(sizes) + learner.history * width
+        )
+        validation = 128 * (plan.horizon * width + sum(sizes))
+        # The weights, their best copy, a gradient and two moments, twice over for a checkpoint.
+        return runs * learner.members * (10 * weights + rows + validation)
+
+    scoring = 16 * plan.windows * (plan.context + plan.horizon) * width
+    needed = 4 * max(scoring, *map(floats, [*plan.candidates, plan.one_step]))
+    limit = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
+    memory = limit * jax.device_count() if limit else psutil.virtual_memory().total
+    if needed > memory:
+        raise InputError(
+            f"This needs about {needed / 1e9:,.1f} GB of memory, and there are {memory / 1e9:,.1f} "
+            "GB. Ask for fewer runs or --members, or a smaller --hidden, --batch-size or --horizon."
+        )

@@ -1,0 +1,155 @@
+"""``fmrl predict``."""
+
+import csv
+import io
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.data.limits import check_size
+from fmrl_jax.data.queries import Query, read_query
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.dynamics.fitted import FittedModel
+from fmrl_jax.dynamics.ranges import outside_range
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.checks import check_settings
+from fmrl_jax.jobs.configs import PredictConfig
+from fmrl_jax.runs.files import check_output, plain, write_text
+from fmrl_jax.runs.folder import new_folder
+from fmrl_jax.runs.models import load
+from fmrl_jax.runs.progress import say
+from fmrl_jax.runs.stopwatch import Stopwatch
+
+SAMPLES = 1000
+
+
+def predict(config: PredictConfig) -> dict[str, Any]:
+    """Write the mean and the interval of a forecast, in the user's column names and units."""
+    with Stopwatch() as stopwatch:
+        check_settings(config)
+        file = Path(config.file)
+        if config.out is not None:
+            check_output(Path(config.out), ".csv")
+            if Path(config.out).exists() and file.exists() and file.samefile(config.out):
+                raise InputError(f"--out would overwrite {file}. Name another file.")
+        model = load(config.folder, config.run)
+        query = read_query(file, model.schema, episode=config.episode_index)
+        scored = len(model.calibration.spread)
+        rows, horizon, notes = _choose_rows(config, query, scored)
+        size = len(model.schema.observations)
+        check_size("The forecast", SAMPLES * horizon, size, "Lower --horizon.")
+
+        first = max(rows - model.history, 0)
+        context = query.observations[first:rows]
+        actions = None if query.actions is None else query.actions[first : rows - 1 + horizon]
+        warnings = [
+            f"The input leaves the training range, so do not trust this forecast: {finding}."
+            for finding in outside_range(model.coordinates, context, actions)
+        ]
+        columns = _forecast_columns(model, config, context, actions, horizon)
+        if not warnings:
+            warnings = [
+                f"The forecast leaves the training range, and is a guess from there: {finding}."
+                for finding in outside_range(model.coordinates, columns[""], None)
+            ]
+        if horizon > scored:
+            warnings.append(
+                f"The intervals were calibrated for {scored} steps; past that they are too narrow."
+            )
+        if rows < len(query.observations):
+            columns["_recorded"] = query.observations[rows : rows + horizon]
+
+        out = Path(config.out or new_folder("predict") / "forecast.csv")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_text(out, _as_csv(_table(model.coordinates, query, rows, columns)))
+        for line in (*query.notes, *notes, *(f"Warning: {text}" for text in warnings)):
+            say(line)
+        run = {"name": "ensemble", "seed": config.seed, "hparams": {}, "status": "finished"}
+        result = {
+            "command": "predict",
+            "config": asdict(config) | {"horizon": horizon, "context": rows},
+            "verdict": f"Forecast {horizon:,} steps after row {rows:,} of the episode, with "
+            f"{100 * config.level:g}% intervals.",
+            "runs": [run | {"metrics": {}}],
+            "baselines": {},
+            "notes": [*query.notes, *notes],
+            "warnings": warnings,
+            "out": out,
+            "timing": stopwatch.timing() | {"resumed_steps": 0},
+        }
+        return plain(result)
+
+
+def _choose_rows(config: PredictConfig, query: Query, scored: int) -> tuple[int, int, list[str]]:
+    """How many rows are the context, how many steps follow, and what the user should know."""
+    observed, notes = len(query.observations), []
+    rows = config.context or observed
+    if rows > observed:
+        raise InputError(
+            f"--context is {rows:,}, but {config.file} has {observed:,} unbroken rows. Lower it."
+        )
+    if query.actions is None:
+        return rows, config.horizon or scored, notes
+    if config.context is None and not query.planned and observed > 1:
+        rows = max(observed - (config.horizon or min(scored, observed - 1)), 1)
+        notes.append(
+            f"{config.file} plans no actions past its end, so its last rows are forecast from those "
+            "before them. To look ahead, add rows with actions and blank observations."
+        )
+    known = (len(query.actions) if query.planned or rows == observed else observed - 1) - (rows - 1)
+    horizon = config.horizon or (known if query.planned else min(known, scored))
+    if not 1 <= horizon <= known:
+        raise InputError(
+            f"{config.file} has actions for {known:,} steps after row {rows:,}, and the forecast "
+            f"needs {max(horizon, 1):,}. Lower --horizon, or add rows with actions and blank "
+            "observations."
+        )
+    return rows, horizon, notes
+
+
+def _forecast_columns(
+    model: FittedModel, config: PredictConfig, context: np.ndarray, actions: Any, horizon: int
+) -> dict[str, np.ndarray]:
+    """``[horizon, obs]`` values under the suffix of their column names."""
+    key = jax.random.key(config.seed)
+    forecast = model.forecast(key, context, actions, horizon=horizon, num_samples=SAMPLES)
+    lower, upper = model.coordinates.interval(forecast, config.level)
+    return {"": np.asarray(forecast.mean), "_lower": lower, "_upper": upper}
+
+
+def _table(
+    coordinates: Coordinates, query: Query, rows: int, columns: dict[str, np.ndarray]
+) -> Iterator[tuple[str, list[Any]]]:
+    schema, steps = coordinates.schema, np.arange(1, len(columns[""]) + 1)
+    own = [
+        (name + suffix, values[:, index].tolist())
+        for index, name in enumerate(schema.observations)
+        for suffix, values in columns.items()
+    ]
+    taken = {schema.time, *(name for name, _ in own)}
+    yield "forecast_step" if "step" in taken else "step", steps.tolist()
+    if schema.time and schema.dt and query.times is not None:
+        recorded = query.times[rows - 1 : rows + len(steps)]
+        ahead = recorded[-1] + schema.dt * steps[: len(steps) + 1 - len(recorded)]
+        times = np.concatenate([recorded[1:], ahead])
+        if query.origin is None:
+            yield schema.time, times.tolist()
+        else:
+            dates = query.origin + np.round(times * 1e9).astype("timedelta64[ns]")
+            yield schema.time, [text.rstrip("0").rstrip(".") for text in dates.astype(str)]
+    yield from own
+
+
+def _as_csv(table: Iterator[tuple[str, list[Any]]]) -> str:
+    names, columns = zip(*table, strict=True)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    # A spreadsheet would run a name that starts like a formula.
+    writer.writerow("'" + name if name.startswith(tuple("=+-@\t\r")) else name for name in names)
+    for row in range(len(columns[0])):
+        writer.writerow(column[row] if row < len(column) else "" for column in columns)
+    return text.getvalue()

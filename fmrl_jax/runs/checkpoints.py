@@ -1,0 +1,72 @@
+"""Arrays on disk, through orbax. A write is atomic: a killed one leaves nothing that loads."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from fmrl_jax.errors import InputError
+
+Arrays = dict[str, np.ndarray]
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    """Store named arrays as an orbax checkpoint, in place of any that is there."""
+    # Orbax refuses an array without elements.
+    filled = {name: array for name, array in arrays.items() if array.size}
+    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
+        checkpointer.save(path.resolve(), filled, force=True)
+
+
+def read_arrays(path: Path) -> Arrays:
+    """The arrays that ``write_arrays`` stored, except the empty ones."""
+    try:
+        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
+            return {name: np.asarray(x) for name, x in checkpointer.restore(path.resolve()).items()}
+    except Exception as error:  # Orbax and its storage layer share no exception type.
+        raise InputError(
+            f"{path} is damaged or cut off. Restore it from a copy, or delete it and run the "
+            "same command again."
+        ) from error
+
+
+def save_checkpoint(folder: Path, step: int, state: Any, history: Arrays) -> None:
+    """Store a training state and its log, then prune the older checkpoints."""
+    arrays = {f"history_{name}": values for name, values in history.items()}
+    for index, leaf in enumerate(jax.tree.leaves(state)):
+        arrays[f"state_{index}"] = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
+    write_arrays(folder / str(step), arrays)
+    for older in _saved_steps(folder)[:-1]:
+        shutil.rmtree(folder / str(older))
+
+
+def restore_checkpoint(folder: Path, like: Any) -> tuple[int, Any, Arrays] | None:
+    """The step, state and log of the latest checkpoint. ``like`` gives the state's shapes."""
+    steps = _saved_steps(folder)
+    if not steps:
+        return None
+    arrays = read_arrays(folder / str(steps[-1]))
+    leaves, structure = jax.tree.flatten(like)
+    restored = []
+    for index, leaf in enumerate(leaves):
+        value: Any = arrays.pop(f"state_{index}", None)
+        if not leaf.size:
+            value = np.zeros(leaf.shape, leaf.dtype)
+        elif value is not None and _is_key(leaf):
+            value = jax.random.wrap_key_data(value, impl=jax.random.key_impl(leaf))
+        if value is None or value.shape != leaf.shape:
+            raise InputError(f"{folder} holds a checkpoint of other sizes. Use another folder.")
+        restored.append(value)
+    history = {name.removeprefix("history_"): values for name, values in arrays.items()}
+    return steps[-1], structure.unflatten(restored), history
+
+
+def _saved_steps(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
+
+
+def _is_key(leaf: Any) -> bool:
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,0 +1,47 @@
+"""Text files that a reader never sees half written."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.errors import InputError
+
+PARTIAL = ".partial"
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace a file in one step."""
+    partial = path.with_name(f".{path.name}{PARTIAL}")
+    try:
+        partial.write_text(text, encoding="utf-8", newline="")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """A value as strict JSON holds it: lists for arrays, and None for what is not finite."""
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(plain(value), indent=2, allow_nan=False) + "\n")
+
+
+def check_output(path: Path, suffix: str) -> None:
+    """Refuse, before any work, an ``--out`` file that could not be written after it."""
+    if path.suffix.lower() != suffix or path.is_dir():
+        raise InputError(f"--out is {path}. Name a file that ends in {suffix}.")
+    parent = next(folder for folder in path.absolute().parents if folder.exists())
+    if not parent.is_dir() or not os.access(parent, os.W_OK):
+        raise InputError(f"{path} cannot be written: {parent} is no writable folder. Change --out.")

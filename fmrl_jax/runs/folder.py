@@ -1,0 +1,110 @@
+"""The run folder: who may write to it, and whether it holds the same job."""
+
+import json
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from fmrl_jax.errors import InputError
+from fmrl_jax.runs.files import PARTIAL, plain, write_json
+
+FORMAT_VERSION = 1
+CONFIG = "config.json"
+_LOCK = ".lock"
+_PACKAGES = ("fmrl-jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "mujoco")
+
+
+def new_folder(command: str) -> Path:
+    """A fresh folder under ``runs/``."""
+    prefix = f"{command}-{time.strftime('%Y%m%d-%H%M%S')}-"
+    try:
+        Path("runs").mkdir(exist_ok=True)
+        path = Path("runs") / Path(tempfile.mkdtemp(prefix=prefix, dir="runs")).name
+        shutil.copymode("runs", path)
+    except OSError as error:
+        raise InputError(f"runs/ cannot be written ({error.strerror}). Give --out.") from error
+    return path
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """What a run folder says of itself."""
+    path = folder / CONFIG
+    if not path.is_file():
+        raise InputError(
+            f"{folder} is not a run folder: it has no {CONFIG}. Name one that a job made."
+        )
+    try:
+        record = json.loads(path.read_bytes())
+        version, _ = int(record["format_version"]), dict(record["config"])
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or not from fmrl. Use another folder.") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has format version {version}, and this fmrl-jax reads up to "
+            f"{FORMAT_VERSION}. Upgrade fmrl-jax."
+        )
+    return record
+
+
+class RunFolder:
+    """A locked folder that is empty or holds the same configuration."""
+
+    def __init__(self, path: Path, command: str, config: dict[str, Any]) -> None:
+        self.path = path
+        self._record = {"command": command, "config": plain(config)}
+        self._stored = read_config(path) if (path / CONFIG).exists() else None
+        if self._stored is None:
+            if any(p.name != _LOCK and p.suffix != PARTIAL for p in path.iterdir()):
+                raise InputError(f"{path} holds other files and no run. Give --out a new folder.")
+            return
+        theirs = {"command": self._stored.get("command"), **self._stored["config"]}
+        for name, value in {"command": command, **plain(config)}.items():
+            if theirs.get(name) != value:
+                raise InputError(
+                    f"{path} holds a run with another configuration: its {name} is "
+                    f"{theirs.get(name)!r}, not {value!r}. Give --out a new folder."
+                )
+
+    def begin(self, digest: str) -> None:
+        """Record the job, once all its input has been accepted."""
+        if self._stored is None:
+            versions = {name: metadata.version(name) for name in _PACKAGES}
+            record = {"format_version": FORMAT_VERSION, **self._record}
+            write_json(self.path / CONFIG, record | {"data_digest": digest, "versions": versions})
+        elif self._stored.get("data_digest") != digest:
+            raise InputError(f"{self.path} holds a run on other data. Give --out a new folder.")
+
+
+@contextmanager
+def open_folder(out: Path | None, command: str, config: dict[str, Any]) -> Iterator[RunFolder]:
+    """Lock a run folder. If the job is refused before it begins, no trace of it is left."""
+    created = out is None or not out.exists()
+    path = new_folder(command) if out is None else out
+    lock = filelock.FileLock(path / _LOCK, blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        RunFolder(path, command, config)  # Refuse someone else's folder before the lock touches it.
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another job is writing to {path}. Wait, or give another --out."
+        ) from None
+    except OSError as error:
+        raise InputError(
+            f"{path} cannot be a run folder ({error.strerror}). Give another --out."
+        ) from error
+    try:
+        yield RunFolder(path, command, config)
+    finally:
+        lock.release()
+        if not (path / CONFIG).exists():
+            (path / _LOCK).unlink(missing_ok=True)
+            if created and not any(path.iterdir()):
+                path.rmdir()

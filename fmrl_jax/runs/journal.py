@@ -1,0 +1,59 @@
+"""The stages of training within one job: their checkpoints, ``metrics.jsonl`` and progress."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.interfaces import Learner
+from fmrl_jax.runs.files import plain
+from fmrl_jax.runs.progress import progress_bar
+from fmrl_jax.runs.runner import Log, Training, train
+from fmrl_jax.runs.sweeps import Run
+
+
+class Journal:
+    """Trains in a run folder. Each stage resumes from its own checkpoints."""
+
+    def __init__(self, folder: Path, checkpoint_every: float) -> None:
+        self.folder = folder
+        self.checkpoint_every = checkpoint_every
+        self.resumed_steps = 0
+        # A checkpoint holds its stage's log, so the file is written anew and no line comes twice.
+        self._metrics = folder / "metrics.jsonl"
+        self._metrics.write_text("")
+
+    def train(
+        self,
+        stage: str,
+        title: str,
+        learner: Learner,
+        data: Any,
+        runs: Mapping[int, Run],
+        *,
+        steps: int,
+        log_every: int,
+    ) -> Training:
+        """Train ``runs``, whose keys are their places in the job's result."""
+        with progress_bar(title) as update, self._metrics.open("a", encoding="utf-8") as file:
+
+            def record(log: Log) -> None:
+                for place, run in enumerate(runs):
+                    row = {name: log[name][place] for name in sorted(log)}
+                    file.write(json.dumps(plain({"stage": stage, "run": run, **row})) + "\n")
+                file.flush()
+                step = int(log["step"][0])
+                update(step / steps, f"{step:,} steps")
+
+            training = train(
+                learner,
+                data,
+                list(runs.values()),
+                steps=steps,
+                log_every=log_every,
+                checkpoints=self.folder / "checkpoints" / stage,
+                checkpoint_every=self.checkpoint_every,
+                on_log=record,
+            )
+        self.resumed_steps += training.resumed_steps
+        return training

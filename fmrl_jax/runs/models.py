@@ -1,0 +1,93 @@
+"""Trained models on disk: their structure as JSON, their arrays through orbax, and no pickle."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.dynamics.calibration import Calibration
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.network import Architecture
+from fmrl_jax.errors import InputError
+from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
+from fmrl_jax.runs.files import write_json
+from fmrl_jax.runs.folder import read_config
+from fmrl_jax.transforms.scaling import Scaler
+
+# The names and the classes' fields are part of the stored format. A folder can name nothing else.
+_CLASSES: dict[str, Any] = {
+    "architecture": Architecture,
+    "calibration": Calibration,
+    "coordinates": Coordinates,
+    "ensemble": Ensemble,
+    "scaler": Scaler,
+    "schema": Schema,
+}
+_NAMES = {kind: name for name, kind in _CLASSES.items()}
+_STRUCTURE = Path("checkpoints", "models.json")
+_ARRAYS = Path("checkpoints", "models")
+
+
+def save_models(folder: Path, models: Sequence[Any]) -> None:
+    """Store one model for each run; None stands for a run that diverged."""
+    arrays: Arrays = {}
+    structure = [_describe(model, arrays) for model in models]
+    # Without its structure a folder reads as unfinished, so a kill in between misleads no one.
+    (folder / _STRUCTURE).unlink(missing_ok=True)
+    if arrays:
+        write_arrays(folder / _ARRAYS, arrays)
+    write_json(folder / _STRUCTURE, structure)
+
+
+def load(folder: str | os.PathLike[str], run: int = 0) -> Any:
+    """What a run made, ready to use. It needs neither the training data nor the simulator.
+
+    ``run`` counts the entries of ``runs`` in the folder's ``result.json``.
+    """
+    folder = Path(folder)
+    read_config(folder)
+    path = folder / _STRUCTURE
+    if not path.is_file():
+        raise InputError(f"{folder} has no model yet. Run its command again to finish it.")
+    try:
+        structure = json.loads(path.read_bytes())
+        if not 0 <= run < len(structure):
+            raise InputError(f"{folder} has no run {run}. Choose from 0 to {len(structure) - 1}.")
+        if structure[run] is None:
+            raise InputError(f"Run {run} in {folder} diverged, and has no model.")
+        return jax.device_put(_build(structure[run], read_arrays(folder / _ARRAYS)))
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Run the folder's command again.") from error
+
+
+def _describe(value: Any, arrays: Arrays) -> Any:
+    if dataclasses.is_dataclass(value):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return {"class": _NAMES[type(value)], **_describe(fields, arrays)}
+    if isinstance(value, dict):
+        return {"fields": {name: _describe(item, arrays) for name, item in value.items()}}
+    if isinstance(value, tuple):
+        return [_describe(item, arrays) for item in value]
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        name = f"array_{len(arrays)}"
+        arrays[name] = np.asarray(value)
+        return {"array": name}
+    return value
+
+
+def _build(description: Any, arrays: Arrays) -> Any:
+    if isinstance(description, list):
+        return tuple(_build(item, arrays) for item in description)
+    if not isinstance(description, dict):
+        return description
+    if "array" in description:
+        return arrays[description["array"]]
+    fields = {name: _build(item, arrays) for name, item in description["fields"].items()}
+    return _CLASSES[description["class"]](**fields) if "class" in description else fields

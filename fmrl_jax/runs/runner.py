@@ -1,0 +1,180 @@
+"""The one training loop: compiled chunks of steps, mapped over runs and sharded over devices."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Hparams, Info, Learner, State
+from fmrl_jax.runs.sharding import BY_MEMBER, BY_RUN, SHARED, Layout, count_members, state_specs
+from fmrl_jax.runs.sweeps import Run
+
+Log = dict[str, np.ndarray]
+"""One value for each run under each name: a mean over a chunk's steps and over the members."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """What ``train`` returns. Lists have one entry for each run."""
+
+    models: list[Any]
+    """What the learner exports."""
+    statuses: list[str]
+    """``finished``, or ``diverged`` if the info of a step was not finite."""
+    history: dict[str, np.ndarray]
+    """The logs as ``[chunks, runs]`` arrays, with the count of steps under ``step``."""
+    resumed_steps: int
+
+
+def train(
+    learner: Learner,
+    data: Any,
+    runs: Sequence[Run] = (Run(),),
+    *,
+    steps: int,
+    log_every: int = 100,
+    checkpoints: str | Path | None = None,
+    checkpoint_every: float = 60.0,
+    on_log: Callable[[Log], None] | None = None,
+    devices: Sequence[Any] | None = None,
+) -> Training:
+    """Train every run side by side, in one compiled program.
+
+    Args:
+        learner: the method. Equal learners, if hashable, share their compiled programs.
+        data: any pytree, held once on each device.
+        runs: seeds and traced hyperparameters, as from ``grid``.
+        steps: how many times to call ``learner.step``.
+        log_every: the steps in a chunk. Validation, logs and checkpoints come between chunks.
+        checkpoints: a folder to save in, and to resume from. Resuming changes no result.
+        checkpoint_every: at most this many seconds between checkpoints, if a chunk takes less.
+        on_log: called with each chunk's log, and on resuming first with those already made.
+        devices: by default all of them.
+    """
+    if steps < 1 or log_every < 1 or not runs:
+        raise InputError("Training needs at least one run, one step and one step for each log.")
+    specs = state_specs(getattr(learner, "member_axes", None))
+    info_spec = BY_RUN if specs == BY_RUN else BY_MEMBER
+    programs = _programs if getattr(learner, "__hash__", None) else _programs.__wrapped__
+    initialise, advance_on = programs(learner)
+
+    seeds = np.array([run.seed for run in runs], np.uint32)
+    hparams = jax.tree.map(
+        lambda *values: np.stack(values),
+        *({name: np.asarray(value) for name, value in run.hparams.items()} for run in runs),
+    )
+    data = jax.device_put(data)
+    state = initialise(seeds, hparams, data)
+    layout = Layout.choose(len(runs), count_members(state, specs), devices or jax.devices())
+
+    step = 0
+    logs: list[Log] = []
+    if checkpoints is not None:
+        # Orbax takes a second to import, which a caller without a folder is spared.
+        from fmrl_jax.runs.checkpoints import restore_checkpoint, save_checkpoint
+
+        if saved := restore_checkpoint(Path(checkpoints), state):
+            step, state, history = saved
+            logs = [
+                dict(zip(history, row, strict=True)) for row in zip(*history.values(), strict=True)
+            ]
+    resumed_steps = step
+    report = on_log or (lambda log: None)
+    for log in logs:
+        report(log)
+
+    state = layout.place(state, specs)
+    hparams, data = layout.place(hparams, BY_RUN), layout.place(data, SHARED)
+    advance = advance_on(layout.mesh)
+    saved_at = time.monotonic()
+    while step < steps and not _ended(logs):
+        began, count = time.monotonic(), min(log_every, steps - step)
+        state, *infos = advance(state, hparams, data, layout.place(np.int32(count), SHARED))
+        step += count
+        logs.append(_summarise(step, *layout.fetch(infos, info_spec), len(runs), logs))
+        now = time.monotonic()
+        due = now - saved_at + (now - began) >= checkpoint_every
+        if checkpoints is not None and (due or step == steps or _ended(logs)):
+            save_checkpoint(Path(checkpoints), step, layout.fetch(state, specs), _stack(logs))
+            saved_at = time.monotonic()
+        report(logs[-1])
+
+    state = layout.fetch(state, specs)
+    return Training(
+        models=[learner.export(_select(state, index)) for index in range(len(runs))],
+        statuses=["diverged" if flag else "finished" for flag in logs[-1]["diverged"]],
+        history=_stack(logs),
+        resumed_steps=resumed_steps,
+    )
+
+
+@lru_cache(maxsize=16)
+def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Callable[..., Any]]]:
+    """The compiled ``init`` of a batch of runs, and their compiled chunk on a mesh."""
+    step = jax.jit(learner.step)  # so that it is traced once for its shapes and for the loop
+    specs = state_specs(getattr(learner, "member_axes", None))
+    info_spec = BY_RUN if specs == BY_RUN else BY_MEMBER
+
+    def initialise(seed: jax.Array, hparams: Hparams, data: Any) -> State:
+        return learner.init(jax.random.key(seed), hparams, data)
+
+    def chunk(state: State, hparams: Hparams, data: Any, count: jax.Array) -> tuple[Any, ...]:
+        def body(_: jax.Array, carry: tuple[State, Info]) -> tuple[State, Info]:
+            state, info = step(carry[0], hparams, data)
+            return state, jax.tree.map(lambda mean, x: mean + x / count, carry[1], info)
+
+        _, shapes = step.eval_shape(state, hparams, data)
+        zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), shapes)
+        # The count is traced, so a shorter last chunk needs no second program.
+        state, info = jax.lax.fori_loop(0, count, body, (state, zeros))
+        checks: Info = {}
+        if hasattr(learner, "validate"):
+            state, checks = learner.validate(state, hparams, data)
+        return state, info, checks
+
+    @lru_cache(maxsize=4)
+    def advance_on(mesh: Mesh) -> Callable[..., Any]:
+        sharded = jax.shard_map(
+            jax.vmap(chunk, (0, 0, None, None)),
+            mesh=mesh,
+            in_specs=(specs, BY_RUN, SHARED, SHARED),
+            out_specs=(specs, info_spec, info_spec),
+            check_vma=False,
+        )
+        return jax.jit(sharded, donate_argnums=0)
+
+    return jax.jit(jax.vmap(initialise, (0, 0, None))), advance_on
+
+
+def _summarise(step: int, info: Log, checks: Log, runs: int, earlier: list[Log]) -> Log:
+    log = {
+        name: values.reshape(runs, -1).mean(axis=1, dtype=np.float64)
+        for name, values in (info | checks).items()
+    }
+    last = earlier[-1] if earlier else {"diverged": np.zeros(runs, bool)}
+    diverged = last["diverged"]
+    for name in info:
+        # What a stopped run does while it waits for its neighbours does not count.
+        diverged = diverged | (~np.isfinite(log[name]) & (last.get("stopped", 0) != 1))
+    return log | {"step": np.full(runs, step), "diverged": diverged}
+
+
+def _ended(logs: list[Log]) -> bool:
+    """Whether every run has stopped early or diverged."""
+    return bool(logs) and bool(np.all(logs[-1]["diverged"] | (logs[-1].get("stopped", 0) == 1)))
+
+
+def _stack(logs: list[Log]) -> dict[str, np.ndarray]:
+    return {name: np.stack([log[name] for log in logs]) for name in sorted(logs[0])}
+
+
+def _select(states: State, index: int) -> State:
+    return jax.tree.map(lambda leaf: leaf[index], states)

@@ -1,0 +1,3 @@
+"""Invertible changes of coordinates."""
+
+__all__: list[str] = []

@@ -1,0 +1,64 @@
+"""Standardisation that keeps a small signal on a large level."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+
+def on_host(*trees: Any) -> bool:
+    """Whether float64 arithmetic is possible: nothing in the trees is being traced."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+class Scaler(struct.PyTreeNode):
+    """Maps each column to mean zero and deviation one, and a constant column to zero.
+
+    NumPy arrays are handled in float64, unless the scaler is being traced. Anything else is
+    handled in float32.
+    """
+
+    offset: Float[Array, "..."]
+    remainder: Float[Array, "..."]
+    """What float32 rounds off the mean. The two together hold it to 14 digits."""
+    scale: Float[Array, "..."]
+    low: Float[Array, "..."]
+    high: Float[Array, "..."]
+    """The extremes of the fitted values, less the mean."""
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "Scaler":
+        """The scaler of ``[rows, ...]`` values."""
+        mean = values.mean(axis=0, dtype=np.float64)
+        low, high = values.min(axis=0) - mean, values.max(axis=0) - mean
+        # A column that moves by a few units in the last place of a float64 is constant.
+        scale = np.where(high - low > 1e-14 * np.abs(mean), values.std(axis=0), 0.0)
+        offset = np.asarray(mean, np.float32)
+        fields: list[Any] = [offset, mean - offset, scale, low, high]
+        return cls(*(np.asarray(field, np.float32) for field in fields))  # type: ignore[arg-type]
+
+    def transform(self, values: Any) -> Any:
+        """Standardised values, in float32."""
+        xp, scaler = self._backend(values)
+        centred = xp.asarray(values) - scaler.offset - scaler.remainder
+        varying = scaler.scale > 0
+        return (centred * (varying / xp.where(varying, scaler.scale, 1))).astype(np.float32)
+
+    def inverse(self, standard: Any) -> Any:
+        """Values in their own units."""
+        _, scaler = self._backend(standard)
+        return standard * scaler.scale + scaler.remainder + scaler.offset
+
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest fitted values, in their own units."""
+        _, scaler = self._backend(np.zeros(()))
+        mean = scaler.offset + scaler.remainder
+        return np.asarray(mean + scaler.low), np.asarray(mean + scaler.high)
+
+    def _backend(self, values: Any) -> tuple[Any, "Scaler"]:
+        if isinstance(values, np.ndarray | np.generic) and on_host(self):
+            return np, jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), self)
+        return jnp, self
