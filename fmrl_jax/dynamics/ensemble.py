@@ -72,12 +72,12 @@ class Ensemble(FittedModel):
         paths = jax.vmap(partial(path, False), (0, None))(self.params, key)
         mean = paths[0].mean(axis=0)  # Members start together and never wrap their angles.
         # Members take turns, from a random one on, so that few samples still cover them evenly.
-        turn_key, noise_key = jax.random.split(key)
-        first = (jax.random.uniform(turn_key) * self.members).astype(int)
+        # The key comes from a split, so its bits are a draw already, and need no compiling.
+        first = (jax.random.key_data(key)[-1] % self.members).astype(int)
         turns = (first + np.arange(num_samples)) % self.members
         chosen: tuple[Any, ...] = (turns,)
         if self.architecture.gaussian:
-            keys = jax.random.split(noise_key, (self.members, -(-num_samples // self.members)))
+            keys = jax.random.split(key, (self.members, -(-num_samples // self.members)))
             paths = jax.vmap(jax.vmap(partial(path, True), (None, 0)))(self.params, keys)
             chosen = turns, np.arange(num_samples) // self.members
         samples, rewards = jax.tree.map(lambda leaf: leaf[chosen], paths)

@@ -101,11 +101,13 @@ class EnsembleLearner:
         hparams = {**DEFAULTS, **hparams}
 
         def one(member: MemberState) -> tuple[MemberState, Info]:
-            keys = jax.random.split(jax.random.fold_in(member.key, member.count))
-            windows = self._sample(keys[0], member.blocks, data.train)
+            batch_key, noise_key = (
+                jax.random.fold_in(member.key, 2 * member.count + stream) for stream in (0, 1)
+            )
+            windows = self._sample(batch_key, member.blocks, data.train)
             loss, gradients = jax.value_and_grad(self._loss)(
                 member.params,
-                keys[1],
+                noise_key,
                 state.coordinates,
                 windows,
                 self._weights(hparams, member.count),
@@ -117,7 +119,11 @@ class EnsembleLearner:
             member = member.replace(count=member.count + 1, params=params, optimiser=optimiser)
             return member, {"loss": loss}
 
-        members, info = jax.vmap(one)(state.members)
+        if self.loss_horizon > 1 and jax.default_backend() == "cpu":
+            # One member's rollout stays in a core's cache; those of several do not.
+            members, info = jax.lax.map(one, state.members)
+        else:
+            members, info = jax.vmap(one)(state.members)
         return state.replace(members=members), info
 
     def validate(
@@ -230,7 +236,10 @@ class EnsembleLearner:
         tapes = None
         if horizon > 1:
             shape = (horizon, self.batch_size)
-            tapes = {name: blank_tape(layer, shape) for name, layer in params["transition"].items()}
+            tapes = {
+                name: blank_tape(layer, shape)
+                for name, layer in params["transition"]["layers"].items()
+            }
         keys = jax.random.split(key, self.batch_size)
         return jax.vmap(one, (0, 0, 1))(keys, windows, tapes).mean()
 

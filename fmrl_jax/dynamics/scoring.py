@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import jax
@@ -12,8 +13,7 @@ from jaxtyping import Float, PRNGKeyArray
 from fmrl_jax import metrics
 from fmrl_jax.data.windows import Window
 from fmrl_jax.dynamics.calibration import Calibration, stretch_needed
-from fmrl_jax.dynamics.fitted import FittedModel, standard_forecast
-from fmrl_jax.interfaces import Forecast
+from fmrl_jax.dynamics.fitted import FittedModel
 
 Model = TypeVar("Model", bound=FittedModel)
 
@@ -44,17 +44,15 @@ class Examples:
 
 def calibrate(model: Model, key: PRNGKeyArray, windows: Window) -> Model:
     """The model with intervals that hold on these windows, which are in standard units."""
-    model = model.replace(calibration=Calibration.neutral(*windows.targets.shape[1:]))
     errors, variances = _gather(
         (errors, np.mean(deviations**2, axis=1))
-        for errors, deviations, _ in _forecasts(model, key, windows)
+        for errors, deviations, _ in _forecasts(model, key, windows, None)
     )
-    model = model.replace(calibration=Calibration.fit(errors, variances))
-    (stretches,) = _gather(
-        (stretch_needed(errors, deviations),)
-        for errors, deviations, _ in _forecasts(model, key, windows)
-    )
-    return model.replace(calibration=model.calibration.widened(stretches))
+    calibration = Calibration.fit(errors, variances)
+    stretches = [
+        stretch_needed(*batch[:2]) for batch in _forecasts(model, key, windows, calibration)
+    ]
+    return model.replace(calibration=calibration.widened(np.concatenate(stretches)))
 
 
 def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
@@ -67,7 +65,7 @@ def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
         return errors, metrics.crps(samples, truths), pits, rewards
 
     errors, crps, pits, rewards = _gather(
-        of_batch(*batch) for batch in _forecasts(model, key, windows)
+        of_batch(*batch) for batch in _forecasts(model, key, windows, model.calibration)
     )
     r2 = _r2(model, errors, windows)
     pits = np.moveaxis(pits, -1, 0)[..., varying]
@@ -96,21 +94,21 @@ def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
 
 def mean_r2(model: FittedModel, key: PRNGKeyArray, windows: Window) -> float:
     """``r2_mean`` alone, which needs no calibration."""
-    model = model.replace(calibration=Calibration.neutral(*windows.targets.shape[1:]))
-    (errors,) = _gather((errors,) for errors, _, _ in _forecasts(model, key, windows))
-    return _mean(_r2(model, errors, windows))
+    return _mean(_r2(model, _errors(model, key, windows), windows))
 
 
 def example_forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Examples:
     """Forecasts of the windows at the 10th, 50th and 90th percentile of the error."""
-    (errors,) = _gather((errors,) for errors, _, _ in _forecasts(model, key, windows))
+    errors = _errors(model, key, windows)
     order = np.argsort(
         np.mean(errors[..., np.asarray(model.coordinates.varying)] ** 2, axis=(1, 2))
     )
     shown = order[(np.array([0.1, 0.5, 0.9]) * len(order)).astype(int)]
     # Repeats of each window pool their samples, for smooth bands from the same compiled program.
     repeated = jax.tree.map(lambda leaf: leaf[np.repeat(shown, 32)], windows)
-    errors, deviations = _gather(batch[:2] for batch in _forecasts(model, key, repeated))
+    errors, deviations = _gather(
+        batch[:2] for batch in _forecasts(model, key, repeated, model.calibration)
+    )
     lower, upper = np.quantile(deviations.reshape(3, -1, *errors.shape[1:]), [0.05, 0.95], axis=1)
     rows = np.concatenate([windows.context[shown], windows.targets[shown]], axis=1)
     steps = model.coordinates.difference(rows[:, 1:], rows[:, :-1])
@@ -131,35 +129,52 @@ def _mean(values: Any) -> float:
     return float(known.mean()) if known.size else float("nan")
 
 
-def _forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Iterator[tuple[Any, ...]]:
-    """For each batch: the truths and the samples less the mean forecast, and the mean rewards."""
+def _errors(model: FittedModel, key: PRNGKeyArray, windows: Window) -> np.ndarray:
+    """The truths less the mean forecasts."""
+    return np.concatenate([batch[0] for batch in _forecasts(model, key, windows, None)])
+
+
+def _forecasts(
+    model: FittedModel, key: PRNGKeyArray, windows: Window, calibration: Calibration | None
+) -> Iterator[tuple[Any, ...]]:
+    """For each batch: the truths and the samples less the mean forecast, and the mean rewards.
+
+    This is ``standard_forecast`` in parts, so that all models share the programs that draw random
+    numbers, which are the slow ones to compile.
+    """
     count, horizon, size = windows.targets.shape
     batch = int(np.clip(BATCH_VALUES // (SAMPLES * horizon * size), 1, 128))
+    model = model.replace(calibration=Calibration.neutral(1, size))
     for first in range(0, count, batch):
         # The last batch repeats a window, so that one program serves every count.
         indices = np.minimum(np.arange(first, first + batch), count - 1)
-        part = jax.tree.map(lambda leaf, indices=indices: leaf[indices], windows)
-        results = _forecast_batch(model, key, indices, part)
-        yield jax.tree.map(lambda leaf, real=count - first: np.asarray(leaf)[:real], results)
+        path_keys, noise_keys = _keys(key, indices)
+        part = jax.tree.map(itemgetter(indices), windows)
+        errors, deviations, rewards = _raw_forecasts(model, path_keys, part)
+        if calibration is not None:
+            deviations = _calibrated(calibration, noise_keys, deviations)
+        real = slice(count - first)
+        yield jax.tree.map(itemgetter(real), jax.device_get((errors, deviations, rewards)))
 
 
 @jax.jit
-@partial(jax.vmap, in_axes=(None, None, 0, 0))
-def _forecast_batch(model: FittedModel, key: PRNGKeyArray, index: Any, window: Window) -> Any:
-    forecast: Forecast = standard_forecast(
-        model,
-        jax.random.fold_in(key, index),
-        window.context,
-        window.actions,
-        len(window.targets),
-        SAMPLES,
-    )
-    rewards: Any = forecast.rewards
+@partial(jax.vmap, in_axes=(None, 0))
+def _keys(key: PRNGKeyArray, index: Any) -> tuple[Any, ...]:
+    return tuple(jax.vmap(jax.random.fold_in, (None, 0))(key, 2 * index + np.arange(2)))
+
+
+@jax.jit
+@partial(jax.vmap, in_axes=(None, 0, 0))
+def _raw_forecasts(model: FittedModel, key: PRNGKeyArray, window: Window) -> tuple[Any, ...]:
+    paths: Any = model._paths(key, window.context, window.actions, len(window.targets), SAMPLES)
     return (
-        model.coordinates.difference(window.targets, forecast.mean),
-        forecast.samples - forecast.mean,  # type: ignore[operator]
-        None if rewards is None else rewards.mean(axis=0),
+        model.coordinates.difference(window.targets, paths.mean),
+        model.coordinates.difference(paths.samples, paths.mean),
+        None if paths.rewards is None else paths.rewards.mean(axis=0),
     )
+
+
+_calibrated = jax.jit(jax.vmap(Calibration.apply, (None, 0, 0)))
 
 
 def _gather(batches: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:

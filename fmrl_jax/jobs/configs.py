@@ -72,7 +72,7 @@ class FitConfig:
     hidden: Annotated[tuple[int, ...], arg(metavar="N [N ...]")] = (64, 64)
     """The sizes of their hidden layers."""
     steps: Count = None
-    """Gradient steps for each candidate; by default 3,000 to 12,000, growing with the data."""
+    """Gradient steps for each candidate; by default 2,000 to 12,000, growing with the data."""
     batch_size: Count = None
     """Windows in a batch; by default as many as hold 1,024 transitions."""
     learning_rate: float = 1e-2

@@ -86,8 +86,8 @@ def make_plan(config: FitConfig, sources: Sources, runs: list[Run]) -> Plan:
             f"The loss's horizon is {loss_horizon:,}, but the longest unbroken training stretch of "
             f"{sources.label} has {longest:,} steps. Lower --loss-horizon."
         )
-    # About 85 passes over the training rows.
-    steps = config.steps or int(np.clip(round(split.train.num_transitions / 12, -2), 3000, 12_000))
+    # About 57 passes over the training rows.
+    steps = config.steps or int(np.clip(round(split.train.num_transitions / 18, -2), 2000, 12_000))
     log_every = int(np.clip(steps // 20, 1, 150))
     template = EnsembleLearner(
         members=config.members,

@@ -1,6 +1,7 @@
 """A multilayer perceptron."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 import flax.linen as nn
 import jax
@@ -33,23 +34,32 @@ class MLP(nn.Module):
     def __call__(
         self, inputs: Float[Array, " inputs"], tapes: Mapping[str, Tape] | None = None
     ) -> Float[Array, " outputs"]:
-        """``tapes`` holds one tape for each layer, under the names of the parameters."""
+        """``tapes`` holds one tape for each layer, under the layers' names."""
+        if self.is_initializing():
+            layers = self.param("layers", self._new_layers, inputs.shape[-1])
+        else:
+            # Flax would trace the initialiser again to check the shapes.
+            layers = self.get_variable("params", "layers")
 
-        def dense(name: str, x: Array, size: int, gain: float) -> Array:
-            layer = self.param(name, _new_layer, x.shape[-1], size, gain)
+        def dense(name: str, x: Array) -> Array:
             if tapes is None:
-                return x @ layer["kernel"] + layer["bias"]
-            return taped_dense(jax.lax.stop_gradient(layer), tapes[name], x)
+                return x @ layers[name]["kernel"] + layers[name]["bias"]
+            return taped_dense(jax.lax.stop_gradient(layers[name]), tapes[name], x)
 
         x = inputs
-        for index, size in enumerate(self.hidden):
-            x = silu(dense(f"hidden_{index}", x, size, 1.0))
-        return dense("head", jnp.concatenate([x, inputs], axis=-1), self.outputs, 0.0)
+        for index in range(len(self.hidden)):
+            x = silu(dense(f"hidden_{index}", x))
+        return dense("head", jnp.concatenate([x, inputs], axis=-1))
 
-
-def _new_layer(key: Array, inputs: int, outputs: int, gain: float) -> Layer:
-    kernel = jnp.zeros((inputs, outputs))
-    if gain:
-        # Uniform draws compile several times faster than truncated normal ones.
-        kernel = gain * nn.initializers.lecun_uniform()(key, (inputs, outputs))
-    return {"kernel": kernel, "bias": jnp.zeros(outputs)}
+    def _new_layers(self, key: Array, inputs: int) -> dict[str, Layer]:
+        """LeCun's uniform start, from one draw: each draw adds a fifth of a second of compiling."""
+        sizes = (inputs, *self.hidden)
+        draws = jax.random.uniform(key, (sum(a * b for a, b in pairwise(sizes)),), minval=-1)
+        kernels = {"head": jnp.zeros((sizes[-1] + inputs, self.outputs))}
+        for index, (a, b) in enumerate(pairwise(sizes)):
+            kernels[f"hidden_{index}"] = draws[: a * b].reshape(a, b) * (3 / a) ** 0.5
+            draws = draws[a * b :]
+        return {
+            name: {"kernel": kernel, "bias": jnp.zeros(kernel.shape[1])}
+            for name, kernel in kernels.items()
+        }

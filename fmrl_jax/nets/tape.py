@@ -44,7 +44,8 @@ def _forward(layer: Layer, tape: Tape, inputs: Array) -> tuple[Array, Any]:
 
 def _backward(saved: Any, gradient: Array) -> tuple[None, Tape, Array]:
     kernel, inputs = saved
-    return None, (inputs, gradient), gradient @ kernel.T
+    # With `kernel.T`, XLA would copy the kernel at every step of the loop.
+    return None, (inputs, gradient), jnp.einsum("o,io->i", gradient, kernel)
 
 
 taped_dense.defvjp(_forward, _backward)

@@ -6,6 +6,15 @@ from pathlib import Path
 import jax
 
 
+def available_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "fmrl-jax"
+
+
 def configure_process() -> None:
     """Make each core a device and keep compiled programs, unless the environment says otherwise.
 
@@ -14,11 +23,9 @@ def configure_process() -> None:
     forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if "JAX_NUM_CPU_DEVICES" not in os.environ and not forced:
         # One device uses several cores poorly on small products.
-        allowed = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-        jax.config.update("jax_num_cpu_devices", len(allowed) if allowed else os.cpu_count() or 1)
+        jax.config.update("jax_num_cpu_devices", available_cores())
     # With asynchronous dispatch a host callback can deadlock.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        jax.config.update("jax_compilation_cache_dir", str(caches / "fmrl-jax" / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -20,6 +20,8 @@ from fmrl_jax.runs.sweeps import Run
 Log = dict[str, np.ndarray]
 """One value for each run under each name: a mean over a chunk's steps and over the members."""
 
+_RUN_ONCE: Any = {"xla_backend_optimization_level": 0}
+
 
 @dataclass(frozen=True)
 class Training:
@@ -143,7 +145,7 @@ def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Call
     @lru_cache(maxsize=4)
     def advance_on(mesh: Mesh) -> Callable[..., Any]:
         sharded = jax.shard_map(
-            jax.vmap(chunk, (0, 0, None, None)),
+            _over_runs(chunk),
             mesh=mesh,
             in_specs=(specs, BY_RUN, SHARED, SHARED),
             out_specs=(specs, info_spec, info_spec),
@@ -151,7 +153,24 @@ def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Call
         )
         return jax.jit(sharded, donate_argnums=0)
 
-    return jax.jit(jax.vmap(initialise, (0, 0, None))), advance_on
+    return jax.jit(_over_runs(initialise), compiler_options=_RUN_ONCE), advance_on
+
+
+def _over_runs(function: Callable[..., Any]) -> Callable[..., Any]:
+    """``vmap`` over the first two arguments. A lone run compiles and runs faster without it."""
+
+    def mapped(first: Any, hparams: Hparams, *shared: Any) -> Any:
+        def one(first: Any, hparams: Hparams) -> Any:
+            return function(first, hparams, *shared)
+
+        if len(jax.tree.leaves(first)[0]) > 1:
+            return jax.vmap(one)(first, hparams)
+        return jax.tree.map(
+            lambda leaf: jnp.asarray(leaf)[None], one(*_select((first, hparams), 0))
+        )
+
+    mapped.__name__ = function.__name__
+    return mapped
 
 
 def _summarise(step: int, info: Log, checks: Log, runs: int, earlier: list[Log]) -> Log:
