@@ -21,7 +21,7 @@ _JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdo
 
 def parse(arguments: Sequence[str]) -> tuple[str, Any, bool]:
     """The command, its config, and whether to print JSON."""
-    with_json = {
+    with_json: dict[str, Any] = {
         name: make_dataclass(
             name,
             [("json", _JSON, field(default=False))],
@@ -34,7 +34,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, Any, bool]:
     parsed = tyro.extras.subcommand_cli_from_dict(
         with_json,
         prog="fmrl",
-        description=f"fmrl-jax {__version__}: learn a system's dynamics, and how far to trust them.",
+        description=f"fmrl-jax {__version__}: model-based reinforcement learning in JAX.",
         args=arguments or ["--help"],
         config=(tyro.conf.FlagCreatePairsOff,),
     )

@@ -1,6 +1,7 @@
 """The simple models that a learned one has to beat."""
 
 import itertools
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -47,17 +48,13 @@ class Linear(FittedModel):
     def _paths(
         self, key: PRNGKeyArray, context: Array, actions: Any, horizon: int, num_samples: int
     ) -> Forecast:
-        mean, _ = sample_path(_InStandardUnits(self), key, context, actions, horizon)
+        standard: Any = SimpleNamespace(start=self._start, step=self._step)
+        mean, _ = sample_path(standard, key, context, actions, horizon)
         return Forecast(mean=mean, samples=jnp.broadcast_to(mean, (num_samples, *mean.shape)))
 
     def persistence(self) -> "Linear":
         """The model that repeats the last observation. It shares this one's compiled programs."""
         return self.replace(weights=np.zeros_like(self.weights))
-
-
-class _InStandardUnits:
-    def __init__(self, model: Linear) -> None:
-        self.start, self.step = model._start, model._step
 
 
 def fit_linear(coordinates: Coordinates, train: Steps, validation: Window) -> Linear:
@@ -81,7 +78,7 @@ def fit_linear(coordinates: Coordinates, train: Steps, validation: Window) -> Li
 
     def error(order: int, weights: np.ndarray) -> float:
         rows, total = validation.context[:, -order:], 0.0
-        for step, targets in enumerate(np.moveaxis(validation.targets, 1, 0), start=context):
+        for step, targets in enumerate(validation.targets.swapaxes(0, 1), start=context):
             rows = _advance(coordinates, weights, rows, applied[:, step - order : step])
             total += float(np.mean(coordinates.difference(rows[:, -1], targets) ** 2))
         return total

@@ -61,7 +61,7 @@ def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
 
     def of_batch(errors: Any, deviations: Any, rewards: Any) -> tuple[Any, ...]:
         samples, truths = np.moveaxis(deviations, 1, 0), errors
-        pits = np.moveaxis(metrics.pit(samples, truths), 0, -1)  # type: ignore[arg-type]
+        pits = np.moveaxis(np.asarray(metrics.pit(samples, truths)), 0, -1)
         return errors, metrics.crps(samples, truths), pits, rewards
 
     errors, crps, pits, rewards = _gather(

@@ -155,11 +155,11 @@ def _fit_windows(config: FitConfig, label: str, parts: list[np.ndarray]) -> tupl
             f"{label} is too short: validation and test need {FEWEST_WINDOWS} steps each, and one "
             f"has {count(1)}. Record 50 rows at the very least, or more episodes."
         )
-    if (config.horizon or 1) + history - 1 > most:
+    if (needed := (config.horizon or 1) + history - 1) > most:
         raise InputError(
             f"The held-out part of {label} has room for windows of {most:,} steps, and a horizon "
-            f"of {config.horizon or 1:,} after a history of {history:,} needs "
-            f"{(config.horizon or 1) + history - 1:,}. Lower --horizon or --history, or record more."
+            f"of {config.horizon or 1:,} after a history of {history:,} needs {needed:,}. "
+            "Lower --horizon or --history, or record more."
         )
     # The length of the stretch that a typical step lies in.
     usual = min(int(np.median(np.repeat(lengths, lengths))) for lengths in parts)

@@ -124,9 +124,7 @@ def _refuse_unknown_columns(
 def _refuse_overlap(data: Trajectories, test: Trajectories) -> None:
     def segments(part: Trajectories) -> set[bytes]:
         pieces = np.split(part.observations, part.bounds[1:-1])
-        return {
-            hashlib.sha256(np.ascontiguousarray(rows)).digest() for rows in pieces if len(rows) > 9
-        }
+        return {hashlib.sha256(rows.tobytes()).digest() for rows in pieces if len(rows) > 9}
 
     if segments(data) & segments(test):
         raise InputError(

@@ -86,7 +86,8 @@ def predict(config: PredictConfig) -> dict[str, Any]:
 
 def _choose_rows(config: PredictConfig, query: Query, scored: int) -> tuple[int, int, list[str]]:
     """How many rows are the context, how many steps follow, and what the user should know."""
-    observed, notes = len(query.observations), []
+    observed = len(query.observations)
+    notes: list[str] = []
     rows = config.context or observed
     if rows > observed:
         raise InputError(
@@ -97,8 +98,8 @@ def _choose_rows(config: PredictConfig, query: Query, scored: int) -> tuple[int,
     if config.context is None and not query.planned and observed > 1:
         rows = max(observed - (config.horizon or min(scored, observed - 1)), 1)
         notes.append(
-            f"{config.file} plans no actions past its end, so its last rows are forecast from those "
-            "before them. To look ahead, add rows with actions and blank observations."
+            f"{config.file} plans no actions past its end, so its last rows are forecast from "
+            "those before them. To look ahead, add rows with actions and blank observations."
         )
     known = (len(query.actions) if query.planned or rows == observed else observed - 1) - (rows - 1)
     horizon = config.horizon or (known if query.planned else min(known, scored))

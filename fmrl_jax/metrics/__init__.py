@@ -1,4 +1,4 @@
-"""Accuracy and calibration of forecasts. NumPy arrays stay on the host; JAX arrays may be traced."""
+"""Accuracy and calibration of forecasts. They take NumPy or JAX arrays, and return the same."""
 
 from fmrl_jax.metrics.accuracy import crps, r2
 from fmrl_jax.metrics.calibration import coverage, ece, ks, pit, reliability

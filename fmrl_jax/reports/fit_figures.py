@@ -47,7 +47,8 @@ def fit_figures(
 def _pair() -> tuple[Figure, Any, Any]:
     figure = Figure((WIDTH, 3.3))
     figure.subplots_adjust(left=0.07, right=0.98, bottom=0.15, top=0.96, wspace=0.22)
-    return figure, *figure.subplots(1, 2)
+    left, right = figure.subplots(1, 2)
+    return figure, left, right
 
 
 def _by_step(axes: Any, values: np.ndarray, name: str) -> None:
@@ -142,8 +143,8 @@ def _calibration(scores: dict[str, Scores]) -> Plot:
     right.set(xlabel="Steps ahead", ylabel="Share inside the 90% interval")
     right.set_ylim(min(right.get_ylim()[0], 0.7), 1)
     caption = (
-        "The reliability diagram, and the coverage at each step. Honest intervals follow the dashed "
-        "lines. Every model's were calibrated on validation data."
+        "The reliability diagram, and the coverage at each step. Honest intervals follow the "
+        "dashed lines. Every model's were calibrated on validation data."
     )
     return Plot.of(figure, "Calibration", caption)
 

@@ -45,7 +45,10 @@ def fit_verdict(result: dict[str, Any]) -> str:
             f"ensemble's only {ours:.3f}."
         )
     elif theirs >= ours - TIE:
-        verdict = f"The ensemble ties with the {rival} baseline: over {span} both have a mean R² of about {ours:.3f}."
+        verdict = (
+            f"The ensemble ties with the {rival} baseline: over {span} both have a mean R² of "
+            f"about {ours:.3f}."
+        )
     else:
         verdict = (
             f"The ensemble beats every baseline: over {span} its mean R² is {ours:.3f}, against "

@@ -39,8 +39,10 @@ def save_checkpoint(folder: Path, step: int, state: Any, history: Arrays) -> Non
     for index, leaf in enumerate(jax.tree.leaves(state)):
         arrays[f"state_{index}"] = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
     write_arrays(folder / str(step), arrays)
-    for older in _saved_steps(folder)[:-1]:
-        shutil.rmtree(folder / str(older))
+    for other in folder.iterdir():
+        # Older checkpoints, and what a killed save left behind.
+        if other.name != str(step) and other.name.partition(".orbax")[0].isdigit():
+            shutil.rmtree(other)
 
 
 def restore_checkpoint(folder: Path, like: Any) -> tuple[int, Any, Arrays] | None:
@@ -61,7 +63,7 @@ def restore_checkpoint(folder: Path, like: Any) -> tuple[int, Any, Arrays] | Non
             raise InputError(f"{folder} holds a checkpoint of other sizes. Use another folder.")
         restored.append(value)
     history = {name.removeprefix("history_"): values for name, values in arrays.items()}
-    return steps[-1], structure.unflatten(restored), history
+    return steps[-1], jax.tree.unflatten(structure, restored), history
 
 
 def _saved_steps(folder: Path) -> list[int]:

@@ -108,3 +108,5 @@ def open_folder(out: Path | None, command: str, config: dict[str, Any]) -> Itera
             (path / _LOCK).unlink(missing_ok=True)
             if created and not any(path.iterdir()):
                 path.rmdir()
+                if out is None and not any(path.parent.iterdir()):
+                    path.parent.rmdir()

@@ -65,7 +65,7 @@ def train(
         raise InputError("Training needs at least one run, one step and one step for each log.")
     specs = state_specs(getattr(learner, "member_axes", None))
     info_spec = BY_RUN if specs == BY_RUN else BY_MEMBER
-    programs = _programs if getattr(learner, "__hash__", None) else _programs.__wrapped__
+    programs: Any = _programs if getattr(learner, "__hash__", None) else _programs.__wrapped__
     initialise, advance_on = programs(learner)
 
     seeds = np.array([run.seed for run in runs], np.uint32)
@@ -101,7 +101,8 @@ def train(
         began, count = time.monotonic(), min(log_every, steps - step)
         state, *infos = advance(state, hparams, data, layout.place(np.int32(count), SHARED))
         step += count
-        logs.append(_summarise(step, *layout.fetch(infos, info_spec), len(runs), logs))
+        info, checks = layout.fetch(infos, info_spec)
+        logs.append(_summarise(step, info, checks, len(runs), logs))
         now = time.monotonic()
         due = now - saved_at + (now - began) >= checkpoint_every
         if checkpoints is not None and (due or step == steps or _ended(logs)):

@@ -1,0 +1,1 @@
+"""Speed beside the peers, and reproductions of the thesis. Run ``python -m benchmarks``."""

@@ -1,0 +1,60 @@
+"""Peers need other versions than we do, so each lives in its own environment and process."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.runs.process import available_cores, cache_folder
+
+ROOT = Path(__file__).parents[2]
+
+TORCH = (
+    ("torch==2.13.0", "numpy", "hydra-core==1.3.2", "omegaconf==2.3.0", "gymnasium"),
+    ("termcolor", "tqdm", "packaging"),
+    # Its own pins no longer install, and its models need only the packages above.
+    ("--no-deps", "mbrl==0.2.0"),
+)
+"""The arguments of each ``pip install``."""
+
+
+def python_with(installs: Sequence[Sequence[str]]) -> Path:
+    """The interpreter of an environment with these packages, set up when first needed."""
+    name = hashlib.sha256(repr((installs, sys.version)).encode()).hexdigest()[:12]
+    folder = cache_folder() / "peers" / name
+    python, ready = folder / "bin" / "python", folder / "ready"
+    if not ready.exists():
+        print(f"Setting up the peers in {folder}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
+        for arguments in installs:
+            pip = [python, "-m", "pip", "install", "--quiet", *arguments]
+            subprocess.run(pip, check=True, stdout=sys.stderr)  # type: ignore[arg-type]
+        ready.touch()
+    return python
+
+
+@contextmanager
+def torch_peer(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
+    """Yields a function that has the peer take some steps, and gives its seconds for each."""
+    settings = json.dumps(sizes | {"threads": available_cores()})
+    command = [os.fspath(python_with(TORCH)), "-m", "benchmarks.peers.torch_worker", name, settings]
+    with subprocess.Popen(
+        command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as worker:
+
+        def time_steps(steps: int) -> float:
+            assert worker.stdin is not None
+            assert worker.stdout is not None
+            print(steps, file=worker.stdin, flush=True)
+            answer = worker.stdout.readline()
+            if not answer:
+                raise RuntimeError(f"The peer {name} stopped; its message is above.")
+            return float(answer)
+
+        time_steps(3)  # Its imports and first allocations must not fall into anyone's timing.
+        yield time_steps

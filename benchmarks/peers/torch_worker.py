@@ -1,0 +1,110 @@
+"""The PyTorch peers. Reads a count of steps from each line of stdin, and prints their mean time.
+
+The peers get their batch ready-made, while our time includes sampling it.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import torch
+
+Step = Callable[[], None]
+
+
+def mbrl_lib(members: int, hidden: list[int], batch: int, obs: int, act: int, **_: Any) -> Step:
+    """One update of mbrl-lib's Gaussian ensemble, as its own trainer makes it."""
+    from mbrl.models import GaussianMLP
+
+    model = GaussianMLP(
+        obs + act,
+        obs,
+        "cpu",
+        num_layers=len(hidden),
+        ensemble_size=members,
+        hid_size=hidden[0],
+        activation_fn_cfg={"_target_": "torch.nn.SiLU"},
+    )
+    optimiser = torch.optim.Adam(model.parameters(), lr=1e-3, weight_decay=1e-5)
+    inputs, targets = torch.randn(members, batch, obs + act), torch.randn(members, batch, obs)
+    return lambda: model.update(inputs, optimiser, target=targets)
+
+
+def _multistep(
+    network: Callable[[Any], Any], parameters: list[Any], shape: tuple[int, ...], **sizes: Any
+) -> Step:
+    obs, act, horizon = sizes["obs"], sizes["act"], sizes["horizon"]
+    optimiser = torch.optim.Adam(parameters, lr=1e-3, fused=True)
+    start, actions = torch.randn(*shape, obs), torch.randn(horizon, *shape, act)
+    targets = torch.randn(horizon, *shape, obs)
+    weights = torch.softmax(torch.arange(horizon) * torch.tensor(0.75).log(), 0)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        state, states = start, []
+        for action in actions:
+            state = state + network(torch.cat([state, action], -1))
+            states.append(state)
+        (weights @ (torch.stack(states) - targets).square().flatten(1).mean(1)).backward()
+        optimiser.step()
+
+    return step
+
+
+def pytorch(members: int, hidden: list[int], batch: int, **sizes: Any) -> Step:
+    """The multi-step loss, with the members trained one by one."""
+    widths = [sizes["obs"] + sizes["act"], *hidden, sizes["obs"]]
+    steps = []
+    for _ in range(members):
+        layers = [
+            part for a, b in pairwise(widths) for part in (torch.nn.Linear(a, b), torch.nn.SiLU())
+        ]
+        network = torch.nn.Sequential(*layers[:-1])
+        steps.append(_multistep(network, list(network.parameters()), (batch,), **sizes))
+
+    def step() -> None:
+        for one in steps:
+            one()
+
+    return step
+
+
+def pytorch_batched(members: int, hidden: list[int], batch: int, **sizes: Any) -> Step:
+    """The multi-step loss, with all members in each matrix product."""
+    widths = [sizes["obs"] + sizes["act"], *hidden, sizes["obs"]]
+    kernels = [
+        (torch.randn(members, a, b) / (3 * a) ** 0.5).requires_grad_() for a, b in pairwise(widths)
+    ]
+    biases = [torch.zeros(members, 1, b, requires_grad=True) for b in widths[1:]]
+
+    def network(x: Any) -> Any:
+        for kernel, bias in zip(kernels[:-1], biases, strict=False):
+            x = torch.nn.functional.silu(torch.baddbmm(bias, x, kernel))
+        return torch.baddbmm(biases[-1], x, kernels[-1])
+
+    return _multistep(network, kernels + biases, (members, batch), **sizes)
+
+
+def main() -> None:
+    peers: dict[str, Any] = {
+        "mbrl-lib": mbrl_lib,
+        "pytorch": pytorch,
+        "pytorch-batched": pytorch_batched,
+    }
+    settings = json.loads(sys.argv[2])
+    torch.set_flush_denormal(True)  # as XLA does; denormals would slow the peer down
+    torch.set_num_threads(settings.pop("threads"))
+    step = peers[sys.argv[1]](**settings)
+    for line in sys.stdin:
+        step()  # to warm the caches that our turn has emptied
+        began = time.perf_counter()
+        for _ in range(int(line)):
+            step()
+        print((time.perf_counter() - began) / int(line), flush=True)
+
+
+if __name__ == "__main__":
+    main()

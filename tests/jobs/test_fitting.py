@@ -1,0 +1,165 @@
+import json
+from dataclasses import replace
+
+import jax
+import numpy as np
+import pytest
+from sklearn.metrics import r2_score
+
+import fmrl_jax
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.jobs import CollectConfig, FitConfig, collect, fit
+from tests.systems import spring, spring_table, write_csv
+
+pytestmark = pytest.mark.slow
+QUICK = FitConfig(
+    horizon=10, history=1, loss_horizon=4, members=2, hidden=(16, 16), steps=300, batch_size=64
+)
+COLUMNS = {"episode": "trial", "actions": ("force",)}
+
+
+def fit_table(folder, table, separator=",", **settings):
+    path = write_csv(folder / "log.csv", table, separator)
+    return fit(replace(QUICK, sources=(path,), out=folder / "run", **COLUMNS | settings))
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return fit_table(tmp_path_factory.mktemp("clean"), spring_table(20))
+
+
+def test_the_result_and_the_folder_have_their_documented_form(clean, request):
+    folder = request.config.rootpath / clean["out"]
+    assert json.loads((folder / "result.json").read_text(), parse_constant=pytest.fail) == clean
+    assert list(clean["baselines"]) == ["persistence", "linear", "one-step"]
+    (run,) = clean["runs"]
+    assert (run["name"], run["seed"], run["status"]) == ("ensemble", 0, "finished")
+    assert run["metrics"]["r2_mean"] > max(0.99, clean["baselines"]["linear"]["r2_mean"])
+    assert run["metrics"]["r2_mean"] == pytest.approx(np.mean(run["r2_by_step"]))
+    assert "10 steps (0.5 s)" in clean["verdict"]
+    assert 0 < clean["timing"]["compile_s"] < clean["timing"]["total_s"]
+    assert [part["episodes"] for part in clean["data"]["split"].values()] == [14, 2, 4]
+    assert {"format_version", "versions", "data_digest"} < set(
+        json.loads((folder / "config.json").read_text())
+    )
+    lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    assert lines[19]["step"] == 300
+    assert lines[19]["validation_mse"] < lines[0]["validation_mse"]
+    page = (folder / "report.html").read_text()
+    assert page.count('src="data:image/png') == page.count("src=") == 4
+    assert page.index("mean R²") < page.index("<table") < page.index("<img")
+
+
+def test_a_semicolon_table_gives_the_same_result(clean, tmp_path):
+    path = write_csv(tmp_path / "log.csv", {k.upper(): v for k, v in spring_table(20).items()}, ";")
+    path.write_bytes(
+        b"\xef\xbb\xbfRig 4\r\n\r\n" + path.read_bytes().replace(b".", b",").replace(b"\n", b"\r\n")
+    )
+    result = fit(replace(QUICK, sources=(path,), out=tmp_path / "run", **COLUMNS))
+    assert result["runs"] == clean["runs"]
+
+
+def test_scales_levels_constants_and_odd_names_change_nothing(clean, tmp_path):
+    table = spring_table(20)
+    x, v = table.pop("x"), table.pop("v")
+    table |= {
+        "<b>$x^$": 1e6 + x,
+        "=v": 1e-6 * v,
+        "flat": np.full(len(x), 7.1),
+        "force": 1e6 * table["force"],
+    }
+    result = fit_table(tmp_path, table)
+    assert result["runs"][0]["metrics"]["r2_mean"] == pytest.approx(
+        clean["runs"][0]["metrics"]["r2_mean"], abs=2e-3
+    )
+    assert "<b>" not in (tmp_path / "run" / "report.html").read_text()
+
+    rows = np.column_stack([table[name] for name in ("<b>$x^$", "=v", "flat")])
+    forecast = fmrl_jax.load(result["out"]).forecast(
+        jax.random.key(0), rows[:1], table["force"][:3, None], horizon=3
+    )
+    np.testing.assert_allclose(forecast.mean[:, 0] - 1e6, x[1:4], atol=0.015)
+    np.testing.assert_allclose(forecast.samples[..., 2], 7.1, rtol=1e-12)
+
+
+def test_the_score_is_that_of_the_saved_model_and_test_data_changes_no_weight(tmp_path):
+    data, held_out = load_trajectories(spring(20)), spring(3, seed=1)
+    first, second = (
+        fit(replace(QUICK, out=tmp_path / name), data, load_trajectories(arrays))
+        for name, arrays in (
+            ("a", held_out),
+            ("b", held_out | {"actions": 5 * held_out["actions"]}),
+        )
+    )
+    model = fmrl_jax.load(first["out"])
+    jax.tree.map(np.testing.assert_array_equal, model, fmrl_jax.load(second["out"]))
+    assert "act_0 reaches" in " ".join(second["warnings"])
+
+    places = [(e, t) for e in range(3) for t in range(first["data"]["context"] - 1, 51)]
+    assert len(places) == first["data"]["test_windows"]
+    truths = np.array([held_out["next_observations"][e, t : t + 10] for e, t in places])
+    means = np.array(
+        [
+            model.forecast(
+                jax.random.key(0),
+                held_out["observations"][e, t : t + 1],
+                held_out["actions"][e, t : t + 10],
+                horizon=10,
+            ).mean
+            for e, t in places
+        ]
+    )
+    expected = r2_score(truths.reshape(len(places), -1), means.reshape(len(places), -1))
+    assert first["runs"][0]["metrics"]["r2_mean"] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_swept_run_is_the_run_alone_and_a_diverged_one_is_a_status(clean, tmp_path):
+    result = fit_table(tmp_path, spring_table(20), seeds=2, sweep=("learning_rate=1e30,0.01",))
+    assert [
+        (run["hparams"]["learning_rate"], run["seed"], run["status"]) for run in result["runs"]
+    ] == [
+        (1e30, 0, "diverged"),
+        (1e30, 1, "diverged"),
+        (0.01, 0, "finished"),
+        (0.01, 1, "finished"),
+    ]
+    assert result["runs"][2]["metrics"] == pytest.approx(clean["runs"][0]["metrics"], rel=0.02)
+    assert result["runs"][2]["metrics"] != result["runs"][3]["metrics"]
+    assert "learning_rate = 0.01" in result["verdict"]
+
+
+def test_cross_validation_chooses_and_the_likelihood_reports_its_weights(tmp_path):
+    result = fit_table(
+        tmp_path, spring_table(10, noise=0.1), loss_horizon=None, loss="nll", folds=2
+    )
+    (run,) = result["runs"]
+    best = max(result["selection"], key=lambda row: row["validation_r2_mean"])
+    assert [row for row in result["selection"] if row["chosen"]] == [best]
+    assert best["loss_horizon"] == run["loss_horizon"] == result["config"]["loss_horizon"] > 1
+    assert np.mean(run["cross_validation"]["validation_r2_by_fold"]) == best["validation_r2_mean"]
+    assert len(set(run["cross_validation"]["r2_by_fold"])) == 2
+    assert sum(run["implied_weights"]) == pytest.approx(1)
+
+
+def test_short_episodes_shrink_the_horizon_and_a_task_gives_what_collect_does(tmp_path):
+    task = {"episodes": 20, "physics": "mujoco", "noise": 0.01}
+    config = replace(QUICK, sources=("hopper",), horizon=None, out=tmp_path / "run", **task)
+    result = fit(config)
+    assert 5 < result["config"]["horizon"] < 30
+    assert "horizon shrank" in " ".join(result["notes"])
+
+    collect(CollectConfig("hopper", out=tmp_path / "hopper.npz", **task))
+    with (
+        np.load(tmp_path / "hopper.npz") as saved,
+        np.load(tmp_path / "run" / "episodes.npz") as kept,
+    ):
+        np.testing.assert_equal(dict(saved), dict(kept))
+        assert saved["terminals"].sum() == 20
+        within = ~saved["terminals"][:-1]
+        np.testing.assert_array_equal(
+            saved["next_observations"][:-1][within], saved["observations"][1:][within]
+        )
+
+    again = fit(replace(config, checkpoint_every=5))
+    assert again["runs"] == result["runs"]
+    assert again["timing"]["resumed_steps"] > 300

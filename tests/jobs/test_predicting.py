@@ -1,0 +1,113 @@
+import csv
+
+import numpy as np
+import pytest
+
+from fmrl_jax import InputError
+from fmrl_jax.jobs import FitConfig, PredictConfig, fit, predict
+from tests.systems import spring_table, write_csv
+
+pytestmark = pytest.mark.slow
+LEVEL = 1e6
+
+
+def recording(episodes, seed):
+    table = spring_table(episodes, noise=0.01, seed=seed)
+    return {
+        "Trial": table["trial"],
+        "Time": table["time"],
+        "X": LEVEL + table["x"],
+        "=V": table["v"],
+        "action": table["force"],
+    }
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    root = tmp_path_factory.mktemp("model")
+    path = write_csv(root / "log.csv", recording(30, 0))
+    fit(
+        FitConfig(
+            (path,),
+            episode="trial",
+            horizon=10,
+            history=4,
+            loss_horizon=8,
+            members=2,
+            hidden=(32,),
+            steps=500,
+            out=root / "run",
+        )
+    )
+    return root / "run"
+
+
+def predicted(folder, tmp_path, table, **settings):
+    out = tmp_path / "deep" / "forecast.csv"
+    result = predict(
+        PredictConfig(folder, write_csv(tmp_path / "new.csv", table), out=out, **settings)
+    )
+    header, *rows = csv.reader(out.read_text().splitlines())
+    return result, dict(zip(header, np.array(rows, float).T, strict=True))
+
+
+def test_a_plan_is_forecast_in_the_user_s_names_and_units(folder, tmp_path):
+    table = recording(1, 1)
+    blank = np.where(np.arange(60) < 52, 1, np.nan)
+    result, columns = predicted(
+        folder, tmp_path, table | {"X": table["X"] * blank, "=V": table["=V"] * blank}, horizon=8
+    )
+    assert list(columns) == [
+        "step",
+        "Time",
+        "X",
+        "X_lower",
+        "X_upper",
+        "'=V",
+        "'=V_lower",
+        "'=V_upper",
+    ]
+    np.testing.assert_allclose(columns["Time"], table["Time"][52:])
+    np.testing.assert_allclose(columns["X"] - LEVEL, table["X"][52:] - LEVEL, atol=0.05)
+    assert ((columns["X_lower"] < columns["X"]) & (columns["X"] < columns["X_upper"])).all()
+    assert result["warnings"] == []
+
+    # Without a plan the same rows are forecast, and the recorded ones are not looked at.
+    _, replayed = predicted(folder, tmp_path, table, horizon=8, level=0.5)
+    np.testing.assert_array_equal(replayed["X"], columns["X"])
+    np.testing.assert_array_equal(replayed["X_recorded"], table["X"][52:])
+    assert (replayed["X_upper"] < columns["X_upper"]).all()
+
+
+def test_warns_outside_the_training_range_and_past_the_calibrated_horizon(folder, tmp_path, capsys):
+    table = recording(1, 1)
+    result, columns = predicted(
+        folder, tmp_path, table | {"X": table["X"] + 50}, context=1, horizon=30
+    )
+    assert len(columns["step"]) == 30
+    assert "training range" in result["warnings"][0]
+    assert "X reaches 100005" in capsys.readouterr().err.replace("100004", "100005")
+    assert "calibrated for 10 steps" in result["warnings"][-1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"horizon": 60}, "actions for 59 steps"),
+        ({"context": 61}, "60 unbroken rows"),
+        ({"level": 90}, "--level"),
+        ({"run": 1}, "no run 1"),
+    ],
+)
+def test_refuses_what_it_cannot_do(folder, tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        predicted(folder, tmp_path, recording(1, 1), **settings)
+    assert not (tmp_path / "deep").exists()
+
+
+def test_never_overwrites_its_input(folder, tmp_path):
+    path = write_csv(tmp_path / "new.csv", recording(1, 1))
+    before = path.read_bytes()
+    with pytest.raises(InputError, match="overwrite"):
+        predict(PredictConfig(folder, path, out=path))
+    assert path.read_bytes() == before

@@ -1,0 +1,46 @@
+import pytest
+
+from fmrl_jax.reports.verdict import fit_verdict
+
+
+def run(r2, validation=0.5, beta=1.0, status="finished", coverage=0.9):
+    metrics = {"r2_mean": r2, "coverage_90": coverage}
+    return {
+        "status": status,
+        "hparams": {"beta": beta},
+        "validation_r2_mean": validation,
+        "metrics": metrics,
+    }
+
+
+def verdict(*runs, dt=0.02):
+    baselines = {"persistence": {"r2_mean": -1.0}, "linear": {"r2_mean": 0.6}, "one-step": {}}
+    config = {"horizon": 50, "sweep": ["beta=1,2"]}
+    return fit_verdict({"runs": runs, "baselines": baselines, "config": config, "data": {"dt": dt}})
+
+
+@pytest.mark.parametrize(
+    ("ours", "phrase"),
+    [
+        (run(0.9), "beats every baseline: over 50 steps (1 s) its mean R² is 0.900, against 0.600"),
+        (run(0.6), "ties with the linear baseline"),
+        (run(0.3), "The linear baseline wins"),
+        (run(-0.2), "do not rely on it"),
+        (run(0.9, coverage=0.5), "too narrow"),
+        (run(None, status="diverged"), "diverged"),
+        (run(None), "never change"),
+    ],
+)
+def test_says_how_it_went(ours, phrase):
+    assert phrase in verdict(ours)
+
+
+def test_has_no_seconds_without_a_clock():
+    assert "over 50 steps its" in verdict(run(0.9), dt=None)
+
+
+def test_the_setting_is_chosen_on_validation_and_its_seeds_averaged():
+    text = verdict(run(0.99, 0.1, beta=1.0), run(0.7, 0.8, beta=2.0), run(0.8, 0.6, beta=2.0))
+    assert "is 0.750" in text
+    assert "beta = 2" in text
+    assert "2 seeds" in text

@@ -1,0 +1,139 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+from fmrl_jax import cli, jobs
+from fmrl_jax.runs import process
+from fmrl_jax.runs.stopwatch import Stopwatch
+from tests.systems import spring_table, write_csv
+
+FMRL = [sys.executable, "-m", "fmrl_jax"]
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(process, "configure_process", lambda: None)  # The backend has started.
+    table = spring_table(1, 300)
+    del table["trial"]
+    text = write_csv(tmp_path / "log.csv", table).read_text()
+    write_csv(tmp_path / "short.csv", {name: values[:20] for name, values in table.items()})
+    write_csv(tmp_path / "flat.csv", {"x": np.ones(300)})
+    (tmp_path / "empty.csv").touch()
+    (tmp_path / "cut.csv").write_text(text[:-50])
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("command", "phrase"),
+    [
+        ("fit", "Name one task"),
+        ("fit cartpole", "neither a file nor a task"),
+        ("fit absent.csv", "absent.csv"),
+        ("fit log.csv --actions torque", "torque"),
+        ("fit empty.csv", "empty.csv"),
+        ("fit short.csv", "short.csv is too short"),
+        ("fit cut.csv", "cut.csv"),
+        ("fit flat.csv", "ever changes"),
+        ("fit log.csv --test log.csv", "repeat an episode"),
+        ("fit log.csv --horizon 0", "--horizon is 0"),
+        ("fit log.csv --horizon 200", "Lower --horizon"),
+        ("fit log.csv --history 200", "--history"),
+        ("fit log.csv --loss-horizon 999", "Lower --loss-horizon"),
+        ("fit log.csv --beta -1", "--beta is -1"),
+        ("fit log.csv --beta nan", "--beta is nan"),
+        ("fit log.csv --beta 1 --weights 1 2", "one of the two"),
+        ("fit log.csv --weights 0 0", "not all zero"),
+        ("fit log.csv --rollout sampled", "--loss nll"),
+        ("fit log.csv --members 0", "--members is 0"),
+        ("fit log.csv --folds 1", "--folds is 1"),
+        ("fit log.csv --noise 0.1", "--noise applies to a task"),
+        ("fit log.csv --sweep members=1,2", "cannot vary"),
+        ("fit log.csv --sweep beta=high", "not a list of numbers"),
+        ("fit log.csv --sweep beta=1,0", "--sweep beta is 0"),
+        ("fit log.csv --seeds 60000 --sweep beta=1,2", "120,000 runs"),
+        ("fit log.csv --members 1000 --hidden 16000 16000", "GB of memory"),
+        ("fit log.csv --out log.csv", "cannot be a run folder"),
+        ("fit pendulum --noise -1", "oise"),
+        ("fit pendulum --horizon 201", "at most 200 steps"),
+        ("fit pendulum --observations height", "no column 'height'"),
+        ("fit pendulum log.csv", "cannot be mixed"),
+        ("collect pendulum --out log.csv", "ends in .npz"),
+        ("collect pendulum --episodes 0", "--episodes is 0"),
+        ("predict . log.csv", "not a run folder"),
+    ],
+)
+def test_bad_input_gets_one_message_before_any_compiling(files, capsys, command, phrase):
+    before = {path: path.read_bytes() for path in files.iterdir()}
+    with Stopwatch() as stopwatch:
+        assert cli.main(command.split()) == 2
+    out, error = capsys.readouterr()
+    assert phrase in error
+    assert (out, error.count("\n")) == ("", 1)
+    assert stopwatch.timing()["compile_s"] == 0
+    assert {path: path.is_file() and path.read_bytes() for path in files.iterdir()} == before
+
+
+def test_flags_become_the_job_s_config():
+    arguments = "fit a.csv b.csv --observations A B --loss-horizon 3 --sweep beta=1,2 --json"
+    config = jobs.FitConfig(
+        ("a.csv", "b.csv"), observations=("A", "B"), loss_horizon=3, sweep=("beta=1,2",)
+    )
+    assert cli.parse(arguments.split()) == ("fit", config, True)
+
+
+def test_collect_prints_only_json_when_asked(files, capsys):
+    assert cli.main(["collect", "pendulum", "--episodes", "2", "--json"]) == 0
+    with np.load(json.loads(capsys.readouterr().out)["out"]) as saved:
+        assert saved["observations"].shape == (400, 3)
+        assert np.flatnonzero(saved["timeouts"]).tolist() == [199, 399]
+
+
+def test_parsing_imports_no_jax_and_importing_starts_nothing():
+    program = """
+import sys, fmrl_jax.cli
+fmrl_jax.cli.parse(["fit", "hopper"])
+assert "jax" not in sys.modules
+import jax
+settings = dict(jax.config.values)
+for module in (fmrl_jax, fmrl_jax.jobs, fmrl_jax.runs):
+    for name in module.__all__:
+        getattr(module, name)
+assert all(jax.config.values[name] == value for name, value in settings.items())
+assert not {"torch", "mujoco", "brax"} & set(sys.modules)
+jax.config.update("jax_num_cpu_devices", 3)  # An error, once a backend has started.
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+@pytest.mark.slow
+def test_a_killed_fit_goes_on_and_ends_on_the_unbroken_numbers(files):
+    flags = "fit log.csv --actions force --history 2 --loss-horizon 2 --members 3 --hidden 8 --steps 1000"
+    command = [*FMRL, *flags.split(), "--json", "--out"]
+    environment = os.environ | {"XDG_CACHE_HOME": str(files), "JAX_NUM_CPU_DEVICES": "2"}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+
+    def finish(out):
+        done = subprocess.run([*command, out], env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout), (files / out / "metrics.jsonl").read_text()
+
+    with subprocess.Popen([*command, "broken", "--checkpoint-every", "0"], env=environment) as job:
+        while not list(files.glob("broken/checkpoints/*/*0")) and job.poll() is None:
+            time.sleep(0.01)
+        job.kill()
+    assert job.returncode == -signal.SIGKILL
+    assert not (files / "broken" / "result.json").exists()
+
+    (resumed, resumed_log), (unbroken, unbroken_log) = finish("broken"), finish("unbroken")
+    assert 0 < resumed["timing"]["resumed_steps"] < 1000
+    assert (resumed["runs"], resumed["baselines"]) == (unbroken["runs"], unbroken["baselines"])
+    assert resumed_log == unbroken_log
+    assert any((files / "fmrl-jax" / "compiled").iterdir())
