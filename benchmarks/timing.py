@@ -75,9 +75,7 @@ def show_speed(title: str, result: dict[str, Any]) -> str:
         f"  {'ours':<16}{1e3 * result['ours_s']:9.2f} ms   (compiling: {result['compile_s']:.1f} s)",
     ]
     for name, taken in result["peers"].items():
-        lines.append(
-            f"  {name:<16}{1e3 * taken:9.2f} ms   {result['speedup'][name]:.2f} times ours"
-        )
+        lines.append(f"  {name:<16}{1e3 * taken:9.2f} ms   {taken / result['ours_s']:.2f} x ours")
     if result.get("fraction_of_peak") is not None:
         lines.append(f"  {result['fraction_of_peak']:.0%} of the matrix peak")
     return "\n".join(lines)

@@ -115,7 +115,7 @@ jax.config.update("jax_num_cpu_devices", 3)  # An error, once a backend has star
 
 @pytest.mark.slow
 def test_a_killed_fit_goes_on_and_ends_on_the_unbroken_numbers(files):
-    flags = "fit log.csv --actions force --history 2 --loss-horizon 2 --members 3 --hidden 8 --steps 1000"
+    flags = "fit log.csv --history 2 --loss-horizon 2 --members 3 --activation silu --steps 1000"
     command = [*FMRL, *flags.split(), "--json", "--out"]
     environment = os.environ | {"XDG_CACHE_HOME": str(files), "JAX_NUM_CPU_DEVICES": "2"}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)

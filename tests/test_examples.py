@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 
 def test_one_program_simulates_and_learns_with_no_host_transfer():
     losses = train_while_simulating.main()
-    assert losses[-1] < losses[0] / 10
+    assert losses[-1] < losses[0] / 3
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -139,10 +139,10 @@ class Coordinates(struct.PyTreeNode):
         return actions
 
     def limits(self) -> Array:
-        """How far a rollout may stray, in standard units: far past the data, short of overflow."""
+        """Twice the training rows' reach from their mean, in standard units; none for angles."""
         scaler = self.observations
         reach = jnp.maximum(scaler.high, -scaler.low) / jnp.where(self.varying, scaler.scale, 1)
-        return jax.lax.stop_gradient(jnp.where(self.is_angle, jnp.inf, 10 * reach))
+        return jax.lax.stop_gradient(jnp.where(self.is_angle, jnp.inf, 2 * reach))
 
 
 def _wrap(values: Any, period: Any) -> Any:

@@ -56,6 +56,8 @@ class EnsembleLearner:
 
     members: int = 4
     hidden: tuple[int, ...] = (64, 64)
+    activation: Literal["silu", "gated"] = "silu"
+    """Gated networks extrapolate better, and train badly on long rollouts."""
     history: int = 1
     loss_horizon: int = 1
     loss: Literal["mse", "nll"] = "mse"
@@ -72,6 +74,7 @@ class EnsembleLearner:
     def architecture(self) -> Architecture:
         return Architecture(
             hidden=self.hidden,
+            activation=self.activation,
             history=self.history,
             gaussian=self.loss == "nll",
             rollout=self.rollout,

@@ -16,6 +16,7 @@ from fmrl_jax.nets.mlp import MLP
 MEMORY = 8
 """How many state variables an estimator adds to the observed ones, such as missing velocities."""
 MEMORY_RATE = 0.1
+MEMORY_LIMIT = 5.0
 LOG_STD_RANGE = (-7.0, 5.0)
 
 
@@ -24,6 +25,7 @@ class Architecture:
     """The static description of a member."""
 
     hidden: tuple[int, ...]
+    activation: Literal["silu", "gated"]
     history: int
     gaussian: bool
     rollout: Literal["mean", "sampled"]
@@ -106,12 +108,12 @@ class Member(struct.PyTreeNode):
 
     def advance(self, state: Array, action: Any, tapes: Any = None) -> tuple[Array, Prediction]:
         """One step of the mean, given the action's features."""
-        variables = {"params": self.params["transition"]}
-        head: Any = self._transition.apply(variables, self._inputs(state, action), tapes)
         memory, scale = self.architecture.memory, self.coordinates.step_scale
-        rates = jnp.concatenate([scale, jnp.full(memory, MEMORY_RATE)])
-        limits = jnp.concatenate([self.coordinates.limits(), jnp.full(memory, 100.0)])
-        state = _clip(state + rates * head[: len(state)], limits)
+        # With the network's input held, a stray rollout can drift but cannot explode.
+        limits = jnp.concatenate([self.coordinates.limits(), jnp.full(memory, MEMORY_LIMIT)])
+        inputs = self._inputs(jnp.clip(state, -limits, limits), action)
+        head: Any = self._transition.apply({"params": self.params["transition"]}, inputs, tapes)
+        state = state + jnp.concatenate([scale, jnp.full(memory, MEMORY_RATE)]) * head[: len(state)]
         mean, rest = state[: self.size], head[len(state) :]
         if self.coordinates.rewards is not None:
             mean, rest, scale = jnp.append(mean, rest[0]), rest[1:], jnp.append(scale, 1.0)
@@ -135,7 +137,7 @@ class Member(struct.PyTreeNode):
         rewards = int(self.coordinates.rewards is not None)
         heads = 2 if self.architecture.gaussian else 1
         outputs = heads * (self.size + rewards) + self.architecture.memory
-        return MLP(self.architecture.hidden, outputs)
+        return MLP(self.architecture.hidden, outputs, self.architecture.activation)
 
     @property
     def _estimator(self) -> MLP:
@@ -156,15 +158,6 @@ class Member(struct.PyTreeNode):
         rows = jnp.concatenate([changes, applied, jnp.ones((past, 1))], axis=1)
         pooled = _spans(past) @ jnp.where(mask[:-1, None], rows, 0)
         return jnp.concatenate([coordinates.features(context[-1]), pooled.ravel()])
-
-
-@jax.custom_jvp
-def _clip(values: Array, limits: Array) -> Array:
-    """A guard against overflow. It passes gradients as they are, and so stores nothing for them."""
-    return jnp.clip(values, -limits, limits)
-
-
-_clip.defjvp(lambda primals, tangents: (_clip(*primals), tangents[0]))
 
 
 def _spans(past: int) -> Float[np.ndarray, "spans past"]:

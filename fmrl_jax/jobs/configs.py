@@ -71,6 +71,9 @@ class FitConfig:
     """Networks in the ensemble."""
     hidden: Annotated[tuple[int, ...], arg(metavar="N [N ...]")] = (64, 64)
     """The sizes of their hidden layers."""
+    activation: Literal["auto", "silu", "gated"] = "auto"
+    """Gated units multiply, which suits clean mechanics. For a loss of up to 4 steps, auto chooses
+    on validation data; past that it is silu."""
     steps: Count = None
     """Gradient steps for each candidate; by default 2,000 to 12,000, growing with the data."""
     batch_size: Count = None

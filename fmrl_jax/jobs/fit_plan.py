@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Literal
 
 import jax
 import numpy as np
@@ -21,6 +22,7 @@ HORIZON = 100
 CONTEXT = 32
 CANDIDATES = ((32, 32), (4, 8), (1, 1))
 """The (history, loss horizon) pairs that validation chooses among."""
+LONGEST_GATED = 4
 BATCH_TRANSITIONS = 1024
 FEWEST_WINDOWS = 8
 SWEPT = ("beta", "learning_rate", "weight_decay")
@@ -37,7 +39,8 @@ class Plan:
     windows: int
     """At most this many are scored."""
     candidates: list[EnsembleLearner]
-    one_step: EnsembleLearner
+    one_step: list[EnsembleLearner]
+    """The candidates for the baseline, which gets the same care."""
     steps: int
     log_every: int
     notes: list[str]
@@ -109,11 +112,13 @@ def make_plan(config: FitConfig, sources: Sources, runs: list[Run]) -> Plan:
     candidates = [
         replace(
             template,
+            activation=activation,
             history=history,
             loss_horizon=reach,
             batch_size=config.batch_size or max(BATCH_TRANSITIONS // reach, 8),
         )
         for history, reach in shapes
+        for activation in _activations(config, reach)
     ]
     budget = max(learner.batch_size * learner.loss_horizon for learner in candidates)
     values = (context + horizon) * split.train.observations.shape[1]
@@ -125,13 +130,22 @@ def make_plan(config: FitConfig, sources: Sources, runs: list[Run]) -> Plan:
         context=context,
         windows=int(np.clip(2**22 // values, 128, 1024)),
         candidates=candidates,
-        one_step=replace(template, history=1, loss_horizon=1, batch_size=budget),
+        one_step=[
+            replace(template, activation=activation, batch_size=budget)
+            for activation in _activations(config, 1)
+        ],
         steps=steps,
         log_every=log_every,
         notes=notes,
     )
     _check_memory(plan, len(runs))
     return plan
+
+
+def _activations(config: FitConfig, loss_horizon: int) -> tuple[Literal["silu", "gated"], ...]:
+    if config.activation != "auto":
+        return (config.activation,)
+    return ("silu", "gated") if loss_horizon <= LONGEST_GATED else ("silu",)
 
 
 def _lengths(data: Trajectories) -> np.ndarray:
@@ -182,7 +196,7 @@ def _check_memory(plan: Plan, runs: int) -> None:
         return runs * learner.members * (10 * weights + rows + validation)
 
     scoring = 16 * plan.windows * (plan.context + plan.horizon) * width
-    needed = 4 * max(scoring, *map(floats, [*plan.candidates, plan.one_step]))
+    needed = 4 * max(scoring, *map(floats, [*plan.candidates, *plan.one_step]))
     limit = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
     memory = limit * jax.device_count() if limit else psutil.virtual_memory().total
     if needed > memory:

@@ -79,11 +79,11 @@ class Fold:
         return Run(run.seed, hparams)
 
     def _train(self, learner: EnsembleLearner, runs: dict[int, Run]) -> Iterable[Fitted]:
-        history, reach = learner.history, learner.loss_horizon
-        stage = f"{self.name}history{history}-loss{reach}-batch{learner.batch_size}"
+        history, reach, activation = learner.history, learner.loss_horizon, learner.activation
+        title = f"history {history}, loss horizon {reach}, {activation}"
         training = self.journal.train(
-            stage,
-            f"{self.name.replace('-', ': ')}history {history}, loss horizon {reach}".capitalize(),
+            f"{self.name}history{history}-loss{reach}-{activation}-batch{learner.batch_size}",
+            (self.name.replace("-", ": ") + title).capitalize(),
             learner,
             self.data,
             runs,
@@ -112,9 +112,9 @@ class Choice:
     cross_validation: dict[str, Any] | None
 
 
-def choose(main: Fold, folds: list[Fold]) -> list[Choice]:
+def choose(candidates: list[EnsembleLearner], main: Fold, folds: list[Fold]) -> list[Choice]:
     """For each run, the candidate with the best validation R², trained on the main fold."""
-    candidates, indices = main.plan.candidates, range(len(main.runs))
+    indices = range(len(main.runs))
     fitted = [[fold.fit(learner, indices) for learner in candidates] for fold in folds or [main]]
     scores = np.array([[[one.validation_r2 for one in row] for row in rows] for rows in fitted])
     means = scores.mean(axis=0)
@@ -131,6 +131,7 @@ def choose(main: Fold, folds: list[Fold]) -> list[Choice]:
                 "run": index,
                 "history": learner.history,
                 "loss_horizon": learner.loss_horizon,
+                "activation": learner.activation,
                 "validation_r2_mean": means[place, index],
                 "chosen": place == winner,
             }

@@ -62,8 +62,8 @@ def fit(
             Fold.prepare(f"fold{number}-", plan, journal, runs, *parts)
             for number, parts in enumerate(plan.folds, start=1)
         ]
-        choices = choose(main, folds)
-        one_steps = main.fit(plan.one_step, range(len(runs)))
+        choices = choose(plan.candidates, main, folds)
+        one_steps = [choice.fitted for choice in choose(plan.one_step, main, folds)]
 
         say("Calibrating and scoring")
         judge = _Judge(main)
@@ -152,6 +152,7 @@ def _entry(
         "metrics": {} if scores is None else scores.metrics,
         "history": learner.history,
         "loss_horizon": learner.loss_horizon,
+        "activation": learner.activation,
         "effective_horizon": effective_horizon(weights),
         "validation_r2_mean": choice.validation_r2,
     }
@@ -178,7 +179,7 @@ def _implied_weights(model: Ensemble, windows: Window, loss_horizon: int) -> Any
 def _resolved(plan: Plan, choices: list[Choice]) -> dict[str, Any]:
     """The settings that were left unset, where all runs ended up with the same."""
     settings: dict[str, Any] = {"horizon": plan.horizon, "steps": plan.steps}
-    for name in ("history", "loss_horizon", "batch_size"):
+    for name in ("history", "loss_horizon", "activation", "batch_size"):
         values = {getattr(choice.fitted.learner, name) for choice in choices}
         if len(values) == 1:
             settings[name] = values.pop()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
+from typing import Literal
 
 import flax.linen as nn
 import jax
@@ -24,11 +25,22 @@ def _silu_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Arr
     return x * gate, tangent * (gate + x * gate * (1 - gate))
 
 
+def gated(x: Array) -> Array:
+    """SiLU of one half of the units, and its product with the other half.
+
+    Mechanics is full of products, such as a squared speed times a sine. These carry on past the
+    training range, where plain units go on in a straight line.
+    """
+    gates = silu(x[len(x) // 2 :])
+    return jnp.concatenate([gates, gates[: len(x) // 2] * x[: len(x) // 2]])
+
+
 class MLP(nn.Module):
     """Hidden layers and a linear head, which starts at zero and also sees the inputs."""
 
     hidden: tuple[int, ...]
     outputs: int
+    activation: Literal["silu", "gated"] = "silu"
 
     @nn.compact
     def __call__(
@@ -48,7 +60,9 @@ class MLP(nn.Module):
 
         x = inputs
         for index in range(len(self.hidden)):
-            x = silu(dense(f"hidden_{index}", x))
+            x = dense(f"hidden_{index}", x)
+            # Each gated layer doubles the degree, so deeper ones stay plain.
+            x = gated(x) if self.activation == "gated" and index < 2 else silu(x)
         return dense("head", jnp.concatenate([x, inputs], axis=-1))
 
     def _new_layers(self, key: Array, inputs: int) -> dict[str, Layer]:

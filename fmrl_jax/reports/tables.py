@@ -14,10 +14,10 @@ COLUMNS = {
 }
 
 
-def number(value: float | None) -> str:
+def number(value: float | None, decimals: int = 3) -> str:
     if value is None:
         return "n/a"
-    return f"{value:.3f}" if 0.01 <= abs(value) < 1000 or not value else f"{value:.2g}"
+    return f"{value:.{decimals}f}" if 0.01 <= abs(value) < 1000 or not value else f"{value:.2g}"
 
 
 def score_table(result: dict[str, Any]) -> list[list[str]]:
@@ -36,10 +36,10 @@ def score_table(result: dict[str, Any]) -> list[list[str]]:
 
 def selection_table(result: dict[str, Any]) -> list[list[str]]:
     """A header, then each candidate of each run."""
-    return [["Run", "History", "Loss horizon", "Validation R²", ""]] + [
+    return [["Run", "History", "Loss horizon", "Activation", "Validation R²", ""]] + [
         [
-            *(str(row[name]) for name in ("run", "history", "loss_horizon")),
-            number(row["validation_r2_mean"]),
+            *(str(row[name]) for name in ("run", "history", "loss_horizon", "activation")),
+            number(row["validation_r2_mean"], 4),
             "chosen" * row["chosen"],
         ]
         for row in result["selection"]

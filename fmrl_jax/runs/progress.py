@@ -20,7 +20,7 @@ def say(text: str) -> None:
 def progress_bar(title: str) -> Iterator[Callable[..., None]]:
     """Yields ``update(share, remark="")``. Away from a terminal, only the last state is printed."""
     with Progress(
-        TextColumn("{task.description:<34}", markup=False),
+        TextColumn("{task.description:<36}", markup=False),
         BarColumn(bar_width=16),
         TaskProgressColumn(),
         TimeElapsedColumn(),

@@ -25,7 +25,7 @@ CASES = {
     "deterministic": lambda: (load_trajectories(spring()), SMALL(history=4)),
     "gaussian, discrete, angles": lambda: (
         load_trajectories(wheel(), angles=["angle"], discrete=True),
-        SMALL(loss="nll", rollout="sampled"),
+        SMALL(activation="gated", hidden=(7, 8), loss="nll", rollout="sampled"),
     ),
     "no actions": lambda: (
         load_trajectories({"observations": spring()["observations"]}),

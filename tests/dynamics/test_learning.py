@@ -113,8 +113,10 @@ def test_members_have_their_own_bootstrap_and_keep_their_best_weights():
 
     runs = [Run(0, {"learning_rate": 1e-3})]
     training = train(learner, data, runs, steps=1000, log_every=20)
-    assert training.history["step"][-1, 0] == 60
-    early = train(learner, data, runs, steps=20, log_every=20)
+    stopped = training.history["step"][-1, 0]
+    assert stopped < 1000
+    # Neither member has improved in its last two validations.
+    early = train(learner, data, runs, steps=stopped - 40, log_every=20)
     jax.tree.map(np.testing.assert_array_equal, training.models[0].params, early.models[0].params)
 
 

@@ -28,7 +28,7 @@ def test_weights_are_geometric_and_sum_to_one(beta, horizon):
 
 def test_effective_horizon_has_its_closed_form():
     assert effective_horizon(horizon_weights(0.5, 60)) == pytest.approx(1 / (1 - 0.5))
-    assert effective_horizon([0.0, 0.0, 4.0]) == 3
+    assert effective_horizon(np.array([0.0, 0.0, 4.0])) == 3
 
 
 def test_value_and_gradient_are_those_of_the_two_step_polynomial():
@@ -49,7 +49,9 @@ def test_masked_steps_count_for_nothing_even_as_nan():
     differentiate = jax.value_and_grad(linear_loss, has_aux=True)
     (total, steps), slope = differentiate(0.8, (1.0, np.nan), [0.3, 0.7], mask=[True, False])
     (expected, _), expected_slope = differentiate(0.8, (1.0,), [0.3])
-    assert (total, steps[1], slope) == pytest.approx((expected, 0, expected_slope))
+    assert [float(x) for x in (total, steps[1], slope)] == pytest.approx(
+        [float(expected), 0, float(expected_slope)]
+    )
 
 
 def test_any_state_and_loss_will_do_and_each_step_has_its_own_key():

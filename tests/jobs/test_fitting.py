@@ -13,7 +13,14 @@ from tests.systems import spring, spring_table, write_csv
 
 pytestmark = pytest.mark.slow
 QUICK = FitConfig(
-    horizon=10, history=1, loss_horizon=4, members=2, hidden=(16, 16), steps=300, batch_size=64
+    horizon=10,
+    activation="silu",
+    history=1,
+    loss_horizon=4,
+    members=2,
+    hidden=(16, 16),
+    steps=300,
+    batch_size=64,
 )
 COLUMNS = {"episode": "trial", "actions": ("force",)}
 

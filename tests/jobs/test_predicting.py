@@ -35,6 +35,7 @@ def folder(tmp_path_factory):
             loss_horizon=8,
             members=2,
             hidden=(32,),
+            activation="silu",
             steps=500,
             out=root / "run",
         )

@@ -3,7 +3,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fmrl_jax.nets.mlp import MLP, silu
+from fmrl_jax.nets.mlp import MLP, gated, silu
 from fmrl_jax.nets.tape import blank_tape
 
 
@@ -39,3 +39,7 @@ def test_tapes_give_the_gradient_of_plain_backpropagation():
     chex.assert_trees_all_close(
         gradient(variables, True), gradient(variables, False), rtol=1e-4, atol=1e-5
     )
+
+
+def test_gated_units_keep_their_number_and_multiply():
+    np.testing.assert_allclose(gated(jnp.array([2.0, 30.0, 40.0])), [30, 40, 60])
