@@ -70,10 +70,8 @@ def hardware() -> dict[str, Any]:
 
 
 def show_speed(title: str, result: dict[str, Any]) -> str:
-    lines = [
-        title,
-        f"  {'ours':<16}{1e3 * result['ours_s']:9.2f} ms   (compiling: {result['compile_s']:.1f} s)",
-    ]
+    ours, compiling = 1e3 * result["ours_s"], result["compile_s"]
+    lines = [title, f"  {'ours':<16}{ours:9.2f} ms   (compiling: {compiling:.1f} s)"]
     for name, taken in result["peers"].items():
         lines.append(f"  {name:<16}{1e3 * taken:9.2f} ms   {taken / result['ours_s']:.2f} x ours")
     if result.get("fraction_of_peak") is not None:

@@ -24,7 +24,7 @@ STEPS = 100
 def time_learner(learner: EnsembleLearner, peers: Sequence[str]) -> dict[str, Any]:
     """Seconds for one step of all members, with sampling, logging and validation included."""
     jax.config.update("jax_enable_compilation_cache", False)  # so that compile_s is a cold start's
-    jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_platforms", "cpu")  # where the peers run
     random = np.random.default_rng(0)
     recordings = load_trajectories(
         {

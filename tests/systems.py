@@ -53,6 +53,6 @@ def wheel(episodes=10, steps=60, seed=0):
 
 def write_csv(path, columns, separator=","):
     rows = zip(*(np.asarray(values).tolist() for values in columns.values()), strict=True)
-    lines = [list(columns), *(["" if cell != cell else repr(cell) for cell in row] for row in rows)]
+    lines = [list(columns), *(["" if cell != cell else str(cell) for cell in row] for row in rows)]
     path.write_text("".join(separator.join(line) + "\n" for line in lines))
     return path

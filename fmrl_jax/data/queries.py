@@ -1,5 +1,6 @@
 """The rows of a user's file that a trained model forecasts from."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +29,8 @@ class Query:
     """Seconds for each observation."""
     origin: np.datetime64 | None
     """The date that ``times`` count from, where the clock is made of dates."""
+    utc: bool
+    """Whether those dates named a time zone, and so were turned into UTC."""
     notes: tuple[str, ...]
 
 
@@ -73,6 +76,7 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
         planned=end > last + 1,
         times=times if times is not None and np.isfinite(times).all() else None,
         origin=timeline.origin,
+        utc=timeline.origin is not None and _names_a_zone(table, asked.time),
         notes=tuple(notes),
     )
     if timeline.times is None or query.times is None or not clocks_differ(timeline.step, schema.dt):
@@ -83,6 +87,11 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
     for row in np.flatnonzero(np.isnan(times)):
         times[row] = times[row - 1] + timeline.step
     return _resample(table.source, query, times, timeline.step, schema.dt, schema)
+
+
+def _names_a_zone(table: Table, name: str | None) -> bool:
+    first = next((text for text in table.texts(name) if text), "") if name else ""
+    return bool(re.search(r":\d\d(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", first.strip()))
 
 
 def _last_stretch(

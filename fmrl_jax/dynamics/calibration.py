@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 LEVEL = 0.9
 SPREAD_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
+MOST_SPREAD = 10
 TINY = 1e-12
 
 
@@ -47,13 +48,17 @@ class Calibration(struct.PyTreeNode):
             return np.log(np.mean(np.abs(errors) / widths, axis=0) + TINY) + np.log(widths).mean(0)
 
         costs = np.stack([_smooth(laplace_cost(share)) for share in SPREAD_SHARES])
-        share = _smooth(np.take(SPREAD_SHARES, costs.argmin(axis=0))) * (usual > TINY)
         total = np.mean(errors**2, axis=0)
         lagged = np.mean(errors[:, 1:] * errors[:, :-1], axis=0)
         correlation = lagged / (np.sqrt(total[1:] * total[:-1]) + TINY)
         lasting = np.concatenate([correlation[:1], correlation]) if len(lagged) else 0 * total
+        # An error that lasts is the model's, not the sensor's. Away from the validation rows it
+        # grows with the model's spread, though those rows may be too alike to show it.
+        share = np.maximum(np.take(SPREAD_SHARES, costs.argmin(axis=0)), 0.95 * lasting)
+        # Members that agree by chance must not have their differences blown up.
+        share = np.minimum(_smooth(share), MOST_SPREAD**2 * usual / (total + TINY))
         fields: list[Any] = [
-            np.sqrt(share * total / np.maximum(usual, TINY)),
+            np.sqrt(share * total / np.maximum(usual, TINY**2)),
             np.sqrt((1 - share) * total),
             np.clip((lasting - share) / (1 - share), 0, 1),
         ]

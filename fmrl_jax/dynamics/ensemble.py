@@ -20,7 +20,7 @@ class Uncertainty(struct.PyTreeNode):
 
     aleatoric: Float[ArrayLike, "horizon obs"]
     """What more data would not remove. For Gaussian networks it is their mean variance; for
-    deterministic ones, the validation error that the members' disagreement does not foretell."""
+    deterministic ones, the part of the validation error that is new at each step."""
     epistemic: Float[ArrayLike, "horizon obs"]
     """The members' disagreement."""
 
@@ -104,5 +104,6 @@ def standard_uncertainty(
     )
     epistemic = (coordinates.difference(means, means.mean(axis=0)) ** 2).mean(axis=0)
     if log_stds is None:
-        return Uncertainty(model.calibration.over(horizon).noise ** 2, epistemic)
+        steps = model.calibration.over(horizon)
+        return Uncertainty(steps.noise**2 * (1 - steps.lasting), epistemic)
     return Uncertainty(jnp.exp(2 * log_stds).mean(axis=0), epistemic)

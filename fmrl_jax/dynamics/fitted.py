@@ -90,7 +90,7 @@ class FittedModel(struct.PyTreeNode):
         return self.coordinates.standard_actions(_columns(actions, "actions", self.schema.actions))
 
     def _restore(self, like: Any, paths: tuple[Any, ...], rewards: Any) -> tuple[Any, ...]:
-        if getattr(like, "dtype", None) == np.float64 and on_host(self, paths):
+        if on_host(self, paths, like) and (like is None or np.asarray(like).dtype == np.float64):
             paths, rewards = jax.tree.map(partial(np.asarray, dtype=np.float64), (paths, rewards))
         if self.coordinates.rewards is not None and rewards is not None:
             rewards = self.coordinates.rewards.inverse(rewards)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Dynamics, Forecast, State, Transition
 
@@ -78,6 +79,8 @@ class ModelEnv(struct.PyTreeNode):
     observations: Any
     actions: Any = None
     max_steps: int = struct.field(pytree_node=False, default=100)
+    spec: EnvSpec | None = struct.field(pytree_node=False, default=None)
+    """The real task's, for whatever needs its action bounds, such as the random policy."""
 
     def reset(self, key: PRNGKeyArray) -> tuple[ModelState, Array]:
         choice_key, start_key = jax.random.split(key)

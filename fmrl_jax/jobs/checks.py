@@ -44,6 +44,10 @@ def check_settings(config: Any) -> None:
         if get_origin(hints[name]) is Literal and setting not in get_args(hints[name]):
             choices = " or ".join(get_args(hints[name]))
             raise InputError(f"{flag(name)} is {setting!r}. Choose {choices}.")
+        if isinstance(getattr(type(config), name, None), tuple) and isinstance(
+            setting, int | float
+        ):
+            raise InputError(f"{name} is {setting}. Give a tuple, such as ({setting},).")
         if name in RANGES and setting is not None:
             for value in setting if isinstance(setting, Sequence) else [setting]:
                 _check_range(flag(name), name, value)

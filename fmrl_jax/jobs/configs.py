@@ -1,6 +1,6 @@
 """What each command takes. Nothing here imports JAX, so that parsing a command is quick."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -21,6 +21,7 @@ class FitConfig:
     sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
     """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, an
     MJCF file), or recordings (CSV, Parquet, .npz, HDF5, a Minari folder)."""
+    _: KW_ONLY
     test: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
     """Held-out recordings to score on, in place of a fifth of the sources."""
     horizon: Count = None
@@ -106,6 +107,7 @@ class CollectConfig:
     task: Annotated[Positional[str], arg(metavar="TASK")]
     """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, or an MJCF
     file."""
+    _: KW_ONLY
     episodes: int = 50
     """Episodes to collect."""
     noise: float = 0.0
@@ -133,6 +135,7 @@ class PredictConfig:
     """A run folder made by fit."""
     file: Annotated[Positional[Path], arg(metavar="FILE")]
     """Recordings with the model's columns."""
+    _: KW_ONLY
     horizon: Count = None
     """Steps to predict: the whole plan, or the horizon that the model was scored on."""
     context: Count = None

@@ -9,6 +9,7 @@ import numpy as np
 import psutil
 
 from fmrl_jax.data import Split, Trajectories, split_trajectories
+from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.splits import cross_validation_folds
 from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.errors import InputError
@@ -25,6 +26,8 @@ CANDIDATES = ((32, 32), (4, 8), (1, 1))
 LONGEST_GATED = 4
 BATCH_TRANSITIONS = 1024
 FEWEST_WINDOWS = 8
+FEWEST_HORIZONS = 3
+"""Windows overlap, so a part that is barely a horizon long is a single trial."""
 SWEPT = ("beta", "learning_rate", "weight_decay")
 
 
@@ -44,6 +47,7 @@ class Plan:
     steps: int
     log_every: int
     notes: list[str]
+    warnings: list[str]
 
 
 def plan_runs(config: FitConfig) -> list[Run]:
@@ -62,8 +66,9 @@ def plan_runs(config: FitConfig) -> list[Run]:
     return grid(range(config.seed, config.seed + config.seeds), hparams, sweep)
 
 
-def make_plan(config: FitConfig, sources: Sources, runs: list[Run]) -> Plan:
-    wanted = (config.horizon or HORIZON) + (config.history or 1)
+def make_plan(config: FitConfig, sources: Sources, runs: int = 1) -> Plan:
+    # Validation grows to twice this, which leaves room for the horizon three times over.
+    wanted = 3 * (config.horizon or HORIZON) // 2 + (config.history or 1)
     try:
         split = split_trajectories(
             sources.data, seed=config.data_seed, test=sources.test is None, min_steps=wanted
@@ -100,14 +105,9 @@ def make_plan(config: FitConfig, sources: Sources, runs: list[Run]) -> Plan:
         # Most of the gain comes as the learning rate falls, so stopping must not be hasty.
         patience=max(10, steps // log_every // 2),
     )
-    weighted = config.beta is not None or any(run.hparams.get("beta") != 1.0 for run in runs)
     shapes = dict.fromkeys(
-        (
-            config.history or min(history, context),
-            loss_horizon or min(reach, max(horizon, 1 + weighted)),
-        )
+        (config.history or min(history, context), loss_horizon or min(reach, horizon))
         for history, reach in CANDIDATES
-        if reach > 1 or loss_horizon or not weighted
     )
     candidates = [
         replace(
@@ -137,9 +137,27 @@ def make_plan(config: FitConfig, sources: Sources, runs: list[Run]) -> Plan:
         steps=steps,
         log_every=log_every,
         notes=notes,
+        warnings=_warnings(split, test, horizon),
     )
-    _check_memory(plan, len(runs))
+    _check_memory(plan, runs)
     return plan
+
+
+def _warnings(split: Split, test: Trajectories, horizon: int) -> list[str]:
+    warnings = []
+    if (
+        fewest := min(split.validation.num_transitions, test.num_transitions)
+    ) < FEWEST_HORIZONS * horizon:
+        warnings.append(
+            f"Validation or test has only {fewest:,} steps for a horizon of {horizon:,}, so scores "
+            "and intervals are rough. Record more, or lower --horizon."
+        )
+    if (share := repeated_share(test, split.train)) > 0.02:
+        warnings.append(
+            f"{share:.0%} of the test data repeats training rows exactly, which flatters the "
+            "scores. Check that no recording is given twice."
+        )
+    return warnings
 
 
 def _activations(config: FitConfig, loss_horizon: int) -> tuple[Literal["silu", "gated"], ...]:
@@ -177,7 +195,9 @@ def _fit_windows(config: FitConfig, label: str, parts: list[np.ndarray]) -> tupl
         )
     # The length of the stretch that a typical step lies in.
     usual = min(int(np.median(np.repeat(lengths, lengths))) for lengths in parts)
-    horizon = config.horizon or max(min(HORIZON, 2 * usual // 3, most - history + 1), 1)
+    horizon = config.horizon or max(
+        min(HORIZON, 2 * usual // 3, count(1) // FEWEST_HORIZONS, most - history + 1), 1
+    )
     return horizon, max(history, min(CONTEXT, (usual - horizon + 1) // 2, most - horizon + 1))
 
 

@@ -81,8 +81,11 @@ class Fold:
     def _train(self, learner: EnsembleLearner, runs: dict[int, Run]) -> Iterable[Fitted]:
         history, reach, activation = learner.history, learner.loss_horizon, learner.activation
         title = f"history {history}, loss horizon {reach}, {activation}"
+        stage = f"{self.name}history{history}-loss{reach}-{activation}-batch{learner.batch_size}"
+        if any(trained == learner for trained, _ in self._fitted):
+            stage += f"-from{min(runs)}"  # Other runs of this candidate have the plain name.
         training = self.journal.train(
-            f"{self.name}history{history}-loss{reach}-{activation}-batch{learner.batch_size}",
+            stage,
             (self.name.replace("-", ": ") + title).capitalize(),
             learner,
             self.data,

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fmrl_jax.data import Schema, Trajectories, load_trajectories
+from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.saving import save_transitions, with_schema
 from fmrl_jax.data.segments import align, digest, first_episodes
 from fmrl_jax.data.tables import listed, matching
@@ -43,24 +42,26 @@ class Sources:
             save_transitions(folder.path / COLLECTED, self.collected, Schema(observations=()))
 
 
-def read_sources(
-    config: FitConfig, folder: RunFolder, data: Trajectories | None, test: Trajectories | None
-) -> Sources:
+def read_sources(config: FitConfig, folder: RunFolder, data: Any, test: Any) -> Sources:
     """The data that the config names, or that the caller holds in memory."""
     if bool(config.sources) == (data is not None):
         raise InputError("Name one task or some recordings, as in: fmrl fit cartpole-swingup")
     columns = {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
-    if config.test:
-        test = load_trajectories(list(config.test), **columns)
+    if isinstance(data, Trajectories):
+        _refuse_flags(config, _SELECTING + _TABLE_ONLY, "data that has yet to be loaded")
+    if config.test and test is not None:
+        raise InputError("The test data is given twice, in the config and in memory. Give one.")
+    if (config.test or test is not None) and not isinstance(test, Trajectories):
+        test = load_trajectories(list(config.test) or test, **columns)
     label = ", ".join(Path(source).name for source in config.sources) or "the data"
     collected = None
     if any(map(is_task, config.sources)):
         data, collected, identity = _from_task(config, folder)
     else:
         _refuse_flags(config, _TASK_ONLY, "a task, not to recordings")
-        if data is None:
+        if not isinstance(data, Trajectories):
             _refuse_unknown_task(config.sources)
-            data = load_trajectories(list(config.sources), **columns)
+            data = load_trajectories(list(config.sources) or data, **columns)
         data = first_episodes(data, config.episodes or data.num_episodes)
         identity = digest(data)
     if test is not None:
@@ -122,12 +123,8 @@ def _refuse_unknown_columns(
 
 
 def _refuse_overlap(data: Trajectories, test: Trajectories) -> None:
-    def segments(part: Trajectories) -> set[bytes]:
-        pieces = np.split(part.observations, part.bounds[1:-1])
-        return {hashlib.sha256(rows.tobytes()).digest() for rows in pieces if len(rows) > 9}
-
-    if segments(data) & segments(test):
+    if repeated_share(test, data) > 0.5:
         raise InputError(
-            "The test recordings repeat an episode of the training data, so their score would "
+            "Most of the test recordings repeat rows of the training data, so their score would "
             "mean nothing. Give --test other recordings, or leave it out."
         )

@@ -1,6 +1,7 @@
 """``fmrl fit``."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from fmrl_jax.dynamics.baselines import fit_linear
 from fmrl_jax.dynamics.ensemble import standard_uncertainty
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.dynamics.scoring import Model, Scores, calibrate, example_forecasts, score
+from fmrl_jax.envs import is_task
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import FitConfig
 from fmrl_jax.jobs.fit_plan import Plan, make_plan, plan_runs
@@ -30,11 +32,14 @@ from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
 
-_NOT_CONFIGURATION = ("out", "checkpoint_every", "num_envs")
+InMemory = Trajectories | Mapping[str, Any]
+
+# Files are known by their digest, wherever they lie.
+_NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
 
 
 def fit(
-    config: FitConfig, data: Trajectories | None = None, test: Trajectories | None = None
+    config: FitConfig, data: InMemory | None = None, test: InMemory | None = None
 ) -> dict[str, Any]:
     """Learn a dynamics model, score it against baselines, and write its run folder.
 
@@ -45,19 +50,25 @@ def fit(
     check_settings(config)
     runs = plan_runs(config)
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
+    settings["task"] = next((Path(name).name for name in config.sources if is_task(name)), None)
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "fit", settings) as folder:
         sources = read_sources(config, folder, data, test)
-        plan = make_plan(config, sources, runs)
+        plan = make_plan(config, sources, len(runs))
         folder.begin(sources.digest)
         sources.keep(folder)
         notes = [*sources.data.notes, *(sources.test.notes if sources.test else ()), *plan.notes]
         notes = list(dict.fromkeys(notes))
-        for line in (*notes, f"Writing to {folder.path}"):
-            say(line)
 
         journal = Journal(folder.path, config.checkpoint_every)
         main = Fold.prepare("", plan, journal, runs, plan.split.train, plan.split.validation)
+        warnings = plan.warnings + _test_outside_range(main, plan.test)
+        for line in (
+            *notes,
+            *(f"Warning: {text}" for text in warnings),
+            f"Writing to {folder.path}",
+        ):
+            say(line)
         folds = [
             Fold.prepare(f"fold{number}-", plan, journal, runs, *parts)
             for number, parts in enumerate(plan.folds, start=1)
@@ -89,10 +100,7 @@ def fit(
             "baselines": {name: _average(found) for name, found in baselines.items()},
             "selection": [row for choice in choices for row in choice.selection],
             "notes": notes,
-            "warnings": [
-                f"The test data leaves the training range: {finding}."
-                for finding in _test_outside_range(main, plan.test)
-            ],
+            "warnings": warnings,
             "out": folder.path,
         }
         result = plain(result)
@@ -212,8 +220,6 @@ def _average(scores: list[Scores | None]) -> dict[str, Any]:
 def _test_outside_range(fold: Fold, test: Trajectories) -> list[str]:
     actions = None if test.actions is None else np.delete(test.actions, test.bounds[1:] - 1, axis=0)
     findings = outside_range(fold.data.coordinates, test.observations, actions)
-    return (
-        findings
-        if len(findings) < 4
-        else [f"{findings[0]}, and so do {len(findings) - 1} more columns"]
-    )
+    if len(findings) > 3:
+        findings = [f"{findings[0]}, and so do {len(findings) - 1} more columns"]
+    return [f"The test data leaves the training range: {finding}." for finding in findings]

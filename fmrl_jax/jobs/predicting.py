@@ -39,7 +39,7 @@ def predict(config: PredictConfig) -> dict[str, Any]:
         model = load(config.folder, config.run)
         query = read_query(file, model.schema, episode=config.episode_index)
         scored = len(model.calibration.spread)
-        rows, horizon, notes = _choose_rows(config, query, scored)
+        rows, horizon, notes = _choose_rows(config, query, scored, model.history)
         size = len(model.schema.observations)
         check_size("The forecast", SAMPLES * horizon, size, "Lower --horizon.")
 
@@ -56,6 +56,11 @@ def predict(config: PredictConfig) -> dict[str, Any]:
                 f"The forecast leaves the training range, and is a guess from there: {finding}."
                 for finding in outside_range(model.coordinates, columns[""], None)
             ]
+        if rows < model.history:
+            warnings.append(
+                f"The intervals were calibrated on {model.history} rows of context; with {rows} "
+                "they may be too narrow."
+            )
         if horizon > scored:
             warnings.append(
                 f"The intervals were calibrated for {scored} steps; past that they are too narrow."
@@ -84,7 +89,9 @@ def predict(config: PredictConfig) -> dict[str, Any]:
         return plain(result)
 
 
-def _choose_rows(config: PredictConfig, query: Query, scored: int) -> tuple[int, int, list[str]]:
+def _choose_rows(
+    config: PredictConfig, query: Query, scored: int, history: int
+) -> tuple[int, int, list[str]]:
     """How many rows are the context, how many steps follow, and what the user should know."""
     observed = len(query.observations)
     notes: list[str] = []
@@ -96,7 +103,9 @@ def _choose_rows(config: PredictConfig, query: Query, scored: int) -> tuple[int,
     if query.actions is None:
         return rows, config.horizon or scored, notes
     if config.context is None and not query.planned and observed > 1:
-        rows = max(observed - (config.horizon or min(scored, observed - 1)), 1)
+        rows = max(
+            observed - (config.horizon or min(scored, observed - min(history, observed // 2))), 1
+        )
         notes.append(
             f"{config.file} plans no actions past its end, so its last rows are forecast from "
             "those before them. To look ahead, add rows with actions and blank observations."
@@ -141,7 +150,8 @@ def _table(
             yield schema.time, times.tolist()
         else:
             dates = query.origin + np.round(times * 1e9).astype("timedelta64[ns]")
-            yield schema.time, [text.rstrip("0").rstrip(".") for text in dates.astype(str)]
+            zone = "Z" * query.utc
+            yield schema.time, [text.rstrip("0").rstrip(".") + zone for text in dates.astype(str)]
     yield from own
 
 

@@ -34,7 +34,9 @@ def fit_verdict(result: dict[str, Any]) -> str:
         fmean(run["metrics"][name] for run in runs) for name in ("r2_mean", "coverage_90")
     )
     horizon, dt = result["config"]["horizon"], result["data"]["dt"]
-    span = f"{horizon:,} step{'s' * (horizon > 1)}" + (f" ({horizon * dt:.3g} s)" if dt else "")
+    span = f"{horizon:,} step{'s' * (horizon > 1)}" + (
+        f" ({float(f'{horizon * dt:.3g}'):,.10g} s)" if dt else ""
+    )
     scores = {name: row["r2_mean"] for name, row in result["baselines"].items() if row}
     rival = max(scores, key=lambda name: scores[name])
     theirs = scores[rival]
@@ -57,7 +59,11 @@ def fit_verdict(result: dict[str, Any]) -> str:
     if ours <= 0:
         verdict += " That is no better than a constant, so do not rely on it."
     verdict += f" Its 90% intervals hold {covered:.0%} of the test values"
-    verdict += ", so they are too narrow." if covered < 0.8 else "."
+    verdict += (
+        ", so they are too narrow" * (covered < 0.8)
+        + ", so they are too wide" * (covered > 0.98)
+        + "."
+    )
     if len(runs) < len(result["runs"]) and result["config"]["sweep"]:
         setting = ", ".join(f"{name} = {runs[0]['hparams'][name]:g}" for name in swept(result))
         verdict += f" That is for {setting}, the best setting on validation data."

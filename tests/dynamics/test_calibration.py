@@ -29,6 +29,13 @@ def test_the_model_s_own_spread_counts_only_where_it_foretells_the_error():
     assert (calibration.spread[:, 1] < 0.25).all()
 
 
+def test_members_that_agree_by_chance_are_not_blown_up():
+    errors = np.random.default_rng(0).normal(size=(WINDOWS, 1, 1)).repeat(HORIZON, axis=1)
+    calibration = Calibration.fit(errors, np.full_like(errors, 1e-6))
+    assert calibration.spread.max() <= 10.001
+    np.testing.assert_allclose(calibration.noise, 1, rtol=0.05)
+
+
 def test_widening_reaches_the_level_under_heavy_tails():
     random = np.random.default_rng(0)
     errors = random.standard_t(2, (2 * WINDOWS, 1, 1))

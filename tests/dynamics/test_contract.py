@@ -102,6 +102,14 @@ def test_one_row_is_context_enough(case):
     np.testing.assert_allclose(found.mean[0], forecast(*case).mean[0], atol=0.5)
 
 
+def test_float64_in_gives_float64_out(case):
+    model, observations, actions = case
+    assert forecast(model, observations.tolist(), actions).mean.dtype == np.float64
+    assert forecast(model, observations.astype(np.float32), actions).mean.dtype == np.float32
+    state = model.start(KEY, observations[:1])
+    assert model.step(KEY, state, None if actions is None else actions[0])[1].dtype == np.float64
+
+
 def test_an_action_changes_only_what_follows_it(case):
     model, observations, actions = case
     if actions is None:

@@ -106,6 +106,18 @@ def test_refuses_what_it_cannot_do(folder, tmp_path, settings, message):
     assert not (tmp_path / "deep").exists()
 
 
+@pytest.mark.parametrize(("zone", "expected"), [("", "T01:00:03"), ("+01:00", "T00:00:03Z")])
+def test_dates_go_on_as_dates(folder, tmp_path, zone, expected):
+    dates = np.datetime64("2024-01-01T01:00:00.050") + np.arange(60) * np.timedelta64(50, "ms")
+    path = write_csv(
+        tmp_path / "new.csv", recording(1, 1) | {"Time": [f"{date}{zone}" for date in dates]}
+    )
+    predict(PredictConfig(folder, path, out=tmp_path / "out.csv"))
+    assert (
+        (tmp_path / "out.csv").read_text().splitlines()[-1].startswith(f"10,2024-01-01{expected},")
+    )
+
+
 def test_never_overwrites_its_input(folder, tmp_path):
     path = write_csv(tmp_path / "new.csv", recording(1, 1))
     before = path.read_bytes()

@@ -27,6 +27,7 @@ def verdict(*runs, dt=0.02):
         (run(0.3), "The linear baseline wins"),
         (run(-0.2), "do not rely on it"),
         (run(0.9, coverage=0.5), "too narrow"),
+        (run(0.9, coverage=1.0), "too wide"),
         (run(None, status="diverged"), "diverged"),
         (run(None), "never change"),
     ],
@@ -37,6 +38,7 @@ def test_says_how_it_went(ours, phrase):
 
 def test_has_no_seconds_without_a_clock():
     assert "over 50 steps its" in verdict(run(0.9), dt=None)
+    assert "(180,000 s)" in verdict(run(0.9), dt=3600)
 
 
 def test_the_setting_is_chosen_on_validation_and_its_seeds_averaged():

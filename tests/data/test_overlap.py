@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.data.overlap import repeated_share
+
+
+def share(first, second):
+    return repeated_share(*(load_trajectories({"x": x, "y": -x}) for x in (first, second)))
+
+
+def test_counts_shared_runs_and_not_shared_values_or_rest():
+    random = np.random.default_rng(0)
+    values = random.permutation(200).astype(float)
+    assert share(values[50:80], values) == 1
+    assert share(values[100:], values[:150]) == pytest.approx(41 / 91)
+    assert share(random.permutation(values), values) == 0
+    assert share(np.zeros(50), np.zeros(50)) == 0
+    assert share(values[:5], values) == 0
