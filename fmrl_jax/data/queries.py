@@ -79,8 +79,12 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
         utc=timeline.origin is not None and _names_a_zone(table, asked.time),
         notes=tuple(notes),
     )
-    if timeline.times is None or query.times is None or not clocks_differ(timeline.step, schema.dt):
+    if timeline.times is None or not clocks_differ(timeline.step, schema.dt):
         return query
+    if query.times is None:
+        row = timeline.rows[first + np.isfinite(timeline.times[first : last + 1]).argmin()]
+        problem = "the time is missing, and the file must be resampled to the model's. Fill it in."
+        raise table.refusal(row, str(asked.time), problem)
     assert timeline.step is not None
     assert schema.dt is not None
     times = timeline.times[first : max(end, last + 1)].copy()

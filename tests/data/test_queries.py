@@ -63,6 +63,7 @@ def test_another_clock_is_resampled_back_from_the_last_observation(read):
     ("text", "flags", "message"),
     [
         ("x,u 1,2", {}, "no column 'y'"),
+        ("clock,x,y,u 0,1,2,5 .5,1,2,5 1,1,2,5 ,1,2,5", {}, "row 5, column .clock.*resampled"),
         ("x,y,u 1,,5", {}, "row 2, column 'y'.*missing"),
         ("x,y,u 1,2, ,,6", {}, "row 2, column 'u'.*planned actions follow"),
         ("x,y,u 1,2,5 3,,6 ,,7", {}, "row 3, column 'y'.*planned actions follow"),
