@@ -5,11 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fmrl_jax.jobs import FitConfig, fit
 
-SEEDS = 3
 EPISODES = {"cartpole-swingup": 50, "swimmer": 50, "halfcheetah": 100}
 # Task, noise, the printed beta for h = 10, and the printed R² for h = 1 and h = 10.
 PRINTED = (
@@ -34,11 +31,8 @@ def _row(task: str, noise: float, beta: float, *printed: float) -> dict[str, Any
             physics="mujoco",
             out=Path(folder, "default"),
         )
-        thesis = replace(
-            default, history=1, loss_horizon=10, beta=beta, seeds=SEEDS, out=Path(folder, "thesis")
-        )
+        thesis = replace(default, history=1, loss_horizon=10, beta=beta, out=Path(folder, "thesis"))
         ours, repeated = fit(default), fit(thesis)
-    scores = [run["metrics"]["r2_mean"] for run in repeated["runs"]]
     return {
         "task": task,
         "noise": noise,
@@ -46,8 +40,7 @@ def _row(task: str, noise: float, beta: float, *printed: float) -> dict[str, Any
         "printed_h1": printed[0],
         "printed_h10": printed[1],
         "h1": repeated["baselines"]["one-step"]["r2_mean"],
-        "h10": np.mean(scores),
-        "h10_std": np.std(scores, ddof=1),
+        "h10": repeated["runs"][0]["metrics"]["r2_mean"],
         "linear": ours["baselines"]["linear"]["r2_mean"],
         "default": ours["runs"][0]["metrics"]["r2_mean"],
     }
@@ -63,6 +56,6 @@ def show(result: dict[str, Any]) -> str:
     )
     row = (
         "| {task} | {noise:g} | {beta} | {printed_h1:.3f} | {h1:.3f} | {printed_h10:.3f} "
-        "| {h10:.3f} ± {h10_std:.3f} | {linear:.3f} | {default:.3f} |"
+        "| {h10:.3f} | {linear:.3f} | {default:.3f} |"
     )
     return "\n".join([header, "| --- " * 9 + "|", *(row.format(**one) for one in result["rows"])])
