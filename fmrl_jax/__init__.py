@@ -6,7 +6,18 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from fmrl_jax import data, dynamics, envs, jobs, metrics, runs
+    from fmrl_jax import (
+        data,
+        dynamics,
+        envs,
+        incontext,
+        jobs,
+        metrics,
+        pretrained,
+        runs,
+        transforms,
+    )
+    from fmrl_jax.bridge import call_host
     from fmrl_jax.interfaces import Dynamics, Env, Forecast, Learner, Policy, Transition, WorldModel
     from fmrl_jax.runs.models import load
 
@@ -20,16 +31,20 @@ __all__ = [
     "Policy",
     "Transition",
     "WorldModel",
+    "call_host",
     "data",
     "dynamics",
     "envs",
+    "incontext",
     "jobs",
     "load",
     "metrics",
+    "pretrained",
     "runs",
+    "transforms",
 ]
 __getattr__ = lazy_exports(
     __name__,
     {name: "interfaces" if name[0].isupper() else name for name in __all__}
-    | {"load": "runs.models"},
+    | {"call_host": "bridge", "load": "runs.models"},
 )

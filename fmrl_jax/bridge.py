@@ -1,35 +1,130 @@
 """Host callbacks: the one way out of a compiled program."""
 
+import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
+
+from fmrl_jax.errors import InputError
 
 # From this size the CPU backend copies an argument on the threads that also run programs. A
 # callback that waits for the copy may hold the last of them, and then waits for ever.
 _QUEUED_COPY_BYTES = 100 * 1024
+_MOST_PIECES = 256
 _ASYNC_OPTION = "jax_cpu_enable_async_dispatch"
 
+HostFunction = Callable[..., Any]
 
-def call_host(function: Callable[..., Any], result: Any, *arguments: Any) -> Any:
-    """Call a pure NumPy ``function`` from traced code. ``result`` gives its shapes and dtypes.
 
-    A ``vmap`` becomes one call, in which every argument and result has the batch axes first.
-    Several devices call at once, from their own threads. ``function`` must not use JAX, which can
-    deadlock. What it raises reaches the caller with the same message.
+def call_host(
+    function: HostFunction,
+    result: Any,
+    *arguments: Any,
+    chunk: int | None = None,
+    gradient: HostFunction | None = None,
+) -> Any:
+    """Call a pure NumPy function under ``jit``, ``vmap``, ``scan`` and ``grad``.
+
+    Args:
+        function: Takes the arguments and returns the result, every array with one batch axis
+            first. All ``vmap``s around the call become that axis. It must not use JAX, which can
+            deadlock, and several devices may call it at once. What it raises reaches the caller
+            with the same message.
+        result: The shapes and dtypes of one example's result, as a pytree.
+        arguments: One example, as pytrees of arrays.
+        chunk: The most examples that ``function`` gets at a time, which bounds its memory.
+        gradient: ``gradient(cotangent, *arguments)`` returns a tuple with the cotangent of each
+            argument, batched alike; an integer argument's is ignored. It gives first derivatives
+            in reverse mode only.
+
+    >>> double = lambda row: call_host(lambda batch: 2 * batch, row, row)
+    >>> jax.jit(jax.vmap(double))(np.eye(2)).tolist()
+    [[2.0, 0.0], [0.0, 2.0]]
     """
-    may_hang = jax.default_backend() == "cpu" and jax.config.read(_ASYNC_OPTION)
+    arguments = jax.tree.map(jnp.asarray, arguments)
 
-    def on_host(*batch: Any) -> Any:
-        # Only here is the size under `vmap` known. Reading it does not wait for the copy.
-        largest = max((array.nbytes for array in jax.tree.leaves(batch)), default=0)
-        if may_hang and largest >= _QUEUED_COPY_BYTES:
-            raise RuntimeError(
-                f"Passing {largest:,} bytes to the host can deadlock JAX's CPU backend. Call "
-                f'jax.config.update("{_ASYNC_OPTION}", False) before the first JAX computation, '
-                f"or keep each argument under {_QUEUED_COPY_BYTES:,} bytes."
+    @jax.custom_vjp
+    def call(*arguments: Any) -> Any:
+        return _call_example(function, result, chunk, arguments)
+
+    def backward(arguments: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:
+        if gradient is None:
+            raise InputError(
+                "This model runs on the host and has no gradient. Put jax.lax.stop_gradient "
+                "around what you pass to it."
             )
-        return function(*jax.tree.map(np.asarray, batch))
+        # An integer's cotangent has a dtype without bytes, which no callback can carry.
+        cotangent = jax.tree.map(_as_float, cotangent)
+        return _call_example(gradient, arguments, chunk, (cotangent, *arguments))
 
-    return jax.pure_callback(on_host, result, *arguments, vmap_method="broadcast_all")
+    call.defvjp(lambda *arguments: (call(*arguments), arguments), backward)
+    return call(*arguments)
+
+
+def _as_float(cotangent: Any) -> Any:
+    return jnp.zeros(cotangent.shape) if cotangent.dtype == jax.dtypes.float0 else cotangent
+
+
+def _call_example(function: HostFunction, result: Any, chunk: int | None, arguments: Any) -> Any:
+    @jax.custom_batching.custom_vmap
+    def batched(batch: Any) -> Any:
+        return _call_batch(function, result, chunk, batch)
+
+    @batched.def_vmap
+    def merge(size: int, mapped: list[Any], batch: Any) -> Any:
+        def flat(leaf: jax.Array, has_axis: bool) -> jax.Array:
+            leaf = leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
+            return leaf.reshape(size * leaf.shape[1], *leaf.shape[2:])
+
+        found = batched(jax.tree.map(flat, batch, mapped[0]))
+        found = jax.tree.map(lambda x: x.reshape(size, len(x) // max(size, 1), *x.shape[1:]), found)
+        return found, jax.tree.map(lambda _: True, found)
+
+    return jax.tree.map(lambda x: x[0], batched(jax.tree.map(lambda x: x[None], arguments)))
+
+
+def _call_batch(function: HostFunction, result: Any, chunk: int | None, batch: Any) -> Any:
+    leaves, structure = jax.tree.flatten(batch)
+    count, shapes = len(leaves[0]), [leaf.shape for leaf in leaves]
+    wanted = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct((count, *x.shape), jax.dtypes.canonicalize_dtype(x.dtype)),
+        result,
+    )
+    if not count:
+        return jax.tree.map(jnp.zeros_like, wanted)
+
+    def on_host(pieces: list[list[Any]]) -> Any:
+        whole = [
+            np.concatenate(parts).reshape(shape)
+            for parts, shape in zip(pieces, shapes, strict=True)
+        ]
+        size = math.ceil(count / math.ceil(count / (chunk or count)))
+        found = [
+            function(*jax.tree.unflatten(structure, [leaf[first : first + size] for leaf in whole]))
+            for first in range(0, count, size)
+        ]
+        return jax.tree.map(lambda like, *parts: _join(parts, dtype=like.dtype), wanted, *found)
+
+    return jax.pure_callback(on_host, wanted, [_pieces(leaf.ravel()) for leaf in leaves])
+
+
+_join = partial(np.concatenate, casting="unsafe")
+
+
+def _pieces(flat: jax.Array) -> list[jax.Array]:
+    """An argument in parts so small that the CPU backend copies them at once."""
+    size = (_QUEUED_COPY_BYTES - 1) // flat.dtype.itemsize
+    if len(flat) <= size * _MOST_PIECES:
+        return jnp.split(flat, list(range(size, len(flat), size)))
+    if jax.config.read(_ASYNC_OPTION):
+        raise InputError(
+            f"Passing {len(flat) * flat.dtype.itemsize:,} bytes to the host can deadlock JAX's CPU "
+            f'backend. Call jax.config.update("{_ASYNC_OPTION}", False) before the first JAX '
+            "computation, or keep each argument under "
+            f"{_MOST_PIECES * _QUEUED_COPY_BYTES // 10**6} MB."
+        )
+    return [flat]

@@ -15,6 +15,8 @@ COMMANDS: dict[str, Any] = {
     "fit": jobs.FitConfig,
     "collect": jobs.CollectConfig,
     "predict": jobs.PredictConfig,
+    "compare": jobs.CompareConfig,
+    "evaluate": jobs.EvaluateConfig,
 }
 _JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdout.")]
 

@@ -68,6 +68,23 @@ def files(tmp_path, monkeypatch):
         ("collect pendulum --out log.csv", "ends in .npz"),
         ("collect pendulum --episodes 0", "--episodes is 0"),
         ("predict . log.csv", "not a run folder"),
+        ("compare log.csv --models lineal", "neither a model nor a run folder"),
+        ("compare log.csv --models .", "not a run folder"),
+        ("compare log.csv --models mean mean", "each of them once"),
+        ("compare log.csv --models dicl-s", "needs a language model"),
+        ("compare log.csv --models dicl-s:./absent", "could not be loaded"),
+        ("compare log.csv --models dicl-sa:gpt2", "needs actions"),
+        ("compare log.csv --models dicl-s:gpt2 --components 9", "--components is 9"),
+        ("compare log.csv --models ensemble --context 8", "16 or more"),
+        ("compare log.csv --context 300 --horizon 20", "320 unbroken rows"),
+        ("compare log.csv --context 1", "--context is 1"),
+        ("compare log.csv --windows 0", "--windows is 0"),
+        ("compare log.csv --digits 4", "--digits is 4"),
+        ("compare flat.csv", "changes"),
+        ("compare empty.csv", "empty.csv"),
+        ("compare pendulum --context 300", "at most 200 steps"),
+        ("evaluate log.csv", "--rewards"),
+        ("evaluate log.csv --rewards force --context 400", "--context"),
     ],
 )
 def test_bad_input_gets_one_message_before_any_compiling(files, capsys, command, phrase):
@@ -103,7 +120,7 @@ fmrl_jax.cli.parse(["fit", "hopper"])
 assert "jax" not in sys.modules
 import jax
 settings = dict(jax.config.values)
-for module in (fmrl_jax, fmrl_jax.jobs, fmrl_jax.runs):
+for module in (fmrl_jax, fmrl_jax.jobs, fmrl_jax.runs, fmrl_jax.pretrained):
     for name in module.__all__:
         getattr(module, name)
 assert all(jax.config.values[name] == value for name, value in settings.items())

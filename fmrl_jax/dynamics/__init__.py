@@ -11,6 +11,7 @@ from fmrl_jax.dynamics.loss import (
     squared_error,
 )
 from fmrl_jax.dynamics.rollouts import ModelEnv, rollout_forecast
+from fmrl_jax.dynamics.sensitivities import sensitivity, task_sensitivity
 from fmrl_jax.dynamics.training_data import TrainingData
 
 __all__ = [
@@ -25,5 +26,7 @@ __all__ = [
     "implied_weights",
     "multistep_loss",
     "rollout_forecast",
+    "sensitivity",
     "squared_error",
+    "task_sensitivity",
 ]

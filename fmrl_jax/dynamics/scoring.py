@@ -72,9 +72,8 @@ def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
     by_step: Any = metrics.coverage(pits)
     by_step = by_step.mean(axis=1)
     quarter = max(len(by_step) // 4, 1)
-    pooled = pits.reshape(2, -1, pits.shape[-1])
-    shares: Any = metrics.reliability(pooled)
-    distances = np.abs(shares - np.array(metrics.calibration.LEVELS)[:, None])
+    shares: Any = metrics.reliability(pits.reshape(2, -1))
+    distances = np.abs(shares - metrics.calibration.LEVELS)
     figures = {
         "r2_mean": _mean(r2),
         "r2_first": _mean(r2[0]),
@@ -84,12 +83,12 @@ def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
         "coverage_90": by_step.mean(),
         "coverage_90_early": by_step[:quarter].mean(),
         "coverage_90_late": by_step[-quarter:].mean(),
-        "ks": distances.max(axis=0).mean(),
+        "ks": distances.max(),
         "ece": distances.mean(),
     }
     if rewards is not None and windows.rewards is not None:
         figures["reward_r2"] = _mean(metrics.r2(rewards, np.asarray(windows.rewards)))
-    return Scores({k: float(v) for k, v in figures.items()}, r2, by_step, shares.mean(axis=1))
+    return Scores({k: float(v) for k, v in figures.items()}, r2, by_step, shares)
 
 
 def mean_r2(model: FittedModel, key: PRNGKeyArray, windows: Window) -> float:

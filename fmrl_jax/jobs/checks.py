@@ -13,8 +13,11 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "batch_size": (1, 2**20),
     "beta": (1e-6, 1e6),
     "checkpoint_every": (0, math.inf),
+    "components": (1, 4096),
     "context": (1, 10**8),
+    "context_lengths": (1, 16),
     "data_seed": _SEED,
+    "digits": (1, 3),
     "episode_index": (0, 10**8),
     "episodes": (1, 10**7),
     "folds": (2, 100),
@@ -25,11 +28,13 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "level": (0.01, 0.99),
     "loss_horizon": (1, 4096),
     "members": (1, 1024),
+    "samples": (2, 10_000),
     "seed": _SEED,
     "seeds": (1, MAX_RUNS),
     "steps": (1, 10**9),
     "weight_decay": (0, 1e6),
     "weights": (0, 1e38),
+    "windows": (1, 100_000),
 }
 
 

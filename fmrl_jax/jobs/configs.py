@@ -15,20 +15,15 @@ Physics = Literal["mjx", "mujoco"]
 
 
 @dataclass(frozen=True)
-class FitConfig:
-    """Learn a dynamics model of a task or of recordings, and score it against baselines."""
+class SourceConfig:
+    """Where a job's trajectories come from."""
 
     sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
     """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, an
     MJCF file), or recordings (CSV, Parquet, .npz, HDF5, a Minari folder)."""
     _: KW_ONLY
-    test: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
-    """Held-out recordings to score on, in place of a fifth of the sources."""
-    horizon: Count = None
-    """Steps to predict: 100, or fewer if the episodes are short."""
-
     episodes: Count = None
-    """Episodes to collect from a task (50), or to use from the recordings (all)."""
+    """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""
     noise: float = 0.0
     """A task's observation noise, as a share of each dimension's range."""
     physics: Physics = "mjx"
@@ -54,6 +49,19 @@ class FitConfig:
     """The one action column holds choices numbered from 0."""
     dt: Number = None
     """Resample the recordings to steps of this many seconds, holding the actions."""
+    data_seed: int = 0
+    """The seed of collecting and splitting, which all runs share."""
+
+
+@dataclass(frozen=True)
+class FitConfig(SourceConfig):
+    """Learn a dynamics model of a task or of recordings, and score it against baselines."""
+
+    _: KW_ONLY
+    test: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
+    """Held-out recordings to score on, in place of a fifth of the sources."""
+    horizon: Count = None
+    """Steps to predict: 100, or fewer if the episodes are short."""
 
     history: Count = None
     """Observations that the starting state is estimated from; 1 starts from the last one as it is.
@@ -90,8 +98,6 @@ class FitConfig:
     """The first seed of training."""
     seeds: int = 1
     """How many seeds to run side by side."""
-    data_seed: int = 0
-    """The seed of collecting and splitting, which all runs share."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
     """A grid over beta, learning_rate and weight_decay, crossed with the seeds."""
     out: Out = None
@@ -150,3 +156,64 @@ class PredictConfig:
     """The seed of the sample paths."""
     out: Out = None
     """The CSV file to write. By default in a new folder under runs/."""
+
+
+@dataclass(frozen=True)
+class InContextConfig(SourceConfig):
+    """What the jobs that run world models on a context share."""
+
+    _: KW_ONLY
+    components: Count = None
+    """How many components DICL continues; by default half of the features."""
+    transform: Literal["pca", "ica"] = "pca"
+    """What finds those components."""
+    digits: int = 2
+    """The digits of each number that a language model reads."""
+    rollout: Literal["sampled", "mean", "mode"] = "sampled"
+    """What a language model's rollout feeds back. The mean and the mode make a single path, which
+    is faster and has intervals that are too narrow far ahead."""
+    samples: int = 32
+    """Sample paths in each forecast."""
+    seed: int = 0
+    """The seed of the sample paths, and of training an ensemble."""
+    out: Out = None
+    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
+    """At most this long between checkpoints, if one forecast takes less."""
+
+
+@dataclass(frozen=True)
+class CompareConfig(InContextConfig):
+    """Score world models on the same windows, each from its context alone."""
+
+    _: KW_ONLY
+    models: Annotated[tuple[str, ...], arg(metavar="MODEL [MODEL ...]")] = (
+        "persistence",
+        "mean",
+        "linear",
+    )
+    """persistence, mean, linear, ensemble, vicl:ID, dicl-s:ID, dicl-sa:ID, or a run folder. ID is
+    a language model's name on Hugging Face, or its folder."""
+    context: Count = None
+    """Rows shown to each model: 300, or fewer if the episodes are short."""
+    horizon: Count = None
+    """Steps to predict: 20, or fewer if the episodes are short."""
+    windows: int = 8
+    """How many contexts to forecast from, evenly spread over the data."""
+    context_lengths: int = 4
+    """One-step error is also measured at this many lengths of context, each half the one before."""
+
+
+@dataclass(frozen=True)
+class EvaluateConfig(InContextConfig):
+    """Estimate a policy's return from the start of its episodes."""
+
+    _: KW_ONLY
+    model: Annotated[str, arg(metavar="MODEL")] = "linear"
+    """persistence, mean, linear, ensemble, vicl:ID, dicl-s:ID or dicl-sa:ID. It sees no future
+    action. ID is a language model's name on Hugging Face, or its folder."""
+    context: Count = None
+    """Steps of each episode that the model sees; by default half of the longest episode, and at
+    most 500."""
+    horizon: Count = None
+    """Steps that follow the context; by default to the end of the longest episode."""

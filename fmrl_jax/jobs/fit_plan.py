@@ -15,7 +15,7 @@ from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import parse_sweep
 from fmrl_jax.jobs.configs import FitConfig
-from fmrl_jax.jobs.fit_sources import Sources
+from fmrl_jax.jobs.sources import Sources
 from fmrl_jax.runs.sweeps import Run, grid
 from fmrl_jax.transforms.scaling import Scaler
 

@@ -1,7 +1,5 @@
 """``fmrl fit``."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -10,32 +8,27 @@ import jax
 import numpy as np
 
 from fmrl_jax.data import Trajectories, Window
+from fmrl_jax.data.overlap import fingerprints
 from fmrl_jax.dynamics import Ensemble, effective_horizon, horizon_weights, implied_weights
 from fmrl_jax.dynamics.baselines import fit_linear
 from fmrl_jax.dynamics.ensemble import standard_uncertainty
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.dynamics.scoring import Model, Scores, calibrate, example_forecasts, score
-from fmrl_jax.envs import is_task
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import FitConfig
 from fmrl_jax.jobs.fit_plan import Plan, make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Choice, Fold, choose
-from fmrl_jax.jobs.fit_sources import Sources, read_sources
+from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, read_fit_sources, source_settings
 from fmrl_jax.reports.fit_figures import fit_figures
 from fmrl_jax.reports.page import render_page
 from fmrl_jax.reports.verdict import best_runs, fit_verdict
 from fmrl_jax.runs.files import plain, write_json, write_text
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.journal import Journal
-from fmrl_jax.runs.models import save_models
-from fmrl_jax.runs.progress import say
+from fmrl_jax.runs.models import save_models, save_seen
+from fmrl_jax.runs.progress import announce, say
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
-
-InMemory = Trajectories | Mapping[str, Any]
-
-# Files are known by their digest, wherever they lie.
-_NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
 
 
 def fit(
@@ -46,14 +39,13 @@ def fit(
     ``data`` and ``test`` are recordings in memory, in place of ``config.sources`` and
     ``config.test``. ``fmrl_jax.load(result["out"])`` gives the model.
     """
-    config = replace(config, sources=_paths(config.sources), test=_paths(config.test))
+    config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
     check_settings(config)
     runs = plan_runs(config)
-    settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
-    settings["task"] = next((Path(name).name for name in config.sources if is_task(name)), None)
+    settings = source_settings(config)
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "fit", settings) as folder:
-        sources = read_sources(config, folder, data, test)
+        sources = read_fit_sources(config, folder, data, test)
         plan = make_plan(config, sources, len(runs))
         folder.begin(sources.digest)
         sources.keep(folder)
@@ -63,12 +55,7 @@ def fit(
         journal = Journal(folder.path, config.checkpoint_every)
         main = Fold.prepare("", plan, journal, runs, plan.split.train, plan.split.validation)
         warnings = plan.warnings + _test_outside_range(main, plan.test)
-        for line in (
-            *notes,
-            *(f"Warning: {text}" for text in warnings),
-            f"Writing to {folder.path}",
-        ):
-            say(line)
+        announce(notes, warnings, folder.path)
         folds = [
             Fold.prepare(f"fold{number}-", plan, journal, runs, *parts)
             for number, parts in enumerate(plan.folds, start=1)
@@ -79,6 +66,7 @@ def fit(
         say("Calibrating and scoring")
         judge = _Judge(main)
         models, scores = zip(*(judge(choice.fitted.model) for choice in choices), strict=True)
+        save_seen(folder.path, fingerprints(plan.split.train, plan.split.validation))
         save_models(folder.path, models)
         entries = [
             _entry(run, choice, model, found, main.validation)
@@ -140,11 +128,6 @@ class _Judge:
         return self._seen[id(model)][1:]
 
 
-def _paths(sources: Any) -> tuple[str, ...]:
-    single = isinstance(sources, str | os.PathLike)
-    return tuple(map(os.fspath, [sources] if single else sources))
-
-
 def _entry(
     run: Run, choice: Choice, model: Ensemble | None, scores: Scores | None, validation: Window
 ) -> dict[str, Any]:
@@ -197,11 +180,7 @@ def _resolved(plan: Plan, choices: list[Choice]) -> dict[str, Any]:
 def _describe(sources: Sources, plan: Plan, windows: Window) -> dict[str, Any]:
     parts = {"train": plan.split.train, "validation": plan.split.validation, "test": plan.test}
     return {
-        "source": sources.label,
-        "episodes": sources.data.num_episodes,
-        "transitions": sources.data.num_transitions,
-        "dropped_rows": sources.data.dropped_rows,
-        **asdict(sources.data.schema),
+        **sources.describe(),
         "split_by": plan.split.by,
         "split": {
             name: {"episodes": part.num_episodes, "transitions": part.num_transitions}

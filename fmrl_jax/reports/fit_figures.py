@@ -1,28 +1,16 @@
 """The figures in the report of ``fit``."""
 
-import warnings
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator
+from matplotlib.ticker import LogLocator
 
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.scoring import Examples, Scores
-from fmrl_jax.metrics.calibration import LEVELS
+from fmrl_jax.reports import drawing
 from fmrl_jax.reports.page import Plot
 
 COLOURS = {"ensemble": "#0072b2", "one-step": "#d55e00", "linear": "#009e73", "persistence": "#888"}
-MOST_DIMENSIONS = 6
-WIDTH = 10.0
-_STYLE: Any = {
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "font.size": 9,
-    "legend.frameon": False,
-    "text.parse_math": False,  # A column's name may hold dollar signs.
-}
 
 
 def fit_figures(
@@ -34,8 +22,7 @@ def fit_figures(
     """``scores`` and ``curves`` are under each model's name, and ours is ``ensemble``."""
     r2 = np.ma.masked_invalid(scores["ensemble"].r2).mean(axis=0)
     ranked = np.argsort(r2.filled(np.inf))[: max(r2.count(), 1)]
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with drawing.house_style():
         return [
             _accuracy(schema, scores, ranked),
             _forecasts(schema, examples, ranked),
@@ -44,36 +31,15 @@ def fit_figures(
         ]
 
 
-def _pair() -> tuple[Figure, Any, Any]:
-    figure = Figure((WIDTH, 3.3))
-    figure.subplots_adjust(left=0.07, right=0.98, bottom=0.15, top=0.96, wspace=0.22)
-    left, right = figure.subplots(1, 2)
-    return figure, left, right
-
-
-def _by_step(axes: Any, values: np.ndarray, name: str) -> None:
-    steps, marker = np.arange(1, len(values) + 1), "o" if len(values) < 10 else None
+def _line(name: str) -> dict[str, Any]:
     ours = name == "ensemble"
-    axes.plot(
-        steps,
-        values,
-        color=COLOURS[name],
-        label=name,
-        marker=marker,
-        lw=1.2 + ours,
-        zorder=2 + ours,
-    )
-    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 18 else name[:17] + "…"
+    return {"color": COLOURS[name], "label": name, "lw": 1.2 + ours, "zorder": 2 + ours}
 
 
 def _accuracy(schema: Schema, scores: dict[str, Scores], ranked: np.ndarray) -> Plot:
-    figure, left, right = _pair()
+    figure, left, right = drawing.pair()
     for name, found in scores.items():
-        _by_step(left, np.ma.masked_invalid(found.r2).mean(axis=1), name)
+        drawing.by_step(left, np.ma.masked_invalid(found.r2).mean(axis=1), **_line(name))
     clock = f" of {schema.dt:.3g} s" if schema.dt else ""
     left.set(xlabel=f"Steps{clock} ahead", ylabel="R²", ylim=(max(left.get_ylim()[0], -0.5), 1.02))
     left.legend(loc="lower left")
@@ -82,7 +48,7 @@ def _accuracy(schema: Schema, scores: dict[str, Scores], ranked: np.ndarray) -> 
     for name, found in reversed(scores.items()):
         values = np.clip(np.ma.masked_invalid(found.r2).mean(axis=0)[shown], -0.5, 1)
         right.plot(values, np.arange(len(shown)), "o", color=COLOURS[name])
-    right.set_yticks(np.arange(len(shown)), [_short(schema.observations[i]) for i in shown])
+    right.set_yticks(np.arange(len(shown)), [drawing.short(schema.observations[i]) for i in shown])
     right.set(xlabel="Mean R²", xlim=(right.get_xlim()[0], 1.03), ylim=(-0.6, len(shown) - 0.4))
     right.grid(axis="y", color="#e6e9ef")
     figure.subplots_adjust(wspace=0.35)
@@ -92,25 +58,16 @@ def _accuracy(schema: Schema, scores: dict[str, Scores], ranked: np.ndarray) -> 
 
 
 def _forecasts(schema: Schema, examples: Examples, ranked: np.ndarray) -> Plot:
-    places = np.linspace(0, len(ranked) - 1, min(len(ranked), MOST_DIMENSIONS)).astype(int)
-    shown, horizon = np.sort(ranked[places]), examples.mean.shape[1]
-    height = 0.8 + 1.3 * len(shown)
-    figure = Figure((WIDTH, height))
-    figure.subplots_adjust(0.09, 0.5 / height, 0.98, 1 - 0.3 / height, wspace=0.25, hspace=0.25)
-    grid = figure.subplots(len(shown), 3, sharex=True, squeeze=False)
+    shown, horizon = drawing.spread_over(ranked), examples.mean.shape[1]
+    figure, grid = drawing.panels(len(shown), 3)
     times = (np.arange(-examples.truth.shape[1], 0) + horizon + 1) * (schema.dt or 1)
-    ahead, colour = times[-horizon:], COLOURS["ensemble"]
     for row, dimension in zip(grid, shown, strict=True):
         for example, axes in enumerate(row):
             pick = (example, slice(None), dimension)
-            axes.axvline(0, color="#c5cad3", lw=0.8)
-            axes.fill_between(
-                ahead, examples.lower[pick], examples.upper[pick], color=colour, alpha=0.22, lw=0
-            )
-            axes.plot(times, examples.truth[pick], color="#222", lw=0.8)
-            axes.plot(ahead, examples.mean[pick], color=colour, lw=1.6, marker="o" * (horizon < 3))
-            axes.locator_params(nbins=4)
-        row[0].set_ylabel(_short(schema.observations[dimension]))
+            paths = examples.mean[pick], examples.lower[pick], examples.upper[pick]
+            drawing.recording(axes, times, examples.truth[pick])
+            drawing.forecast_band(axes, times[-horizon:], paths, COLOURS["ensemble"])
+        row[0].set_ylabel(drawing.short(schema.observations[dimension]))
     for top, bottom, title in zip(grid[0], grid[-1], ("Good", "Typical", "Bad"), strict=True):
         top.set_title(title)
         bottom.set_xlabel("Seconds ahead" if schema.dt else "Steps ahead")
@@ -124,21 +81,11 @@ def _forecasts(schema: Schema, examples: Examples, ranked: np.ndarray) -> Plot:
 
 
 def _calibration(scores: dict[str, Scores]) -> Plot:
-    figure, left, right = _pair()
-    left.plot([0, 1], [0, 1], "--", color="#222", lw=0.8)
-    right.axhline(0.9, ls="--", color="#222", lw=0.8)
+    figure, left, right = drawing.pair()
+    drawing.reliability_diagram(left, [(x.reliability, _line(name)) for name, x in scores.items()])
+    right.axhline(0.9, **drawing.GUIDE)
     for name, found in scores.items():
-        ours = name == "ensemble"
-        left.plot(
-            LEVELS,
-            found.reliability,
-            color=COLOURS[name],
-            label=name,
-            lw=1.2 + ours,
-            zorder=2 + ours,
-        )
-        _by_step(right, found.coverage, name)
-    left.set(xlabel="Quantile level", ylabel="Share of truths below it")
+        drawing.by_step(right, found.coverage, **_line(name))
     left.legend()
     right.set(xlabel="Steps ahead", ylabel="Share inside the 90% interval")
     right.set_ylim(min(right.get_ylim()[0], 0.7), 1)
@@ -150,7 +97,7 @@ def _calibration(scores: dict[str, Scores]) -> Plot:
 
 
 def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
-    figure, left, right = _pair()
+    figure, left, right = drawing.pair()
     for axes, key, label in (
         (left, "loss", "Training loss"),
         (right, "validation_mse", "Validation MSE"),

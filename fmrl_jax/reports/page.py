@@ -32,11 +32,11 @@ def render_page(result: dict[str, Any], plots: list[Plot]) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    return templates.get_template("fit.html").render(
+    return templates.get_template(f"{result['command']}.html").render(
         result=result,
         data=result["data"],
-        scores=score_table(result),
-        selection=selection_table(result),
+        scores=score_table(result, intervals=True),
+        selection_table=selection_table,
         remarks=remarks(result),
         plots=plots,
     )

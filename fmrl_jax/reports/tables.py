@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fmrl_jax.reports.numbers import amount, number
 from fmrl_jax.reports.verdict import swept
 
 COLUMNS = {
@@ -14,14 +15,50 @@ COLUMNS = {
 }
 
 
-def number(value: float | None, decimals: int = 3) -> str:
-    if value is None:
-        return "n/a"
-    return f"{value:.{decimals}f}" if 0.01 <= abs(value) < 1000 or not value else f"{value:.2g}"
+def score_table(result: dict[str, Any], intervals: bool = False) -> list[list[str]]:
+    """A header, then each run and each baseline. An interval is its cell's second line."""
+    if result["command"] == "compare":
+        return _leaderboard(result, intervals)
+    return _returns(result) if result["command"] == "evaluate" else _fit_scores(result)
 
 
-def score_table(result: dict[str, Any]) -> list[list[str]]:
-    """A header, then each run and each baseline."""
+def _leaderboard(result: dict[str, Any], intervals: bool) -> list[list[str]]:
+    def cell(row: dict[str, Any], key: str) -> str:
+        ends = row["intervals"][key] if intervals else None
+        return number(row["metrics"][key]) + (
+            f"\n({' to '.join(map(number, ends))})" if ends else ""
+        )
+
+    keys = ("mse", "r2_mean", "crps", "coverage_90", "ks")
+    rows = [["Model", *(COLUMNS[key] for key in keys), "Seconds"]]
+    for row in result["ranking"]:
+        rows.append(
+            [row["name"], *(cell(row, key) for key in keys), f"{row['metrics']['seconds']:,.1f}"]
+        )
+    failed = [run["name"] for run in result["runs"] if run["status"] != "finished"]
+    return rows + [[f"{name} (diverged)", *["n/a"] * (len(keys) + 1)] for name in failed]
+
+
+def _returns(result: dict[str, Any]) -> list[list[str]]:
+    rows = [["Model", "Return", "90% interval", "Recorded", "Error", "In 90%"]]
+    named = [(run["name"], run["metrics"]) for run in result["runs"]]
+    for name, metrics in [*named, *result["baselines"].items()]:
+        ends = [amount(metrics.get(f"return_{end}")) for end in ("lower", "upper")]
+        error = metrics.get("relative_error")
+        rows.append(
+            [
+                name,
+                amount(metrics.get("return")),
+                " to ".join(ends) if metrics else "n/a",
+                amount(metrics.get("recorded_return")),
+                "n/a" if error is None else f"{error:.2%}",
+                number(metrics.get("coverage_90"), 2),
+            ]
+        )
+    return rows
+
+
+def _fit_scores(result: dict[str, Any]) -> list[list[str]]:
     rows, varied = [["Model", *COLUMNS.values()]], swept(result)
     several_seeds = len({run["seed"] for run in result["runs"]}) > 1
     for run in result["runs"]:

@@ -1,8 +1,10 @@
-"""What a result of ``fit`` comes to, in plain words."""
+"""What a result comes to, in plain words."""
 
 import math
 from statistics import fmean
 from typing import Any
+
+from fmrl_jax.reports.numbers import amount, counted, number
 
 TIE = 0.001
 """R² closer than this is a tie."""
@@ -33,10 +35,7 @@ def fit_verdict(result: dict[str, Any]) -> str:
     ours, covered = (
         fmean(run["metrics"][name] for run in runs) for name in ("r2_mean", "coverage_90")
     )
-    horizon, dt = result["config"]["horizon"], result["data"]["dt"]
-    span = f"{horizon:,} step{'s' * (horizon > 1)}" + (
-        f" ({float(f'{horizon * dt:.3g}'):,.10g} s)" if dt else ""
-    )
+    span = _span(result)
     scores = {name: row["r2_mean"] for name, row in result["baselines"].items() if row}
     rival = max(scores, key=lambda name: scores[name])
     theirs = scores[rival]
@@ -58,18 +57,63 @@ def fit_verdict(result: dict[str, Any]) -> str:
         )
     if ours <= 0:
         verdict += " That is no better than a constant, so do not rely on it."
-    verdict += f" Its 90% intervals hold {covered:.0%} of the test values"
-    verdict += (
-        ", so they are too narrow" * (covered < 0.8)
-        + ", so they are too wide" * (covered > 0.98)
-        + "."
-    )
+    verdict += _coverage(covered)
     if len(runs) < len(result["runs"]) and result["config"]["sweep"]:
         setting = ", ".join(f"{name} = {runs[0]['hparams'][name]:g}" for name in swept(result))
         verdict += f" That is for {setting}, the best setting on validation data."
     if len(runs) > 1:
         verdict += f" The figures are means over {len(runs)} seeds."
     return verdict
+
+
+def compare_verdict(result: dict[str, Any]) -> str:
+    best, second, *rest = result["ranking"]
+    windows = len(result["data"]["window_starts"])
+    verdict = (
+        f"The least error over {_span(result)} is that of {best['name']}: an MSE of "
+        f"{number(best['metrics']['mse'])}, against {number(second['metrics']['mse'])} for "
+        f"{second['name']}."
+    )
+    gap = second["mse_above_best"]
+    if gap is None or gap[0] <= 0:
+        verdict += f" {counted(windows, 'window')} cannot tell these two apart."
+    if best["name"] in result["baselines"]:
+        if {row["name"] for row in (second, *rest)} - set(result["baselines"]):
+            verdict += " No other model beats that baseline."
+    elif second["name"] not in result["baselines"]:
+        name = min(result["baselines"], key=lambda name: result["baselines"][name]["mse"])
+        verdict += f" The best baseline, {name}, has {number(result['baselines'][name]['mse'])}."
+    return verdict + _coverage(best["metrics"]["coverage_90"], "The leader's")
+
+
+def evaluate_verdict(result: dict[str, Any]) -> str:
+    (run,), (baseline,) = result["runs"], result["baselines"].values()
+    if not (ours := run["metrics"]):
+        return f"The forecasts of {run['name']} diverged, so there is no estimate."
+    verdict = (
+        f"From the first {counted(result['config']['context'], 'step')} of "
+        f"{counted(result['data']['episodes_used'], 'episode')}, {run['name']} estimates a return "
+        f"of {amount(ours['return'])}, with a 90% interval from {amount(ours['return_lower'])} to "
+        f"{amount(ours['return_upper'])}."
+    )
+    if "relative_error" not in ours:
+        return verdict + " No recorded return can check it."
+    error, theirs = (f"{row['relative_error']:.2%}" for row in (ours, baseline))
+    verdict += f" It misses an episode's recorded return by {error}. Repeating the mean reward "
+    if error == theirs:
+        return verdict + "does as well."
+    outcome = "better" if baseline["relative_error"] < ours["relative_error"] else "worse"
+    return verdict + f"does {outcome}, at {theirs}."
+
+
+def _span(result: dict[str, Any]) -> str:
+    horizon, dt = result["config"]["horizon"], result["data"]["dt"]
+    return counted(horizon, "step") + (f" ({float(f'{horizon * dt:.3g}'):,.10g} s)" if dt else "")
+
+
+def _coverage(share: float, whose: str = "Its") -> str:
+    fault = ", so they are too narrow" * (share < 0.8) + ", so they are too wide" * (share > 0.98)
+    return f" {whose} 90% intervals hold {share:.0%} of the test values{fault}."
 
 
 def swept(result: dict[str, Any]) -> list[str]:

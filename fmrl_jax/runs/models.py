@@ -33,6 +33,7 @@ _CLASSES: dict[str, Any] = {
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
 _STRUCTURE = Path("checkpoints", "models.json")
 _ARRAYS = Path("checkpoints", "models")
+_SEEN = Path("checkpoints", "seen")
 
 
 def save_models(folder: Path, models: Sequence[Any]) -> None:
@@ -46,13 +47,26 @@ def save_models(folder: Path, models: Sequence[Any]) -> None:
     write_json(folder / _STRUCTURE, structure)
 
 
+def save_seen(folder: Path, fingerprints: np.ndarray) -> None:
+    """Store the fingerprints of the rows that training and selection saw."""
+    # Orbax stores no empty array.
+    write_arrays(folder / _SEEN, {"fingerprints": np.append(fingerprints, np.uint64(0))})
+
+
+def load_seen(folder: Path) -> np.ndarray:
+    return read_arrays(folder / _SEEN)["fingerprints"]
+
+
 def load(folder: str | os.PathLike[str], run: int = 0) -> Any:
     """What a run made, ready to use. It needs neither the training data nor the simulator.
 
     ``run`` counts the entries of ``runs`` in the folder's ``result.json``.
     """
     folder = Path(folder)
-    read_config(folder)
+    if (command := read_config(folder).get("command")) in ("compare", "evaluate"):
+        raise InputError(
+            f"{folder} holds scores from {command}, and no model. Name a folder of fit."
+        )
     path = folder / _STRUCTURE
     if not path.is_file():
         raise InputError(f"{folder} has no model yet. Run its command again to finish it.")

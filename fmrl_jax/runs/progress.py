@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -14,6 +15,12 @@ def console() -> Console:
 
 def say(text: str) -> None:
     console().print(text, soft_wrap=True)
+
+
+def announce(notes: list[str], warnings: list[str], folder: Path) -> None:
+    """What a person should know before the work starts."""
+    for line in (*notes, *(f"Warning: {text}" for text in warnings), f"Writing to {folder}"):
+        say(line)
 
 
 @contextmanager

@@ -1,3 +1,6 @@
-"""Invertible changes of coordinates."""
+"""Changes of coordinates with inverses. All of them pass through ``jit`` and ``vmap``."""
 
-__all__: list[str] = []
+from fmrl_jax.transforms.components import ICA, PCA, Transform
+from fmrl_jax.transforms.scaling import Scaler
+
+__all__ = ["ICA", "PCA", "Scaler", "Transform"]

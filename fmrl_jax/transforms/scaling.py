@@ -30,8 +30,19 @@ class Scaler(struct.PyTreeNode):
     """The extremes of the fitted values, less the mean."""
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> "Scaler":
+    def fit(cls, values: Any) -> "Scaler":
         """The scaler of ``[rows, ...]`` values."""
+        if not isinstance(values, np.ndarray):
+            values = jnp.asarray(values, float)
+            # Float32 sums lose a small signal on a large level, but differences from a row do not.
+            first = values[0] + (values - values[0]).mean(axis=0)
+            centred = values - first
+            rest = centred.mean(axis=0)
+            least, most = centred.min(axis=0) - rest, centred.max(axis=0) - rest
+            # The square root's slope is infinite at a constant column.
+            extent = jnp.where(most > least, most - least, 1)
+            variance = jnp.where(most > least, (centred / extent).var(axis=0), 1)
+            return cls(first, rest, (most - least) * jnp.sqrt(variance), least, most)
         mean = values.mean(axis=0, dtype=np.float64)
         low, high = values.min(axis=0) - mean, values.max(axis=0) - mean
         # A column that moves by a few units in the last place of a float64 is constant.

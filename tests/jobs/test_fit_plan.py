@@ -5,14 +5,14 @@ from fmrl_jax.data import load_trajectories
 from fmrl_jax.jobs import FitConfig
 from fmrl_jax.jobs.fit_plan import make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Fold
-from fmrl_jax.jobs.fit_sources import read_sources
+from fmrl_jax.jobs.sources import read_fit_sources
 from fmrl_jax.runs.journal import Journal
 from tests.systems import spring
 
 
 def plan_for(data, **settings):
     config = FitConfig(**settings)
-    return make_plan(config, read_sources(config, None, data, None))
+    return make_plan(config, read_fit_sources(config, None, data, None))
 
 
 def shapes(learners):

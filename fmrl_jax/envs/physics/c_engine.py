@@ -37,8 +37,8 @@ class CEngine:
         qpos, qvel, act = jnp.split(result, [self._model.nq, self._model.nq + self._model.nv])
         return PhysicsState(qpos, qvel, act, state.warmstart)
 
-    def _step(self, packed: Float[np.ndarray, "*batch packed"]) -> Float[np.ndarray, "*batch size"]:
-        rows = packed.reshape(-1, packed.shape[-1]).astype(np.float64)
+    def _step(self, packed: Float[np.ndarray, "batch packed"]) -> Float[np.ndarray, "batch size"]:
+        rows = packed.astype(np.float64)
         # MuJoCo's state vector starts with the time.
         start = np.column_stack([np.zeros(len(rows)), rows[:, : self._size]])
         controls = np.repeat(rows[:, None, self._size :], self._frames, axis=1)
@@ -48,4 +48,4 @@ class CEngine:
         # After a warning the rollout repeats its last state, which shows in the time.
         stalled = time < (self._frames - 0.5) * self._model.opt.timestep
         end[stalled | ~(np.abs(end) < mujoco.mjMAXVAL).all(axis=1)] = np.nan
-        return end.astype(packed.dtype).reshape(*packed.shape[:-1], self._size)
+        return end

@@ -30,6 +30,8 @@ class Task(abc.ABC):
     reward_fn: Callable[[Array, Array, Array], Array] | None = None
     ends_early = False
     """Whether an episode can terminate before its time limit."""
+    observes_state = True
+    """Whether ``observe`` computes from the state, and does not just read a stored observation."""
     brief_episodes = 0
     """Up to this many random episodes take less time to play than their code takes to optimise."""
 

@@ -26,6 +26,7 @@ class BraxTask(Task):
     """
 
     ends_early = True
+    observes_state = False
     done_fn = None  # type: ignore[assignment]
 
     def __init__(self, name: str, physics: str) -> None:

@@ -1,0 +1,118 @@
+"""What one step depends on, one input at a time (Benechehab 2026, section C.3.4)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from fmrl_jax.envs.angles import wrap_angles
+from fmrl_jax.envs.auto_reset import AutoReset
+from fmrl_jax.envs.rollouts import RandomPolicy
+from fmrl_jax.envs.tasks.base import Task
+from fmrl_jax.envs.wrapper import Wrapper
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Dynamics, Env
+
+
+def sensitivity(
+    model: Dynamics | Callable[[Array, Any], Array],
+    key: PRNGKeyArray,
+    observations: Float[ArrayLike, "rows obs"],
+    actions: Any = None,
+    *,
+    nudge: float = 0.1,
+) -> Float[Array, "inputs obs"]:
+    """The mean absolute change of each next observation, when one input moves.
+
+    The inputs are the observations and then the actions, unless those are discrete. Each moves by
+    ``nudge`` times its deviation over these rows. ``model`` may also be a function from an
+    observation and an action to the next observation.
+
+    >>> rows = jnp.array([[-1.0, -2.0], [1.0, 2.0]])
+    >>> swap = lambda observation, action: observation[::-1]
+    >>> sensitivity(swap, jax.random.key(0), rows, nudge=0.5).tolist()
+    [[0.0, 0.5], [1.0, 0.0]]
+    """
+    observations = jnp.asarray(observations, float)
+    actions = None if actions is None else jnp.asarray(actions)
+    if observations.ndim != 2 or (
+        actions is not None and actions.shape[:-1] != (len(observations),)
+    ):
+        raise InputError("Give observations as [rows, obs], and actions as [rows, act].")
+
+    def step(key: PRNGKeyArray, observation: Array, change: Array, action: Any) -> Array:
+        if not isinstance(model, Dynamics):
+            return model(observation + change, action)
+        past = None if action is None else action[None][:0]
+        start_key, step_key = jax.random.split(key)
+        state = model.start(start_key, (observation + change)[None], past)
+        return model.step(step_key, state, action)[1]
+
+    schema = getattr(model, "schema", None)
+    is_angle = np.isin(schema.observations, schema.angles) if schema else np.array(False)
+    discrete = bool(schema and schema.num_actions)
+    return _changes(step, key, observations, observations, actions, nudge, is_angle, discrete)
+
+
+def task_sensitivity(
+    env: Env, key: PRNGKeyArray, *, steps: int = 100, nudge: float = 0.1
+) -> Float[Array, "inputs obs"]:
+    """``sensitivity`` for a task from ``make_env``, without its noise, over random steps.
+
+    The simulation's state moves so as to come nearest to the nudged observation. A sine, for
+    instance, cannot move without its cosine.
+    """
+    task = env
+    while isinstance(task, Wrapper):
+        task = task.env
+    if not isinstance(task, Task) or not task.observes_state:
+        raise InputError(
+            "This task's state cannot be set from an observation. Use a built-in or MJCF task, "
+            "or fit a model to it and pass that to sensitivity."
+        )
+    policy, env = RandomPolicy(task.spec), AutoReset(task)
+
+    def visit(state: Any, key: PRNGKeyArray) -> tuple[Any, Any]:
+        action_key, step_key = jax.random.split(key)
+        _, action = policy.act(action_key, None, state.observation)
+        return env.step(step_key, state, action)[0], (state.inner, action)
+
+    def step(key: PRNGKeyArray, state: Any, change: Array, action: Array) -> Array:
+        flat, restore = ravel_pytree(state.physics)
+        slopes = jax.jacobian(lambda flat: task.observe(restore(flat)))(flat)
+        moved = state.replace(physics=restore(flat + jnp.linalg.pinv(slopes) @ change))
+        return task.step(key, moved, action)[1].next_observation
+
+    keys = jax.random.split(key, steps + 1)
+    states, actions = jax.lax.scan(visit, env.reset(keys[0])[0], keys[1:])[1]
+    is_angle = np.isin(task.spec.observation_names, task.spec.angles)
+    return _changes(step, key, states, states.observation, actions, nudge, is_angle, False)
+
+
+def _changes(
+    step: Callable[..., Array],
+    key: PRNGKeyArray,
+    states: Any,
+    observations: Array,
+    actions: Any,
+    nudge: float,
+    is_angle: np.ndarray,
+    discrete: bool,
+) -> Array:
+    size = observations.shape[1]
+    fixed = actions is None or discrete or not jnp.issubdtype(actions.dtype, jnp.floating)
+    inputs = observations if fixed else jnp.concatenate([observations, actions], axis=1)
+    moves = jnp.pad(jnp.diag(nudge * inputs.std(axis=0)), ((1, 0), (0, 0)))
+
+    def one(key: PRNGKeyArray, state: Any, action: Any) -> Array:
+        # One key serves every move, so that a random model's noise cancels.
+        found = jax.vmap(
+            lambda move: step(key, state, move[:size], action if fixed else action + move[size:])
+        )(moves)
+        return jnp.abs(jax.vmap(lambda row: wrap_angles(row - found[0], is_angle))(found[1:]))
+
+    return jax.vmap(one)(jax.random.split(key, len(observations)), states, actions).mean(axis=0)

@@ -1,0 +1,107 @@
+"""What in-context models share: the way from the user's units to standard ones, and back."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fmrl_jax.dynamics.rollouts import check_request
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Forecast
+from fmrl_jax.transforms.scaling import Scaler, on_host
+
+
+class InContextModel(struct.PyTreeNode):
+    """A ``WorldModel`` that needs no training. Every scale comes from the context.
+
+    Float64 arguments give float64 results. Under a transformation all is float32.
+    """
+
+    angles: tuple[int, ...] = struct.field(pytree_node=False, default=(), kw_only=True)
+    """The places of the observations that wrap at 2π. Each is modelled by its sine and cosine."""
+    num_actions: int | None = struct.field(pytree_node=False, default=None, kw_only=True)
+    """How many values a discrete action takes."""
+
+    def forecast(
+        self,
+        key: PRNGKeyArray,
+        observations: Any,
+        actions: Any = None,
+        *,
+        horizon: int,
+        num_samples: int = 32,
+    ) -> Forecast:
+        """See ``WorldModel``. Without future actions, pass the ``context - 1`` past ones."""
+        observations, actions = _array(observations, "observations"), _array(actions, "actions")
+        unplanned = actions is not None and actions.shape[:-1] == (len(observations) - 1,)
+        check_request(observations, None if unplanned else actions, horizon, num_samples)
+        if not all(0 <= place < observations.shape[1] for place in self.angles):
+            raise InputError(f"angles is {self.angles}, for {observations.shape[1]} observations.")
+        features = self._features(observations)
+        scaler = Scaler.fit(features)
+        standard = scaler.transform(features), self._standard_actions(actions, len(features) - 1)
+        found = _compiled(self, key, *standard, horizon, num_samples)
+        if on_host(found, scaler) and observations.dtype == np.float64:
+            found = jax.tree.map(partial(np.asarray, dtype=np.float64), found)
+        return jax.tree.map(lambda path: self._restore(scaler.inverse(path), observations), found)
+
+    def _continue(
+        self,
+        key: PRNGKeyArray,
+        rows: Float[Array, "context features"],
+        actions: Float[Array, "steps act"] | None,
+        horizon: int,
+        num_samples: int,
+    ) -> Forecast:
+        """The forecast in standard units. The actions may end with the context."""
+        raise NotImplementedError
+
+    def _features(self, observations: Any) -> Any:
+        """Each angle's sine in its place, and the cosines at the end."""
+        if not self.angles:
+            return observations
+        xp, is_angle = observations.__array_namespace__(), self._is_angle(observations)
+        sines = xp.where(is_angle, xp.sin(observations), observations)
+        return xp.concatenate([sines, xp.cos(observations[:, is_angle])], axis=1)
+
+    def _restore(self, features: Any, observations: Any) -> Any:
+        """Angles come back within half a turn of the last observed one."""
+        if not self.angles:
+            return features
+        xp, is_angle = features.__array_namespace__(), self._is_angle(observations)
+        size, last = len(is_angle), observations[-1]
+        cosines = xp.where(is_angle, features[..., size - 1 + np.cumsum(is_angle)], 1)
+        turned = xp.arctan2(features[..., :size], cosines) - last
+        angles = last + turned - 2 * np.pi * xp.round(turned / (2 * np.pi))
+        return xp.where(is_angle, angles, features[..., :size])
+
+    def _is_angle(self, observations: Any) -> np.ndarray:
+        return np.isin(np.arange(observations.shape[1]), self.angles)
+
+    def _standard_actions(self, actions: Any, past: int) -> Any:
+        if actions is None or not actions.size or not past:
+            return None
+        if self.num_actions:
+            actions = (actions == np.arange(self.num_actions)).astype(np.float32)
+        return Scaler.fit(actions[:past]).transform(actions)
+
+
+@partial(jax.jit, static_argnums=(4, 5))
+def _compiled(model: InContextModel, key: PRNGKeyArray, *request: Any) -> Forecast:
+    # Fits on a few rows are badly conditioned, and a GPU's default keeps only three digits.
+    with jax.default_matmul_precision("highest"):
+        return model._continue(key, *request)
+
+
+def _array(values: Any, what: str) -> Any:
+    if values is None or not on_host(values):
+        return values if values is None else jnp.asarray(values)
+    values = np.asarray(values)
+    if not np.isfinite(values).all():
+        row = np.argwhere(~np.isfinite(values))[0, 0]
+        raise InputError(f"Row {row} of {what} is not finite. Start the context after it.")
+    return values if values.dtype.kind == "f" else values.astype(np.float64)

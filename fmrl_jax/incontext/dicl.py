@@ -1,0 +1,121 @@
+"""Disentangled in-context learning (Benechehab 2026, section 4.3)."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fmrl_jax.errors import InputError
+from fmrl_jax.incontext.base import InContextModel
+from fmrl_jax.interfaces import Forecast
+from fmrl_jax.transforms import PCA, Transform
+
+JITTER = 1e-4
+"""Added to variances in standard units, so that constant and repeated columns are legal."""
+
+
+@runtime_checkable
+class Forecaster(Protocol):
+    """Continues each column of a table on its own, as ``pretrained.LanguageModel`` does."""
+
+    def continue_series(
+        self,
+        key: PRNGKeyArray,
+        series: Float[Array, "rows series"],
+        *,
+        horizon: int,
+        num_samples: int = 32,
+        measurements: tuple[Array, Array] | None = None,
+    ) -> Forecast:
+        """``measurements`` is what is known of the future, and may be ignored.
+
+        It is a pair ``(matrix, values)``: ``values[t]`` is ``matrix @ series[t]`` at step t of the
+        horizon, plus standard normal noise.
+        """
+
+
+class DICL(InContextModel):
+    """Encodes the context, continues each component on its own, and decodes.
+
+    By default this is DICL-(s). With ``use_actions`` it is DICL-(s, a), and with
+    ``transform=None`` it is vICL.
+    """
+
+    forecaster: Forecaster
+    transform: Callable[[Array, int], Transform] | None = struct.field(
+        pytree_node=False, default=PCA.fit, kw_only=True
+    )
+    """Fits an encoder to ``(rows, components)``, in JAX. The rows are standardised."""
+    components: int | None = struct.field(pytree_node=False, default=None, kw_only=True)
+    """By default half of the features, rounded up."""
+    use_actions: bool = struct.field(pytree_node=False, default=False, kw_only=True)
+    """Encode each observation with the action that led to it, and follow known future actions."""
+
+    def _continue(
+        self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
+    ) -> Forecast:
+        size, past, planned = rows.shape[1], len(rows) - 1, None
+        if self.use_actions and actions is not None:
+            rows = jnp.concatenate([rows[1:], actions[:past]], axis=1)
+            planned = actions[past:] if len(actions) > past else None
+        encoder = self._fit(rows)
+        latent = encoder.transform(rows)
+        discarded = rows - encoder.inverse(latent)
+
+        path_key, noise_key = jax.random.split(key)
+        known = (
+            {} if planned is None else {"measurements": _measure(latent, rows[:, size:], planned)}
+        )
+        found = self.forecaster.continue_series(
+            path_key, latent, horizon=horizon, num_samples=num_samples, **known
+        )
+        decoded = jax.vmap(encoder.inverse)(found.samples)
+        # The samples' own mean cancels for a linear decoder, and corrects for a curved one.
+        centre = encoder.inverse(jnp.mean(found.samples, axis=0))
+        mean = encoder.inverse(found.mean) + decoded.mean(axis=0) - centre + discarded.mean(axis=0)
+        # What the encoder drops comes back as stretches of the context's own remainder.
+        starts = jax.random.randint(noise_key, (num_samples, 1), 0, len(rows))
+        samples = decoded + discarded[(starts + np.arange(horizon)) % len(rows)]
+        if planned is not None:
+            # The part of an action that the components miss foretells what they miss of the state.
+            gain = _regress(discarded[:, size:], discarded)
+            mean, samples = (x + (planned - x[..., size:]) @ gain for x in (mean, samples))
+        return Forecast(mean=mean[..., :size], samples=samples[..., :size])
+
+    def _fit(self, rows: Array) -> Transform:
+        if self.transform is None:
+            return _Identity()
+        features = rows.shape[1]
+        components = (features + 1) // 2 if self.components is None else self.components
+        if not 1 <= components <= features:
+            raise InputError(f"components is {components}. Choose from 1 to {features}.")
+        return self.transform(rows, components)
+
+
+class _Identity:
+    def transform(self, values: Any) -> Any:
+        return values
+
+    def inverse(self, components: Any) -> Any:
+        return components
+
+
+def _regress(inputs: Array, targets: Array) -> Array:
+    """Least-squares slopes."""
+    inputs = inputs - inputs.mean(axis=0)
+    gram = inputs.T @ inputs / len(inputs)
+    gram += JITTER * jnp.diag(jnp.maximum(jnp.diag(gram), JITTER))
+    return jnp.linalg.solve(gram, inputs.T @ targets / len(inputs))
+
+
+def _measure(latent: Array, actions: Array, planned: Array) -> tuple[Array, Array]:
+    """Planned actions as measurements of the components, by how the two relate in the context."""
+    slopes = _regress(latent, actions)
+    rest = actions - latent @ slopes
+    covariance = jnp.atleast_2d(jnp.cov(rest.T, bias=True)) + JITTER * jnp.eye(len(slopes.T))
+    whiten = jnp.linalg.inv(jnp.linalg.cholesky(covariance))
+    return whiten @ slopes.T, (planned - rest.mean(axis=0)) @ whiten.T

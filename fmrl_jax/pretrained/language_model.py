@@ -1,0 +1,172 @@
+"""A language model as a forecaster of series, from inside compiled code."""
+
+import functools
+import importlib.util
+import os
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, get_args
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+
+from fmrl_jax.bridge import call_host
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Forecast
+from fmrl_jax.pretrained.numerals import Ruler
+from fmrl_jax.pretrained.sampling import Evidence, Rollout, continue_series, next_distributions
+from fmrl_jax.transforms.scaling import Scaler, on_host
+
+if TYPE_CHECKING:
+    from fmrl_jax.pretrained.causal_model import CausalModel
+
+_loading = threading.Lock()
+
+
+@functools.cache
+def _load(name: str, digits: int) -> "CausalModel":
+    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
+        raise InputError(
+            "Language models need the extra 'pretrained'. In a checkout of fmrl-jax, run: "
+            'pip install ".[pretrained]"'
+        )
+    from fmrl_jax.pretrained.causal_model import CausalModel
+
+    return CausalModel(name, digits)
+
+
+class Binned(struct.PyTreeNode):
+    """Distributions over evenly spaced values."""
+
+    values: Float[ArrayLike, " bins"]
+    probabilities: Float[ArrayLike, "rows bins"]
+
+    def mean(self) -> Any:
+        values: Any = self.values
+        return values[0] + ((values - values[0]) * self.probabilities).sum(axis=-1)
+
+    def mode(self) -> Any:
+        values: Any = self.values
+        return values[jnp.argmax(self.probabilities, axis=-1)]
+
+    def sample(self, key: PRNGKeyArray, num_samples: int = 32) -> Any:
+        """``[samples, rows]`` draws, spread evenly over each bin."""
+        values: Any = self.values
+        bin_key, place_key = jax.random.split(key)
+        shape = (num_samples, *jnp.shape(self.probabilities)[:-1])
+        bins = jax.random.categorical(bin_key, jnp.log(self.probabilities), shape=shape)
+        places: Any = bins + jax.random.uniform(place_key, shape) - 0.5
+        if isinstance(values, np.ndarray) and on_host(places):
+            places = np.asarray(places, values.dtype)
+        return values[0] + (values[-1] - values[0]) / (len(values) - 1) * places
+
+
+class LanguageModel(struct.PyTreeNode):
+    """A causal Hugging Face model that reads a series as numbers (Benechehab 2026, Algorithm 15).
+
+    The weights load on first use, once for the process, and stay on the host or on torch's
+    accelerator. Calls pass through ``jit``, ``vmap`` and ``scan``. There is no gradient.
+    """
+
+    name: str | os.PathLike[str] = struct.field(pytree_node=False)
+    """A name on Hugging Face, or a folder."""
+    digits: int = struct.field(pytree_node=False, default=2)
+    """Two digits give 90 bins. Three need a tokenizer that spells them in one token or two."""
+    rollout: Rollout = struct.field(pytree_node=False, default="sampled")
+    """What each step feeds back. The mean and the mode make one path, which is much faster, and
+    whose samples hold only each step's own uncertainty."""
+
+    def check(self, context: int, horizon: int = 1) -> None:
+        """Load the model, and refuse sizes that it cannot hold."""
+        host = self._host()
+        needed, most = host.numerals.length(context + horizon - 1), host.positions
+        # A number's stem is read too, after the last whole value.
+        needed += bool(len(host.numerals.stems))
+        if most is not None and needed > most:
+            room = context + horizon + (most - needed) // host.numerals.spellings.shape[1]
+            raise InputError(
+                f"A context of {context:,} and a horizon of {horizon:,} take {needed:,} tokens, "
+                f"and {self.name} holds {most:,}. Keep their sum to {room:,} or less."
+            )
+
+    def prompt(self, series: Float[ArrayLike, " rows"]) -> str:
+        """The text that the model reads for a series."""
+        numerals, values = self._host().numerals, np.asarray(series, np.float64)
+        numbers = numerals.least + Ruler.fit(values, numerals.bins).nearest(values)
+        return "".join(f"{numerals.separator}{number}" for number in numbers)
+
+    def next_values(self, series: Float[ArrayLike, " rows"]) -> Binned:
+        """From one pass, the distribution of the value that follows each row.
+
+        The bins are set by the whole series, so only the last row's is a forecast that has seen
+        nothing of its future. Float64 in gives float64 values out.
+        """
+        series = np.asarray(series) if on_host(series) else jnp.asarray(series)
+        if series.ndim != 1 or not len(series):
+            raise InputError(f"series has shape {series.shape}; give one column of a row or more.")
+        self.check(len(series))
+        host, scaler = self._host(), Scaler.fit(series)
+        numerals, standard = host.numerals, scaler.transform(series)
+        length = numerals.length(len(series))
+
+        def run(batch: np.ndarray) -> np.ndarray:
+            bins = Ruler.fit(batch.astype(np.float64), numerals.bins).nearest(batch)
+            with host.in_use():
+                decoder = host.read(numerals.spell(bins), length + 1)
+                return next_distributions(decoder, numerals, len(series))
+
+        result = jax.ShapeDtypeStruct((len(series), numerals.bins), np.float32)
+        chunk, _ = host.capacity(1, length, length + 1, 1)
+        values = Ruler.fit(standard, numerals.bins).value(np.arange(numerals.bins))
+        return Binned(scaler.inverse(values), call_host(run, result, standard, chunk=chunk))
+
+    def continue_series(
+        self,
+        key: PRNGKeyArray,
+        series: Float[Array, "rows series"],
+        *,
+        horizon: int,
+        num_samples: int = 32,
+        measurements: tuple[Array, Array] | None = None,
+    ) -> Forecast:
+        """Continue each column on its own, in float32. This is ``incontext.Forecaster``."""
+        rows, columns = series.shape
+        self.check(rows, horizon)
+        host, (path_key, noise_key) = self._host(), jax.random.split(key)
+        prompt, longest = (host.numerals.length(count) for count in (rows, rows + horizon))
+        # Series that nothing ties together are separate examples, which can go in separate chunks.
+        group = 1 if measurements is None else columns
+        paths = num_samples if self.rollout == "sampled" else 1
+        chunk, most_paths = host.capacity(group, prompt, longest, paths)
+        evidence = None
+        if measurements is not None:
+            draws = jax.random.normal(noise_key, (num_samples, *measurements[1].shape))
+            evidence = Evidence(*measurements, draws)
+
+        def run(*batch: Any) -> tuple[np.ndarray, np.ndarray]:
+            read = functools.partial(host.read, longest=longest)
+            with host.in_use():
+                return continue_series(
+                    read, host.numerals, *batch, rollout=self.rollout, most_paths=most_paths
+                )
+
+        def call(context: Array, uniforms: Array) -> tuple[Array, Array]:
+            result = uniforms[:, 0], uniforms
+            return call_host(run, result, context, uniforms, evidence, chunk=chunk)
+
+        uniforms = jax.random.uniform(path_key, (columns // group, group, num_samples, horizon))
+        mean, samples = jax.vmap(call)(series.T.reshape(-1, group, rows), uniforms)
+        samples = samples.reshape(columns, num_samples, horizon).transpose(1, 2, 0)
+        return Forecast(mean=mean.reshape(columns, horizon).T, samples=samples)
+
+    def _host(self) -> "CausalModel":
+        if self.digits not in (1, 2, 3):
+            raise InputError(f"digits is {self.digits}. Choose 1, 2 or 3.")
+        if self.rollout not in get_args(Rollout):
+            raise InputError(f"rollout is {self.rollout!r}. Choose sampled, mean or mode.")
+        folder = Path(self.name).expanduser()
+        with _loading:
+            return _load(str(folder.resolve() if folder.is_dir() else self.name), self.digits)

@@ -1,0 +1,61 @@
+"""The figures in the report of ``evaluate``."""
+
+from typing import Any
+
+import numpy as np
+
+from fmrl_jax.reports import drawing
+from fmrl_jax.reports.page import Plot
+
+MOST_EPISODES = 4
+COLOURS = (drawing.PALETTE[0], drawing.PALETTE[-1])
+
+
+def evaluate_figures(
+    rewards: np.ndarray, context: int, models: dict[str, dict[str, Any]]
+) -> list[Plot]:
+    """``rewards`` is ``[episodes, steps]``. ``models`` has the user's, and then the baseline."""
+    with drawing.house_style():
+        return [_returns(models), _rewards(rewards, context, next(iter(models.values())))]
+
+
+def _returns(models: dict[str, dict[str, Any]]) -> Plot:
+    figure, left, right = drawing.pair()
+    for shift, colour, (name, found) in zip((-0.15, 0.15), COLOURS, models.items(), strict=False):
+        rows, label = found["episodes"], f" {drawing.short(name, 36)}"
+        estimate, lower, upper, recorded = (
+            np.array([row[key] for row in rows])
+            for key in ("return", "return_lower", "return_upper", "recorded_return")
+        )
+        places = np.arange(len(rows))
+        left.vlines(places + shift, lower, upper, color=colour)
+        left.plot(places + shift, estimate, "o", color=colour, ms=4, label=label)
+        if "relative_error_by_step" in found:
+            drawing.by_step(right, 100 * found["relative_error_by_step"], color=colour)
+    left.plot(places, recorded, "_", color="#222", ms=14, label=" recorded")
+    left.set(xlabel="Episode", ylabel="Return")
+    left.locator_params(axis="x", integer=True, min_n_ticks=1)
+    left.legend()
+    right.set(xlabel="Steps predicted", ylabel="Error of the return, in %")
+    caption = "Each episode's estimate, with its 90% interval."
+    if right.lines:
+        caption += (
+            " On the right, the error if only so many steps were predicted and the rest known."
+        )
+    else:
+        right.remove()
+    return Plot.of(figure, "Returns", caption)
+
+
+def _rewards(rewards: np.ndarray, context: int, found: dict[str, Any]) -> Plot:
+    shown = np.linspace(0, len(rewards) - 1, min(len(rewards), MOST_EPISODES)).astype(int)
+    figure, grid = drawing.panels(len(shown), 1)
+    steps = np.arange(1, rewards.shape[1] + 1)
+    for (axes,), episode in zip(grid, shown, strict=True):
+        paths = (found[part][episode] for part in ("mean", "lower", "upper"))
+        drawing.recording(axes, steps, rewards[episode], now=context)
+        drawing.forecast_band(axes, steps[context:], paths, COLOURS[0])
+        axes.set_ylabel(f"Episode {episode}")
+    axes.set_xlabel("Step")
+    caption = "The recorded rewards in black, and the forecast with its 90% interval in blue."
+    return Plot.of(figure, "Rewards", caption)

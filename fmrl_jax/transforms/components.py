@@ -1,0 +1,112 @@
+"""Principal and independent components (Benechehab 2026, section C.3)."""
+
+from typing import Any, Protocol, Self, runtime_checkable
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Bool, Float
+
+from fmrl_jax.errors import InputError
+
+NEGLIGIBLE = 1e-5
+"""A deviation this small beside the largest is float32's rounding."""
+_exact = jax.default_matmul_precision("highest")  # A GPU's default keeps only three digits.
+
+
+@runtime_checkable
+class Transform(Protocol):
+    """A fitted encoder and its decoder, on ``[rows, features]`` and ``[rows, components]``."""
+
+    def transform(self, values: Any) -> Any: ...
+
+    def inverse(self, components: Any) -> Any: ...
+
+
+class _Linear(struct.PyTreeNode):
+    mean: Float[Array, " features"]
+    encoder: Float[Array, "components features"]
+    decoder: Float[Array, "components features"]
+
+    @_exact
+    def transform(self, values: Float[ArrayLike, "*rows features"]) -> Array:
+        """The components of these values."""
+        return (values - self.mean) @ self.encoder.T
+
+    @_exact
+    def inverse(self, components: Float[ArrayLike, "*rows components"]) -> Array:
+        """The values that have these components, and no others."""
+        return components @ self.decoder + self.mean
+
+
+class PCA(_Linear):
+    """Uncorrelated components, by falling variance. Those past the data's rank are zero.
+
+    >>> rows = jnp.array([[1.0, 1.0], [2.0, 2.0], [3.0, 3.0]])
+    >>> pca = PCA.fit(rows, 1)
+    >>> bool(jnp.allclose(pca.inverse(pca.transform(rows)), rows))
+    True
+    """
+
+    variances: Float[Array, " components"]
+
+    @classmethod
+    def fit(cls, values: Float[ArrayLike, "rows features"], components: int | None = None) -> Self:
+        """By default every component is kept. Standardise columns of unlike scales first."""
+        values = jnp.asarray(values, float)
+        rows, features = values.shape
+        components = features if components is None else components
+        if not 1 <= components <= features:
+            raise InputError(f"components is {components}. Choose from 1 to {features}.")
+        mean = values[0] + (values - values[0]).mean(axis=0)  # exact for a constant column
+        # The covariance would square the condition number, which float32 cannot afford.
+        centred = jnp.pad(values - mean, ((0, max(features - rows, 0)), (0, 0)))
+        _, lengths, axes = jnp.linalg.svd(centred, full_matrices=False)
+        lengths, axes = lengths[:components], axes[:components]
+        real = lengths > NEGLIGIBLE * lengths[0]
+        largest = jnp.take_along_axis(axes, jnp.abs(axes).argmax(axis=1, keepdims=True), axis=1)
+        axes = axes * jnp.sign(largest) * real[:, None]
+        return cls(mean, axes, axes, real * lengths**2 / max(rows - 1, 1))
+
+
+class ICA(_Linear):
+    """Independent components of variance one, by symmetric FastICA with the log-cosh contrast.
+
+    The search starts from the principal components, so it needs no key.
+    """
+
+    converged: Bool[Array, ""]
+    """False where the sources are too near Gaussian to tell apart. The inverse still holds."""
+
+    @classmethod
+    @_exact
+    def fit(
+        cls,
+        values: Float[ArrayLike, "rows features"],
+        components: int | None = None,
+        *,
+        iterations: int = 200,
+        tolerance: float = 1e-5,
+    ) -> Self:
+        """Rotate the leading principal components. Those past the data's rank stay zero."""
+        pca, rows = PCA.fit(values, components), jnp.shape(values)[0]
+        real = pca.variances > 0
+        deviations = jnp.sqrt(jnp.where(real, pca.variances * (rows - 1) / rows, 1))[:, None]
+        white, identity = pca.transform(values) / deviations.T, jnp.eye(len(real))
+
+        def improve(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            count, rotation, _ = carry
+            slopes = jnp.tanh(white @ rotation.T)
+            moved = slopes.T @ white / rows - (1 - slopes**2).mean(axis=0)[:, None] * rotation
+            left, _, right = jnp.linalg.svd(jnp.where(real & real[:, None], moved, identity))
+            nearest = left @ right
+            return count + 1, nearest, jnp.abs(jnp.abs((nearest * rotation).sum(axis=1)) - 1).max()
+
+        _, rotation, change = jax.lax.while_loop(
+            lambda carry: (carry[0] < iterations) & (carry[2] >= tolerance),
+            improve,
+            (jnp.zeros((), int), identity, jnp.full((), jnp.inf, identity.dtype)),
+        )
+        rotation = jnp.where(real[:, None], rotation, 0)
+        encoder, decoder = pca.encoder / deviations, pca.decoder * deviations
+        return cls(pca.mean, rotation @ encoder, rotation @ decoder, change < tolerance)

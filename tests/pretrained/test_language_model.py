@@ -1,0 +1,136 @@
+import importlib.util
+import shutil
+
+import jax
+import numpy as np
+import pytest
+import torch
+import transformers
+from scipy import special, stats
+
+from fmrl_jax import InputError
+from fmrl_jax.incontext import DICL
+from fmrl_jax.pretrained import LanguageModel, causal_model, language_model
+
+GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
+MODELS = [(GPT2, 2), (SMOL, 2), ("llama3", 3), ("qwen", 2), ("sliding", 2), ("mamba", 2)]
+KEY = jax.random.key(0)
+SERIES = np.array([0.0, 3.0, 1.0, 2.0, 0.0, 3.0, 1.4, 2.0])  # none on the edge of a bin
+pytestmark = pytest.mark.slow
+
+
+def untouched_distribution(name, language, series):
+    """The next number's probabilities, from the model as its own package loads and runs it."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    prompt = language.prompt(series)
+    numbers = range(10 ** (language.digits - 1), 10**language.digits)
+    texts = np.array([tokenizer(f"{prompt}{prompt[0]}{n}")["input_ids"] for n in numbers])
+    scores = np.zeros(len(texts))
+    for place in np.flatnonzero((texts != texts[0]).any(axis=0)):
+        starts, which = np.unique(texts[:, :place], axis=0, return_inverse=True)
+        with torch.inference_mode():
+            logits = model(torch.tensor(starts)).logits[:, -1].numpy()
+        allowed = special.logsumexp(logits[:, np.unique(texts[:, place])], axis=1)
+        scores += logits[which, texts[:, place]] - allowed[which]
+    return np.exp(scores)
+
+
+@pytest.mark.parametrize(("name", "digits"), MODELS)
+def test_one_pass_gives_the_model_s_own_distribution_at_every_position(made, name, digits):
+    name = made.get(name, name)
+    language = LanguageModel(name, digits)
+    found = language.next_values(SERIES)
+    for rows in (3, len(SERIES)):  # Both have the whole range, and so the same bins.
+        expected = untouched_distribution(name, language, SERIES[:rows])
+        np.testing.assert_allclose(found.probabilities[rows - 1], expected, atol=2e-4)
+    assert found.values[0] < 0 < 3 < found.values[-1]
+    assert found.mean()[-1] == pytest.approx(expected @ found.values, abs=1e-3)
+    assert found.mode()[-1] == found.values[expected.argmax()]
+    assert found.sample(KEY, 4000)[:, -1].mean() == pytest.approx(float(found.mean()[-1]), abs=0.1)
+
+
+@pytest.mark.parametrize(("name", "digits"), MODELS)
+def test_cached_paths_are_quantiles_of_reading_the_whole_prompt_again(made, name, digits):
+    language = LanguageModel(made.get(name, name), digits)
+    host, series = language._host(), np.stack([SERIES, SERIES[::-1]], axis=1)
+    paths = np.asarray(language.continue_series(KEY, series, horizon=3, num_samples=3).samples)
+    draws = jax.random.uniform(jax.random.split(KEY)[0], (2, 3, 3))
+    for column, path in ((0, 0), (1, 2)):
+        ruler = language_model.Ruler.fit(series[:, column], host.numerals.bins)
+        bins = ruler.nearest(np.concatenate([series[:, column], paths[path, :, column]]))
+        with host.in_use():
+            decoder = causal_model.CopiedCache(host.model, host.numerals.spell(bins[None]))
+            chances = language_model.next_distributions(decoder, host.numerals, len(bins))[0]
+        edges = ruler.value(np.arange(host.numerals.bins + 1) - 0.5)
+        for step, row in enumerate(chances[-4:-1]):
+            level = np.interp(paths[path, step, column], edges, np.cumsum([0, *row]))
+            assert level == pytest.approx(float(draws[column, path, step]), abs=2e-3)
+
+
+def test_which_architectures_share_their_cache(made):
+    sharing = {name: LanguageModel(made.get(name, name))._host()._sharing(99) for name, _ in MODELS}
+    assert [name for name, shares in sharing.items() if not shares] == ["sliding", "mamba"]
+
+
+@pytest.mark.parametrize("name", [GPT2, SMOL])
+@pytest.mark.parametrize("transform", ["none", "pca"])
+def test_a_periodic_signal_is_continued_on_any_level_and_scale(name, transform):
+    wave = np.sin(2 * np.pi * np.arange(72) / 8 + 0.3)
+    rows = np.stack([wave, 1e6 + wave, 1e-9 * wave, np.full(72, 7.0)], axis=1)
+    model = DICL(LanguageModel(name), **({"transform": None} if transform == "none" else {}))
+    found = model.forecast(KEY, rows[:64], horizon=8, num_samples=4)
+    errors = (found.mean - rows[64:])[:, :3] / rows[:, :3].std(axis=0)
+    assert (errors**2).mean(axis=0).max() < 0.1
+    assert (found.samples[..., 3] == 7).all()
+
+
+@pytest.mark.parametrize("rollout", ["mean", "mode"])
+@pytest.mark.parametrize("name", ["llama3", "qwen"])
+def test_a_single_path_starts_at_the_next_value_s_mean_or_mode(made, name, rollout):
+    language = LanguageModel(made[name], rollout=rollout)
+    found = language.continue_series(KEY, SERIES[:, None], horizon=3, num_samples=500)
+    binned = language.next_values(SERIES)
+    assert found.mean[0, 0] == pytest.approx(float(getattr(binned, rollout)()[-1]), abs=1e-4)
+    assert stats.ks_2samp(found.samples[:, 0, 0], binned.sample(KEY, 500)[:, -1]).pvalue > 0.01
+
+
+def test_neither_a_vmap_nor_chunks_change_a_forecast(made, monkeypatch):
+    language = LanguageModel(made["qwen"])
+    model, keys = DICL(language, use_actions=True), jax.random.split(KEY, 3)
+    rows = np.random.default_rng(0).normal(size=(3, 20, 4)).astype(np.float32)
+
+    def forecast(key, rows):
+        return model.forecast(key, rows[:17, :3], rows[:19, 3:], horizon=3, num_samples=5).samples
+
+    alone = forecast(keys[1], rows[1])
+    monkeypatch.setattr(language._host(), "_budget", 1)
+    jax.clear_caches()
+    np.testing.assert_allclose(jax.jit(jax.vmap(forecast))(keys, rows)[1], alone, atol=2e-3)
+
+
+def test_a_context_that_the_model_cannot_hold_is_refused_with_the_figure():
+    language = LanguageModel(GPT2)
+    language.check(1005, 20)
+    with pytest.raises(InputError, match=r"1,025 tokens.*holds 1,024.*1,025 or less"):
+        DICL(language).forecast(KEY, np.ones((1006, 2)), horizon=20)
+    with pytest.raises(InputError, match="Use 2 digits"):
+        LanguageModel(GPT2, digits=3).check(10)
+
+
+def test_pickled_weights_and_remote_code_are_refused(made, tmp_path):
+    pickled, remote = (shutil.copytree(made["qwen"], tmp_path / name) for name in "ab")
+    (pickled / "model.safetensors").rename(pickled / "pytorch_model.bin")
+    classes = '{"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"}'
+    (remote / "config.json").write_text(f'{{"model_type": "own", "auto_map": {classes}}}')
+    (remote / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    for folder in (pickled, remote):
+        with pytest.raises(InputError, match="could not be loaded"):
+            LanguageModel(folder).check(10)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(InputError, match=r'pip install ".\[pretrained\]"'):
+        LanguageModel("any").check(10)
