@@ -8,7 +8,6 @@ from sklearn import decomposition
 from fmrl_jax import InputError
 from fmrl_jax.transforms import ICA, PCA
 
-
 FIT = {kind: jax.jit(kind.fit) for kind in (PCA, ICA)}
 
 
