@@ -24,13 +24,14 @@ class CausalModel:
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             self.numerals = Numerals.of(tokenizer, digits, name)
-            model, loading = transformers.AutoModelForCausalLM.from_pretrained(
-                name,
-                dtype="auto" if accelerator else torch.float32,
-                trust_remote_code=False,
-                use_safetensors=True,
-                output_loading_info=True,
-            )
+            with _no_loading_bar():
+                model, loading = transformers.AutoModelForCausalLM.from_pretrained(
+                    name,
+                    dtype="auto" if accelerator else torch.float32,
+                    trust_remote_code=False,
+                    use_safetensors=True,
+                    output_loading_info=True,
+                )
         except InputError:
             raise
         except Exception as error:  # The hub, the tokenizers and the loader share no type.
@@ -98,6 +99,18 @@ class CausalModel:
         for part in np.split(tokens[:, None, start:].repeat(2, axis=1), [2], axis=-1):
             found = decoder.extend(part)
         return np.allclose(found, whole[:, -1:], rtol=0, atol=tolerance)
+
+
+@contextmanager
+def _no_loading_bar() -> Iterator[None]:
+    """Hide the bar of reading weights. That of a download is the hub's own, and stays."""
+    earlier = transformers.logging.set_tqdm_hook(
+        lambda bar, arguments, options: bar(*arguments, **options | {"disable": True})
+    )
+    try:
+        yield
+    finally:
+        transformers.logging.set_tqdm_hook(earlier)
 
 
 def _for_numbers(model: Any, numerals: Numerals) -> Any:

@@ -16,7 +16,8 @@ def print_result(result: dict[str, Any]) -> None:
         header, *rows = score_table(result)
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for index, title in enumerate(header):
-            table.add_column(title, justify="right" if index else "left", no_wrap=bool(index))
+            side: Any = "right" if index else "left"
+            table.add_column(title, justify=side, no_wrap=bool(index), overflow="fold")
         for row in rows:
             table.add_row(*row)
         console.print(table, soft_wrap=False)

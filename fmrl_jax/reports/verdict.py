@@ -79,7 +79,7 @@ def compare_verdict(result: dict[str, Any]) -> str:
         verdict += f" {counted(windows, 'window')} cannot tell these two apart."
     if best["name"] in result["baselines"]:
         if {row["name"] for row in (second, *rest)} - set(result["baselines"]):
-            verdict += " No other model beats that baseline."
+            verdict += " None of your models beats that baseline."
     elif second["name"] not in result["baselines"]:
         name = min(result["baselines"], key=lambda name: result["baselines"][name]["mse"])
         verdict += f" The best baseline, {name}, has {number(result['baselines'][name]['mse'])}."

@@ -62,7 +62,7 @@ def test_the_scores_are_those_worked_out_from_the_windows(tmp_path, capsys):
     np.testing.assert_array_equal(first.requests[0][1][:, 0], table["force"][:64])
 
     assert result["ranking"][0]["name"] == "linear"
-    assert "No other model beats that baseline" in result["verdict"]
+    assert "None of your models beats that baseline" in result["verdict"]
     assert (
         json.loads((tmp_path / "run/result.json").read_text(), parse_constant=pytest.fail) == result
     )
