@@ -7,12 +7,14 @@ from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from fmrl_jax import (
+        agents,
         data,
         dynamics,
         envs,
         incontext,
         jobs,
         metrics,
+        planning,
         pretrained,
         runs,
         transforms,
@@ -31,6 +33,7 @@ __all__ = [
     "Policy",
     "Transition",
     "WorldModel",
+    "agents",
     "call_host",
     "data",
     "dynamics",
@@ -39,6 +42,7 @@ __all__ = [
     "jobs",
     "load",
     "metrics",
+    "planning",
     "pretrained",
     "runs",
     "transforms",

@@ -10,6 +10,7 @@ import tyro
 
 from fmrl_jax import __version__, jobs
 from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.train_configs import ALGORITHMS, TrainConfig
 
 COMMANDS: dict[str, Any] = {
     "fit": jobs.FitConfig,
@@ -17,12 +18,24 @@ COMMANDS: dict[str, Any] = {
     "predict": jobs.PredictConfig,
     "compare": jobs.CompareConfig,
     "evaluate": jobs.EvaluateConfig,
+    "train": TrainConfig,
+    "report": jobs.ReportConfig,
 }
 _JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdout.")]
 
 
 def parse(arguments: Sequence[str]) -> tuple[str, Any, bool]:
     """The command, its config, and whether to print JSON."""
+    if arguments and arguments[0] == "train":
+        _, config, as_json = _choose("fmrl train", TrainConfig.__doc__, ALGORITHMS, arguments[1:])
+        return "train", config, as_json
+    about = f"fmrl-jax {__version__}: model-based reinforcement learning in JAX."
+    return _choose("fmrl", about, COMMANDS, arguments)
+
+
+def _choose(
+    program: str, about: str | None, configs: dict[str, Any], arguments: Sequence[str]
+) -> tuple[str, Any, bool]:
     with_json: dict[str, Any] = {
         name: make_dataclass(
             name,
@@ -30,19 +43,20 @@ def parse(arguments: Sequence[str]) -> tuple[str, Any, bool]:
             bases=(config,),
             namespace={"__doc__": config.__doc__},
             frozen=True,
+            kw_only=True,
         )
-        for name, config in COMMANDS.items()
+        for name, config in configs.items()
     }
     parsed = tyro.extras.subcommand_cli_from_dict(
         with_json,
-        prog="fmrl",
-        description=f"fmrl-jax {__version__}: model-based reinforcement learning in JAX.",
+        prog=program,
+        description=about,
         args=arguments or ["--help"],
         config=(tyro.conf.FlagCreatePairsOff,),
     )
-    command, settings = type(parsed).__name__, dict(vars(parsed))
+    name, settings = type(parsed).__name__, dict(vars(parsed))
     as_json = settings.pop("json")
-    return command, COMMANDS[command](**settings), as_json
+    return name, configs[name](**settings), as_json
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

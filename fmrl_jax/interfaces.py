@@ -95,10 +95,11 @@ class Policy(Protocol):
 class Learner(Protocol):
     """A training method. ``fmrl_jax.runs.train`` drives it.
 
-    ``data`` is shared by all runs. Two further attributes are optional:
+    ``data`` is shared by all runs. Three further attributes are optional:
 
     - ``validate(state, hparams, data) -> (state, info)`` is called after each chunk of steps.
       Training ends early once ``info["stopped"]`` is true everywhere.
+    - ``resume(state, hparams, data) -> state`` is called on a state restored from a checkpoint.
     - ``member_axes`` declares independent members, so that one run can fill several devices. It is
       a prefix of the state, as ``vmap``'s ``in_axes``: 0 where the first axis counts members, and
       None elsewhere. ``step`` and ``validate`` then take any number of members, and every value

@@ -1,11 +1,13 @@
 """Recorded trajectories: readers, splits and windows."""
 
 from fmrl_jax.data.loading import load_trajectories
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.splits import Split, split_trajectories
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.data.windows import Steps, Window
 
 __all__ = [
+    "Replay",
     "Schema",
     "Split",
     "Steps",

@@ -24,6 +24,36 @@ class Window(struct.PyTreeNode):
     mask: Bool[Array, " horizon"]
 
 
+class Past(struct.PyTreeNode):
+    """The latest steps of an episode under way. Masked rows lie before its start."""
+
+    observations: Float[Array, "rows obs"]
+    actions: Float[Array, "rows act"]
+    mask: Bool[Array, " rows"]
+
+    @classmethod
+    def blank(cls, rows: int, observations: int, actions: int) -> "Past":
+        return cls(
+            jnp.zeros((rows, observations)), jnp.zeros((rows, actions)), jnp.zeros(rows, bool)
+        )
+
+    def context(self, observation: Array) -> tuple[Array, Array, Array]:
+        """The observations up to this one, the actions between them, and their mask."""
+        return (
+            jnp.vstack([self.observations, observation]),
+            self.actions,
+            jnp.append(self.mask, True),
+        )
+
+
+def remember(past: Past | None, observation: Array, action: Array) -> Past | None:
+    """The past one step later, if one is kept."""
+    if past is None:
+        return None
+    rows: Any = (observation, action, jnp.array(True))
+    return jax.tree.map(lambda old, new: jnp.concatenate([old[1:], new[None]]), past, Past(*rows))
+
+
 class Steps(struct.PyTreeNode):
     """Transitions, each with the first and the last index of the unbroken stretch it lies in."""
 
@@ -33,6 +63,8 @@ class Steps(struct.PyTreeNode):
     next_observations: Float[Array, "steps obs"]
     first: Int[Array, " steps"]
     last: Int[Array, " steps"]
+    count: Int[Array, ""] | None = None
+    """How many of the first rows are real, where the rest is room for more."""
 
     @classmethod
     def from_trajectories(cls, data: Trajectories) -> "Steps":

@@ -10,20 +10,24 @@ from fmrl_jax.dynamics.loss import (
     multistep_loss,
     squared_error,
 )
-from fmrl_jax.dynamics.rollouts import ModelEnv, rollout_forecast
+from fmrl_jax.dynamics.model_env import ModelEnv, model_spec
+from fmrl_jax.dynamics.rollouts import rollout_forecast
 from fmrl_jax.dynamics.sensitivities import sensitivity, task_sensitivity
+from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.dynamics.training_data import TrainingData
 
 __all__ = [
     "Ensemble",
     "EnsembleLearner",
     "ModelEnv",
+    "Simulation",
     "TrainingData",
     "Uncertainty",
     "effective_horizon",
     "gaussian_nll",
     "horizon_weights",
     "implied_weights",
+    "model_spec",
     "multistep_loss",
     "rollout_forecast",
     "sensitivity",

@@ -38,35 +38,47 @@ class Coordinates(struct.PyTreeNode):
     @classmethod
     def fit(cls, data: Trajectories) -> "Coordinates":
         """The coordinates of these training rows."""
-        values = data.observations
-        is_angle = np.isin(data.schema.observations, data.schema.angles)
+        applied = np.delete(np.arange(len(data.observations)), data.bounds[1:] - 1)
+        changes = np.diff(data.observations, axis=0)[applied]
+        actions, rewards = (None if x is None else x[applied] for x in (data.actions, data.rewards))
+        return cls._of_rows(data.schema, data.observations, changes, actions, rewards)
+
+    @classmethod
+    def of_steps(cls, schema: Schema, steps: Steps) -> "Coordinates":
+        """The same inside a compiled program, from the real rows of a replay buffer."""
+        size = len(steps.first)
+        count = size if steps.count is None else steps.count
+        rows = jnp.minimum((np.arange(size) / size * count).astype(int), count - 1)
+        values = steps.observations[rows]
+        actions, rewards = jax.tree.map(lambda x: x[rows], (steps.actions, steps.rewards))
+        changes = steps.next_observations[rows] - values
+        return cls._of_rows(schema, values, changes, actions, rewards if schema.rewards else None)
+
+    @classmethod
+    def _of_rows(
+        cls, schema: Schema, values: Any, changes: Any, actions: Any, rewards: Any
+    ) -> "Coordinates":
+        xp, is_angle = _namespace(values), np.isin(schema.observations, schema.angles)
         low, high = values.min(axis=0), values.max(axis=0)
         slack = 0.01  # for a π that was rounded when it was written
         signed = (low >= -math.pi - slack) & (high <= math.pi + slack)
         bounded = is_angle & (signed | ((low >= -slack) & (high <= TURN + slack)))
         if is_angle.any():
             # An angle that hovers at the seam has a small spread about its circular mean.
-            angles, values = values[:, is_angle], values.copy()
-            centre = np.arctan2(np.sin(angles).mean(axis=0), np.cos(angles).mean(axis=0))
-            values[:, is_angle] = angles - TURN * np.round((angles - centre) / TURN)
+            centre = xp.arctan2(xp.sin(values).mean(axis=0), xp.cos(values).mean(axis=0))
+            values = values - TURN * is_angle * xp.round((values - centre) / TURN)
+            changes = _wrap(changes, TURN * is_angle)
         scaler = Scaler.fit(values)
-        scale = np.where(scaler.scale > 0, scaler.scale, np.inf)
-
-        applied = np.delete(np.arange(len(values)), data.bounds[1:] - 1)
-        changes = np.diff(values, axis=0)[applied]
-        changes[:, is_angle] -= TURN * np.round(changes[:, is_angle] / TURN)
-        typical = np.sqrt(np.einsum("ij,ij->j", changes, changes) / len(changes))
-        fields: dict[str, Any] = {
-            "step_scale": (typical / scale).astype(np.float32),
-            "wrap_centre": scaler.transform(np.where(bounded & ~signed, math.pi, 0.0)) * bounded,
-            "wrap_period": (bounded * TURN / scale).astype(np.float32),
-        }
+        scale = xp.where(scaler.scale > 0, scaler.scale, np.inf)
+        typical = xp.sqrt(xp.einsum("ij,ij->j", changes, changes) / len(changes))
         return cls(
-            schema=data.schema,
+            schema=schema,
             observations=scaler,
-            actions=None if data.actions is None else Scaler.fit(data.actions[applied]),
-            rewards=None if data.rewards is None else Scaler.fit(data.rewards[applied]),
-            **fields,
+            actions=None if actions is None else Scaler.fit(actions),
+            rewards=None if rewards is None else Scaler.fit(rewards),
+            step_scale=(typical / scale).astype(np.float32),
+            wrap_centre=scaler.transform(xp.where(bounded & ~signed, math.pi, 0.0)) * bounded,
+            wrap_period=(bounded * TURN / scale).astype(np.float32),
         )
 
     @property

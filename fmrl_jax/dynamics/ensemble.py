@@ -48,19 +48,49 @@ class Ensemble(FittedModel):
         standard = standard_uncertainty(self, context, applied, horizon)
         return jax.tree.map(lambda part: part * self.coordinates.observations.scale**2, standard)
 
+    def start(
+        self, key: PRNGKeyArray, observations: Any, actions: Any = None, mask: Any = None
+    ) -> State:
+        """See ``Dynamics``. ``mask`` marks the real rows of a context that is padded in front."""
+        return self._start(key, *self._standard_context(observations, actions), mask)
+
+    def estimate(self, observations: Any, actions: Any = None, mask: Any = None) -> Any:
+        """The context's last observation, less the noise that the rows before it reveal."""
+        states = self._states(*self._standard_context(observations, actions), mask)
+        mean = states[:, : len(self.schema.observations)].mean(axis=0)
+        return self._restore(observations, (mean,), None)[0]
+
+    def member(self, index: Any) -> "Ensemble":
+        """One member alone, which steps that many times faster. The index may be traced."""
+        return self.replace(params=jax.tree.map(lambda x: jnp.asarray(x)[index][None], self.params))
+
     def _member(self, params: Any, noisy: bool = True) -> Member:
         return Member(self.architecture, self.coordinates, params, noisy)
 
-    def _start(self, key: PRNGKeyArray, context: Array, actions: Any) -> State:
+    def _states(self, context: Array, actions: Any, mask: Any) -> Array:
+        def one(params: Any) -> Array:
+            return self._member(params).start(jax.random.key(0), context, actions, mask)
+
+        return jax.vmap(one)(self.params)
+
+    def _start(self, key: PRNGKeyArray, context: Array, actions: Any, mask: Any = None) -> State:
+        if self.members == 1:
+            return jnp.zeros((), int), self._states(context, actions, mask)[0]
         index = jax.random.randint(key, (), 0, self.members)
-        states = jax.vmap(lambda params: self._member(params).start(key, context, actions))
-        return index, states(self.params)[index]
+        return index, self._states(context, actions, mask)[index]
 
     def _step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Array, Any]:
-        # Under vmap, running every member is a matrix product; gathering one's weights is not.
         index, inner = state
-        steps = jax.vmap(lambda params: self._member(params).step(key, inner, action))(self.params)
-        inner, observation, reward = jax.tree.map(lambda leaf: leaf[index], steps)
+
+        def one(params: Any) -> Any:
+            return self._member(params).step(key, inner, action)
+
+        if self.members == 1:
+            inner, observation, reward = one(jax.tree.map(lambda leaf: leaf[0], self.params))
+        else:
+            # Under vmap, running every member is a matrix product; gathering one's weights is not.
+            steps = jax.vmap(one)(self.params)
+            inner, observation, reward = jax.tree.map(lambda leaf: leaf[index], steps)
         return (index, inner), observation, reward
 
     def _paths(

@@ -53,13 +53,16 @@ class FittedModel(struct.PyTreeNode):
 
     def start(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> State:
         """The state after a context; see ``Dynamics``."""
+        return self._start(key, *self._standard_context(observations, actions))
+
+    def _standard_context(self, observations: Any, actions: Any) -> tuple[Any, Any]:
         if actions is None and self.schema.actions and len(observations) == 1:
             actions = np.zeros((0, len(self.schema.actions)))
         context, applied = self._standardise(observations, actions)
         check_request(context, None, 1, 1)
         if applied is not None and len(applied) != len(context) - 1:
             raise InputError(f"A context of {len(context)} rows takes {len(context) - 1} actions.")
-        return self._start(key, context, applied)
+        return context, applied
 
     def step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Any, Any]:
         """One step of the model itself, without the calibration; see ``Dynamics``."""

@@ -9,6 +9,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
+from fmrl_jax.batching import map_members
 from fmrl_jax.data.windows import Steps, Window
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates
@@ -122,9 +123,8 @@ class EnsembleLearner:
             member = member.replace(count=member.count + 1, params=params, optimiser=optimiser)
             return member, {"loss": loss}
 
-        if self.loss_horizon > 1 and jax.default_backend() == "cpu":
-            # One member's rollout stays in a core's cache; those of several do not.
-            members, info = jax.lax.map(one, state.members)
+        if self.loss_horizon > 1:
+            members, info = map_members(one, state.members)
         else:
             members, info = jax.vmap(one)(state.members)
         return state.replace(members=members), info
@@ -189,7 +189,8 @@ class EnsembleLearner:
     def _sample(self, key: PRNGKeyArray, blocks: Array, steps: Steps) -> Window:
         block, place, shorten, length = jax.random.uniform(key, (4, self.batch_size))
         share = (blocks[(block * len(blocks)).astype(int)] + place) / len(blocks)
-        starts = jnp.minimum((share * len(steps.first)).astype(int), len(steps.first) - 1)
+        count = len(steps.first) if steps.count is None else steps.count
+        starts = jnp.minimum((share * count).astype(int), count - 1)
         windows = steps.window(starts, self.history, self.loss_horizon)
         # Log-uniform, because the shortest contexts differ the most from a whole one.
         rows = jnp.where(shorten < SHORT_CONTEXT_SHARE, self.history**length, self.history)

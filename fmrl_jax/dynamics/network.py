@@ -75,14 +75,17 @@ class Member(struct.PyTreeNode):
     def size(self) -> int:
         return len(self.coordinates.schema.observations)
 
-    def start(self, key: PRNGKeyArray, observations: Array, actions: Array | None = None) -> Array:
+    def start(
+        self, key: PRNGKeyArray, observations: Array, actions: Array | None = None, mask: Any = None
+    ) -> Array:
         rows, history = len(observations), self.architecture.history
         wanted = np.arange(rows - history, rows)
         if actions is not None:
             # A spare row serves a context of one observation, which has no action.
             actions = jnp.pad(actions[: rows - 1], ((0, 1), (0, 0)))[np.maximum(wanted, 0)]
         context = jnp.asarray(observations)[np.maximum(wanted, 0)]
-        return self.estimate(context, actions, jnp.asarray(wanted >= 0))
+        real = (wanted >= 0) & (True if mask is None else mask[np.maximum(wanted, 0)])
+        return self.estimate(context, actions, jnp.asarray(real))
 
     def step(
         self, key: PRNGKeyArray, state: Array, action: Array | None

@@ -1,15 +1,12 @@
-"""What any ``Dynamics`` gets for free: forecasts, and a task to act in."""
+"""Forecasts from any ``Dynamics``."""
 
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
-from fmrl_jax.interfaces import Dynamics, Forecast, State, Transition
+from fmrl_jax.interfaces import Dynamics, Forecast, State
 
 
 def sample_path(
@@ -59,48 +56,3 @@ def check_request(observations: Any, actions: Any, horizon: int, num_samples: in
             f"actions has shape {actions.shape}; give [context - 1 + horizon, act], which is "
             f"{rows} rows."
         )
-
-
-class ModelState(struct.PyTreeNode):
-    model: State
-    observation: Array
-    elapsed: Array
-
-
-class ModelEnv(struct.PyTreeNode):
-    """A ``Dynamics`` standing in for an ``Env``. Episodes start from a random recorded context.
-
-    ``observations`` is ``[contexts, rows, obs]`` and ``actions`` is ``[contexts, rows - 1, act]``.
-    An episode never terminates, and is truncated after ``max_steps``. The reward is the model's,
-    or zero if it has none.
-    """
-
-    dynamics: Any
-    observations: Any
-    actions: Any = None
-    max_steps: int = struct.field(pytree_node=False, default=100)
-    spec: EnvSpec | None = struct.field(pytree_node=False, default=None)
-    """The real task's, for whatever needs its action bounds, such as the random policy."""
-
-    def reset(self, key: PRNGKeyArray) -> tuple[ModelState, Array]:
-        choice_key, start_key = jax.random.split(key)
-        index = jax.random.randint(choice_key, (), 0, len(self.observations))
-        context, actions = jax.tree.map(
-            lambda rows: jnp.asarray(rows)[index], (self.observations, self.actions)
-        )
-        model = self.dynamics.start(start_key, context, actions)
-        return ModelState(model, context[-1], jnp.zeros((), int)), context[-1]
-
-    def step(
-        self, key: PRNGKeyArray, state: ModelState, action: Array
-    ) -> tuple[ModelState, Transition]:
-        model, observation, reward = self.dynamics.step(key, state.model, action)
-        transition = Transition(
-            observation=state.observation,
-            action=action,
-            reward=jnp.zeros(()) if reward is None else reward,
-            next_observation=observation,
-            terminated=jnp.zeros((), bool),
-            truncated=state.elapsed + 1 >= self.max_steps,
-        )
-        return ModelState(model, observation, state.elapsed + 1), transition

@@ -1,5 +1,7 @@
 """Recordings made ready for a learner."""
 
+from typing import Any
+
 import jax
 import numpy as np
 from flax import struct
@@ -17,8 +19,8 @@ class TrainingData(struct.PyTreeNode):
 
     coordinates: Coordinates
     train: Steps
-    validation: Window
-    """A batch of windows, on which members are stopped early."""
+    validation: Any
+    """A batch of ``Window``s, on which members are stopped early. Only ``validate`` reads it."""
 
     @classmethod
     def from_trajectories(

@@ -1,5 +1,7 @@
 """Tasks that run under ``jit``, ``vmap`` and ``scan``, their wrappers, and data collection."""
 
+from typing import TYPE_CHECKING
+
 from fmrl_jax.envs.auto_reset import AutoReset
 from fmrl_jax.envs.collection import collect_episodes
 from fmrl_jax.envs.noise import ObservationNoise
@@ -8,5 +10,20 @@ from fmrl_jax.envs.registry import make_env
 from fmrl_jax.envs.rollouts import rollout
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.spec import schema_of as schema_of
+from fmrl_jax.lazy import lazy_exports
 
-__all__ = ["AutoReset", "EnvSpec", "ObservationNoise", "collect_episodes", "make_env", "rollout"]
+if TYPE_CHECKING:
+    from fmrl_jax.envs.brax_export import BraxEnv
+    from fmrl_jax.envs.gym_export import GymnasiumEnv
+
+__all__ = [
+    "AutoReset",
+    "BraxEnv",
+    "EnvSpec",
+    "GymnasiumEnv",
+    "ObservationNoise",
+    "collect_episodes",
+    "make_env",
+    "rollout",
+]
+__getattr__ = lazy_exports(__name__, {"BraxEnv": "brax_export", "GymnasiumEnv": "gym_export"})

@@ -122,7 +122,11 @@ def _in_episode_order(chunks: list[Record]) -> dict[str, np.ndarray]:
             column[rows] = part
         return column
 
-    data = jax.tree.map(gather, *(chunk.transition for chunk in chunks))
+    return as_columns(jax.tree.map(gather, *(chunk.transition for chunk in chunks)))
+
+
+def as_columns(data: Any) -> dict[str, np.ndarray]:
+    """A batch of ``Transition``s under the keys of a collected file."""
     return {
         "observations": data.observation,
         "actions": data.action,

@@ -1,7 +1,7 @@
 """Disentangled in-context learning (Benechehab 2026, section 4.3)."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.base import InContextModel
 from fmrl_jax.interfaces import Forecast
-from fmrl_jax.transforms import PCA, Transform
+from fmrl_jax.transforms import PCA, Scaler, Transform
 
 JITTER = 1e-4
 """Added to variances in standard units, so that constant and repeated columns are legal."""
@@ -54,6 +54,33 @@ class DICL(InContextModel):
     """By default half of the features, rounded up."""
     use_actions: bool = struct.field(pytree_node=False, default=False, kw_only=True)
     """Encode each observation with the action that led to it, and follow known future actions."""
+
+    def next_observations(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> Array:
+        """From one pass, a successor for every row: the mode, or what the forecaster rolls out.
+
+        ``actions`` has a row fewer. The scales and components come from all the rows, so this
+        serves to retell a known trajectory, and not to score a model. The forecaster needs
+        ``next_values`` and ``rollout``, as a ``LanguageModel`` has.
+        """
+        observations, forecaster = jnp.asarray(observations), cast(Any, self.forecaster)
+        features = self._features(observations)
+        scaler, size = Scaler.fit(features), features.shape[1]
+        rows = scaler.transform(features)
+        if self.use_actions and actions is not None:
+            applied = self._standard_actions(jnp.asarray(actions), len(actions))
+            rows = jnp.hstack([rows, jnp.pad(applied, ((1, 0), (0, 0)))])
+
+        def successors(key: PRNGKeyArray, series: Array) -> Array:
+            found = forecaster.next_values(series)
+            if forecaster.rollout == "sampled":
+                return found.sample(key, 1)[0]
+            return found.mode() if forecaster.rollout == "mode" else found.mean()
+
+        encoder = self._fit(rows)
+        latent = encoder.transform(rows)
+        found = jax.vmap(successors, (0, 1), 1)(jax.random.split(key, latent.shape[1]), latent)
+        restored = scaler.inverse(encoder.inverse(found)[:, :size])
+        return self._restore(restored, jnp.zeros_like(observations))  # with angles in ±π
 
     def _continue(
         self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int

@@ -8,6 +8,15 @@ from fmrl_jax.jobs.configs import (
     EvaluateConfig,
     FitConfig,
     PredictConfig,
+    ReportConfig,
+)
+from fmrl_jax.jobs.train_configs import (
+    DiclSacConfig,
+    DqnConfig,
+    MbpoConfig,
+    OfflineConfig,
+    PetsConfig,
+    SacConfig,
 )
 from fmrl_jax.lazy import lazy_exports
 
@@ -17,18 +26,29 @@ if TYPE_CHECKING:
     from fmrl_jax.jobs.evaluating import evaluate
     from fmrl_jax.jobs.fitting import fit
     from fmrl_jax.jobs.predicting import predict
+    from fmrl_jax.jobs.reporting import report
+    from fmrl_jax.jobs.training import train
 
 __all__ = [
     "CollectConfig",
     "CompareConfig",
+    "DiclSacConfig",
+    "DqnConfig",
     "EvaluateConfig",
     "FitConfig",
+    "MbpoConfig",
+    "OfflineConfig",
+    "PetsConfig",
     "PredictConfig",
+    "ReportConfig",
+    "SacConfig",
     "collect",
     "compare",
     "evaluate",
     "fit",
     "predict",
+    "report",
+    "train",
 ]
 __getattr__ = lazy_exports(
     __name__,
@@ -38,5 +58,7 @@ __getattr__ = lazy_exports(
         "evaluate": "evaluating",
         "fit": "fitting",
         "predict": "predicting",
+        "report": "reporting",
+        "train": "training",
     },
 )

@@ -10,16 +10,24 @@ from fmrl_jax.errors import InputError
 MAX_RUNS = 65_536
 _SEED = (0, 2**31 - 1)
 RANGES: Mapping[str, tuple[float, float]] = {
+    "alpha": (1e-6, 100),
     "batch_size": (1, 2**20),
     "beta": (1e-6, 1e6),
+    "branch_length": (1, 10_000),
+    "branches": (1, 2**20),
+    "buffer_size": (1, 2**30),
+    "candidates": (2, 2**20),
     "checkpoint_every": (0, math.inf),
     "components": (1, 4096),
     "context": (1, 10**8),
     "context_lengths": (1, 16),
     "data_seed": _SEED,
     "digits": (1, 3),
+    "discount": (0, 1),
+    "elites": (1e-6, 1),
     "episode_index": (0, 10**8),
     "episodes": (1, 10**7),
+    "epsilon": (0, 1),
     "folds": (2, 100),
     "hidden": (1, 2**14),
     "history": (1, 4096),
@@ -28,10 +36,26 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "level": (0.01, 0.99),
     "loss_horizon": (1, 4096),
     "members": (1, 1024),
+    "model_batch_size": (1, 2**20),
+    "model_hidden": (1, 2**14),
+    "model_learning_rate": (1e-12, 1e38),
+    "model_steps": (1, 10**9),
+    "num_envs": (1, 2**17),
+    "particles": (1, 4096),
+    "penalty": (0, 1e38),
+    "random_steps": (1, 10**9),
+    "real_share": (0, 1),
+    "refit_every": (1, 10**9),
+    "rounds": (1, 1000),
     "samples": (2, 10_000),
     "seed": _SEED,
     "seeds": (1, MAX_RUNS),
     "steps": (1, 10**9),
+    "target_rate": (1e-9, 1),
+    "temperature": (1e-12, 1e12),
+    "test_episodes": (1, 100_000),
+    "update_every": (1, 10**6),
+    "updates": (1e-6, 1000),
     "weight_decay": (0, 1e6),
     "weights": (0, 1e38),
     "windows": (1, 100_000),
@@ -56,6 +80,20 @@ def check_settings(config: Any) -> None:
         if name in RANGES and setting is not None:
             for value in setting if isinstance(setting, Sequence) else [setting]:
                 _check_range(flag(name), name, value)
+
+
+def require_same_sizes(
+    ours: Mapping[str, Any], task: Mapping[str, Any], what: str, name: str
+) -> None:
+    """Refuse a policy or recordings whose schema, as a dict, does not fit a task's."""
+
+    def sizes(schema: Mapping[str, Any]) -> str:
+        choices, actions = schema["num_actions"], len(schema["actions"])
+        kind = f"{choices} discrete" if choices else f"{actions} continuous"
+        return f"{len(schema['observations'])} observations and {kind} actions"
+
+    if sizes(ours) != sizes(task):
+        raise InputError(f"{what} has {sizes(ours)}, but {name} has {sizes(task)}. Name its task.")
 
 
 def parse_sweep(terms: Sequence[str], names: Sequence[str], seeds: int) -> dict[str, list[float]]:

@@ -8,24 +8,37 @@ import jax
 import numpy as np
 
 from fmrl_jax.data.saving import save_transitions
-from fmrl_jax.envs import collect_episodes, make_env, schema_of
-from fmrl_jax.interfaces import Env
-from fmrl_jax.jobs.checks import check_settings
+from fmrl_jax.envs import collect_episodes, schema_of
+from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.jobs.checks import check_settings, require_same_sizes
 from fmrl_jax.jobs.configs import CollectConfig
+from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.runs.files import check_output, plain
-from fmrl_jax.runs.folder import new_folder
+from fmrl_jax.runs.folder import new_folder, read_result
+from fmrl_jax.runs.models import load
 from fmrl_jax.runs.progress import progress_bar
 from fmrl_jax.runs.stopwatch import Stopwatch
 
 
-def collect(config: CollectConfig) -> dict[str, Any]:
-    """Roll out a random policy and save one row for each transition."""
+def collect(
+    config: CollectConfig,
+    *,
+    reward_fn: StepFunction | None = None,
+    done_fn: StepFunction | None = None,
+) -> dict[str, Any]:
+    """Roll out a policy and save one row for each transition.
+
+    The functions take the place of those that the config would name.
+    """
     with Stopwatch() as stopwatch:
         check_settings(config)
         if config.out is not None:
             check_output(Path(config.out), ".npz")
-        env = make_env(config.task, noise=config.noise, physics=config.physics)
-        arrays = play(env, config.seed, config.episodes, config.num_envs)
+        goal = Goal.of(config, reward_fn, done_fn)
+        env = goal.task(config.task, config)
+        policy = None if config.policy is None else _policy(config, env, goal)
+        arrays = play(env, config.seed, config.episodes, config.num_envs, policy)
         out = Path(config.out or new_folder("collect") / "episodes.npz")
         save_transitions(out, arrays, schema_of(env))
         transitions = len(arrays["rewards"])
@@ -34,7 +47,8 @@ def collect(config: CollectConfig) -> dict[str, Any]:
             "transitions": transitions,
             "return": arrays["rewards"].sum(dtype=np.float64) / config.episodes,
         }
-        run = {"name": "random", "seed": config.seed, "hparams": {}, "status": "finished"}
+        name = "random" if config.policy is None else str(config.policy)
+        run = {"name": name, "seed": config.seed, "hparams": {}, "status": "finished"}
         result = {
             "command": "collect",
             "config": asdict(config),
@@ -48,9 +62,24 @@ def collect(config: CollectConfig) -> dict[str, Any]:
         return plain(result)
 
 
-def play(env: Env, seed: int, episodes: int, num_envs: int | None) -> dict[str, np.ndarray]:
-    """Collect random episodes behind a progress bar."""
-    with progress_bar(f"Collecting {episodes:,} episodes") as update:
+def play(
+    env: Env,
+    seed: int,
+    episodes: int,
+    num_envs: int | None = None,
+    policy: Policy | None = None,
+    title: str | None = None,
+) -> dict[str, np.ndarray]:
+    """Collect episodes behind a progress bar."""
+    sizes: dict[str, Any] = {"episodes": episodes, "num_envs": num_envs}
+    with progress_bar(title or f"Collecting {episodes:,} episodes") as update:
         return collect_episodes(
-            env, jax.random.key(seed), episodes=episodes, num_envs=num_envs, on_progress=update
+            env, jax.random.key(seed), policy=policy, on_progress=update, **sizes
         )
+
+
+def _policy(config: CollectConfig, env: Env, goal: Goal) -> Policy:
+    folder = Path(config.policy or "")
+    trained = read_result(folder, ["train"])["data"]
+    require_same_sizes(trained, asdict(schema_of(env)), f"The policy in {folder}", config.task)
+    return load(folder, config.run, reward_fn=goal.reward_fn, done_fn=goal.done_fn)

@@ -12,24 +12,13 @@ Count = Annotated[int | None, arg(metavar="N")]
 Number = Annotated[float | None, arg(metavar="X")]
 Out = Annotated[Path | None, arg(metavar="PATH")]
 Physics = Literal["mjx", "mujoco"]
+Function = Annotated[str | None, arg(metavar="MODULE:NAME")]
+Sizes = Annotated[tuple[int, ...], arg(metavar="N [N ...]")]
 
 
-@dataclass(frozen=True)
-class SourceConfig:
-    """Where a job's trajectories come from."""
-
-    sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
-    """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, an
-    MJCF file), or recordings (CSV, Parquet, .npz, HDF5, a Minari folder)."""
-    _: KW_ONLY
-    episodes: Count = None
-    """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""
-    noise: float = 0.0
-    """A task's observation noise, as a share of each dimension's range."""
-    physics: Physics = "mjx"
-    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
-    num_envs: Count = None
-    """Environments stepped side by side."""
+@dataclass(frozen=True, kw_only=True)
+class ColumnConfig:
+    """What the columns of recordings mean."""
 
     observations: Names = ()
     """The columns to predict; by default all numeric ones without another role."""
@@ -49,6 +38,37 @@ class SourceConfig:
     """The one action column holds choices numbered from 0."""
     dt: Number = None
     """Resample the recordings to steps of this many seconds, holding the actions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoalConfig:
+    """A goal of your own."""
+
+    reward_fn: Function = None
+    """A JAX function of the observation, action and next observation, in place of the reward."""
+    done_fn: Function = None
+    """The same for whether the episode terminates."""
+    action_bounds: Annotated[tuple[float, ...], arg(metavar="LOW HIGH [...]")] = ()
+    """The limits of all actions, or of each in turn."""
+
+
+@dataclass(frozen=True)
+class SourceConfig(ColumnConfig):
+    """Where a job's trajectories come from."""
+
+    sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
+    """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
+    gym:ID, an MJCF file), or recordings (CSV, Parquet, .npz, HDF5, a Minari folder)."""
+    _: KW_ONLY
+    episodes: Count = None
+    """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""
+    noise: float = 0.0
+    """A task's observation noise, as a share of each dimension's range."""
+    physics: Physics = "mjx"
+    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    num_envs: Count = None
+    """Environments stepped side by side."""
+
     data_seed: int = 0
     """The seed of collecting and splitting, which all runs share."""
 
@@ -78,7 +98,7 @@ class FitConfig(SourceConfig):
     """What a Gaussian network's rollout feeds back."""
     members: int = 4
     """Networks in the ensemble."""
-    hidden: Annotated[tuple[int, ...], arg(metavar="N [N ...]")] = (64, 64)
+    hidden: Sizes = (64, 64)
     """The sizes of their hidden layers."""
     activation: Literal["auto", "silu", "gated"] = "auto"
     """Gated units multiply, which suits clean mechanics. For a loss of up to 4 steps, auto chooses
@@ -107,13 +127,17 @@ class FitConfig(SourceConfig):
 
 
 @dataclass(frozen=True)
-class CollectConfig:
-    """Roll out a random policy and save the episodes."""
+class CollectConfig(GoalConfig):
+    """Roll out a random or a trained policy and save the episodes."""
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
-    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, or an MJCF
-    file."""
+    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID, or an
+    MJCF file."""
     _: KW_ONLY
+    policy: Annotated[Path | None, arg(metavar="RUN")] = None
+    """A run folder made by train. By default the actions are random."""
+    run: int = 0
+    """Which of the folder's runs."""
     episodes: int = 50
     """Episodes to collect."""
     noise: float = 0.0
@@ -217,3 +241,14 @@ class EvaluateConfig(InContextConfig):
     most 500."""
     horizon: Count = None
     """Steps that follow the context; by default to the end of the longest episode."""
+
+
+@dataclass(frozen=True)
+class ReportConfig:
+    """Compare runs on one page: their scores, and their curves with intervals over seeds."""
+
+    folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")]
+    """Run folders, made all by train or all by fit."""
+    _: KW_ONLY
+    out: Out = None
+    """The HTML file to write. By default in a new folder under runs/."""

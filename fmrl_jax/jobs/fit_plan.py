@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
-import jax
 import numpy as np
-import psutil
 
 from fmrl_jax.data import Split, Trajectories, split_trajectories
 from fmrl_jax.data.overlap import repeated_share
@@ -15,6 +13,7 @@ from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import parse_sweep
 from fmrl_jax.jobs.configs import FitConfig
+from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.sources import Sources
 from fmrl_jax.runs.sweeps import Run, grid
 from fmrl_jax.transforms.scaling import Scaler
@@ -53,6 +52,13 @@ class Plan:
 def plan_runs(config: FitConfig) -> list[Run]:
     """The seeds crossed with the sweep."""
     sweep = parse_sweep(config.sweep, SWEPT, config.seeds)
+    hparams = loss_hparams(config, sweep)
+    hparams |= {"learning_rate": config.learning_rate, "weight_decay": config.weight_decay}
+    return grid(range(config.seed, config.seed + config.seeds), hparams, sweep)
+
+
+def loss_hparams(config: Any, sweep: dict[str, list[float]]) -> dict[str, object]:
+    """The weights of the loss's steps, from the flags of any job that fits an ensemble."""
     hparams: dict[str, object] = {"beta": config.beta or 1.0}
     if config.weights:
         if config.beta is not None or "beta" in sweep:
@@ -62,8 +68,7 @@ def plan_runs(config: FitConfig) -> list[Run]:
         hparams = {"weights": np.divide(config.weights, sum(config.weights))}
     if config.rollout == "sampled" and config.loss != "nll":
         raise InputError("--rollout sampled needs Gaussian networks. Add --loss nll.")
-    hparams |= {"learning_rate": config.learning_rate, "weight_decay": config.weight_decay}
-    return grid(range(config.seed, config.seed + config.seeds), hparams, sweep)
+    return hparams
 
 
 def make_plan(config: FitConfig, sources: Sources, runs: int = 1) -> Plan:
@@ -217,10 +222,6 @@ def _check_memory(plan: Plan, runs: int) -> None:
 
     scoring = 16 * plan.windows * (plan.context + plan.horizon) * width
     needed = 4 * max(scoring, *map(floats, [*plan.candidates, *plan.one_step]))
-    limit = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
-    memory = limit * jax.device_count() if limit else psutil.virtual_memory().total
-    if needed > memory:
-        raise InputError(
-            f"This needs about {needed / 1e9:,.1f} GB of memory, and there are {memory / 1e9:,.1f} "
-            "GB. Ask for fewer runs or --members, or a smaller --hidden, --batch-size or --horizon."
-        )
+    check_memory(
+        needed, "fewer runs or --members, or a smaller --hidden, --batch-size or --horizon"
+    )

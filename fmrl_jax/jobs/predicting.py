@@ -19,7 +19,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import PredictConfig
 from fmrl_jax.runs.files import check_output, plain, write_text
-from fmrl_jax.runs.folder import new_folder
+from fmrl_jax.runs.folder import new_folder, require_command
 from fmrl_jax.runs.models import load
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -36,6 +36,7 @@ def predict(config: PredictConfig) -> dict[str, Any]:
             check_output(Path(config.out), ".csv")
             if Path(config.out).exists() and file.exists() and file.samefile(config.out):
                 raise InputError(f"--out would overwrite {file}. Name another file.")
+        require_command(Path(config.folder), ["fit"])
         model = load(config.folder, config.run)
         query = read_query(file, model.schema, episode=config.episode_index)
         scored = len(model.calibration.spread)

@@ -18,7 +18,7 @@ from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.collecting import play
-from fmrl_jax.jobs.configs import FitConfig, SourceConfig
+from fmrl_jax.jobs.configs import ColumnConfig, FitConfig, SourceConfig
 from fmrl_jax.runs.folder import RunFolder
 
 InMemory = Trajectories | Mapping[str, Any]
@@ -93,7 +93,9 @@ def read_sources(
         _refuse_flags(config, _SELECTING + _TABLE_ONLY, "data that has yet to be loaded")
     else:
         _refuse_unknown_task(config.sources)
-        data = load_trajectories(list(config.sources) if data is None else data, **_columns(config))
+        data = load_trajectories(
+            list(config.sources) if data is None else data, **column_flags(config)
+        )
     data = first_episodes(data, config.episodes or data.num_episodes)
     return Sources(label, data, None, digest(data))
 
@@ -105,7 +107,7 @@ def read_fit_sources(
     if config.test and test is not None:
         raise InputError("The test data is given twice, in the config and in memory. Give one.")
     if (config.test or test is not None) and not isinstance(test, Trajectories):
-        test = load_trajectories(list(config.test) or test, **_columns(config))
+        test = load_trajectories(list(config.test) or test, **column_flags(config))
     steps = {
         "--horizon or --history": (config.horizon or 1) + (config.history or 1) - 1,
         "--loss-horizon": config.loss_horizon or 1,
@@ -120,8 +122,14 @@ def read_fit_sources(
     return replace(sources, test=test, digest=identity)
 
 
-def _columns(config: SourceConfig) -> dict[str, Any]:
+def column_flags(config: ColumnConfig) -> dict[str, Any]:
     return {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
+
+
+def task_digest(task: str) -> str:
+    """The settings fix the episodes, so a task's digest is that of its model."""
+    model = Path(task).read_bytes() if Path(task).is_file() else str(task).encode()
+    return hashlib.sha256(model).hexdigest()
 
 
 def _from_task(
@@ -140,9 +148,7 @@ def _from_task(
     selection = {name: getattr(config, name) for name in _SELECTING}
     schema = schema_of(env)
     _refuse_unknown_columns(config, schema.observations, schema.actions)
-    # The settings fix the episodes, so a task's digest is that of its model.
-    model = Path(task).read_bytes() if Path(task).is_file() else str(task).encode()
-    identity = hashlib.sha256(model).hexdigest()
+    identity = task_digest(task)
     if (folder.path / COLLECTED).is_file():
         return load_trajectories(folder.path / COLLECTED, **selection), None, identity
     played = play(env, config.data_seed, config.episodes or episodes, config.num_envs)
@@ -160,8 +166,8 @@ def _refuse_unknown_task(sources: tuple[str, ...]) -> None:
     for source in map(Path, sources):
         if not source.exists() and not source.suffix and len(source.parts) == 1:
             raise InputError(
-                f"{source} is neither a file nor a task. The tasks are {', '.join(TASKS)} and "
-                "brax:NAME, or an MJCF file."
+                f"{source} is neither a file nor a task. The tasks are {', '.join(TASKS)}, "
+                "brax:NAME and gym:ID, or an MJCF file."
             )
 
 

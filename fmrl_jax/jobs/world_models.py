@@ -15,7 +15,9 @@ from fmrl_jax.incontext import DICL, ContextLinear, ContextMean, Persistence
 from fmrl_jax.interfaces import Forecast, WorldModel
 from fmrl_jax.jobs.configs import InContextConfig
 from fmrl_jax.jobs.context_ensemble import FEWEST_ROWS, ContextEnsemble
+from fmrl_jax.jobs.train_configs import DiclSacConfig
 from fmrl_jax.pretrained import LanguageModel
+from fmrl_jax.runs.folder import require_command
 from fmrl_jax.runs.models import load, load_seen
 from fmrl_jax.transforms import ICA, PCA
 
@@ -40,7 +42,7 @@ def kind_of(name: str) -> str:
 
 
 def world_model(
-    name: str, config: InContextConfig, schema: Schema, context: int, horizon: int
+    name: str, config: InContextConfig | DiclSacConfig, schema: Schema, context: int, horizon: int
 ) -> WorldModel:
     """The model for rows with this schema. One that cannot take these sizes is refused."""
     kind = kind_of(name)
@@ -87,6 +89,7 @@ class Stored:
 
     @classmethod
     def open(cls, folder: Path, schema: Schema) -> "Stored":
+        require_command(folder, ["fit"])
         model = load(folder)
         own = model.schema
         wanted = replace(own, rewards=None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import flax.linen as nn
 import jax
@@ -35,12 +35,23 @@ def gated(x: Array) -> Array:
     return jnp.concatenate([gates, gates[: len(x) // 2] * x[: len(x) // 2]])
 
 
+def normed(x: Array) -> Array:
+    """ReLU after a layer norm without weights."""
+    centred = x - x.mean()
+    return jax.nn.relu(centred * jax.lax.rsqrt(jnp.mean(centred**2) + 1e-5))
+
+
+ACTIVATIONS: Any = {"silu": silu, "gated": gated, "relu": jax.nn.relu, "normed": normed}
+
+
 class MLP(nn.Module):
-    """Hidden layers and a linear head, which starts at zero and also sees the inputs."""
+    """Hidden layers and a linear head, which starts at zero."""
 
     hidden: tuple[int, ...]
     outputs: int
-    activation: Literal["silu", "gated"] = "silu"
+    activation: Literal["silu", "gated", "relu", "normed"] = "silu"
+    skip: bool = True
+    """Whether the head also sees the inputs."""
 
     @nn.compact
     def __call__(
@@ -62,18 +73,23 @@ class MLP(nn.Module):
         for index in range(len(self.hidden)):
             x = dense(f"hidden_{index}", x)
             # Each gated layer doubles the degree, so deeper ones stay plain.
-            x = gated(x) if self.activation == "gated" and index < 2 else silu(x)
-        return dense("head", jnp.concatenate([x, inputs], axis=-1))
+            plain = self.activation == "gated" and index >= 2
+            x = silu(x) if plain else ACTIVATIONS[self.activation](x)
+        return dense("head", jnp.concatenate([x, inputs], axis=-1) if self.skip else x)
 
     def _new_layers(self, key: Array, inputs: int) -> dict[str, Layer]:
         """LeCun's uniform start, from one draw: each draw adds a fifth of a second of compiling."""
         sizes = (inputs, *self.hidden)
         draws = jax.random.uniform(key, (sum(a * b for a, b in pairwise(sizes)),), minval=-1)
-        kernels = {"head": jnp.zeros((sizes[-1] + inputs, self.outputs))}
+        kernels = {"head": jnp.zeros((sizes[-1] + inputs * self.skip, self.outputs))}
         for index, (a, b) in enumerate(pairwise(sizes)):
             kernels[f"hidden_{index}"] = draws[: a * b].reshape(a, b) * (3 / a) ** 0.5
             draws = draws[a * b :]
-        return {
+        layers = {
             name: {"kernel": kernel, "bias": jnp.zeros(kernel.shape[1])}
             for name, kernel in kernels.items()
         }
+        if self.activation == "normed":
+            # Without a bias, the norm would hide the size of the inputs.
+            layers["hidden_0"]["bias"] = jnp.linspace(-1, 1, self.hidden[0]) * (3 / inputs) ** 0.5
+        return layers

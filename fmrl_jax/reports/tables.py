@@ -13,12 +13,15 @@ COLUMNS = {
     "coverage_90": "In 90%",
     "ks": "KS",
 }
+METRICS = {"return": "Return", "estimated_return": "The model's estimate", "r2_mean": "R² mean"}
 
 
 def score_table(result: dict[str, Any], intervals: bool = False) -> list[list[str]]:
     """A header, then each run and each baseline. An interval is its cell's second line."""
     if result["command"] == "compare":
         return _leaderboard(result, intervals)
+    if result["command"] in ("train", "report"):
+        return _summaries(result)
     return _returns(result) if result["command"] == "evaluate" else _fit_scores(result)
 
 
@@ -55,6 +58,18 @@ def _returns(result: dict[str, Any]) -> list[list[str]]:
                 number(metrics.get("coverage_90"), 2),
             ]
         )
+    return rows
+
+
+def _summaries(result: dict[str, Any]) -> list[list[str]]:
+    rows = [["Run", "Seeds", "Steps", METRICS[result["metric"]], "95% interval"]]
+    for row in result["summary"]:
+        ends = " to ".join(map(amount, row["interval"] or ())) or "n/a"
+        rows.append(
+            [row["name"], str(row["seeds"]), f"{row['steps']:,}", amount(row["mean"]), ends]
+        )
+    for name, metrics in result["baselines"].items():
+        rows.append([name, "", "", amount(metrics[result["metric"]]), ""])
     return rows
 
 

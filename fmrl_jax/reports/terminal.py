@@ -12,7 +12,7 @@ from fmrl_jax.reports.tables import remarks, score_table
 
 def print_result(result: dict[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if result["baselines"]:
+    if result["baselines"] or "summary" in result:
         header, *rows = score_table(result)
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for index, title in enumerate(header):

@@ -106,6 +106,55 @@ def evaluate_verdict(result: dict[str, Any]) -> str:
     return verdict + f"does {outcome}, at {theirs}."
 
 
+def train_verdict(result: dict[str, Any]) -> str:
+    finished = [row for row in result["summary"] if row["seeds"]]
+    if not finished:
+        return (
+            "Training diverged, so there is no policy. Lower --learning-rate, or check the reward."
+        )
+    best, metric = max(finished, key=lambda row: row["validation"]), result["metric"]
+    episodes = counted(result["config"]["test_episodes"], "episode")
+    if metric == "return":
+        verdict = f"{best['name']} earns a mean return of {amount(best['mean'])} over {episodes}"
+    else:
+        verdict = (
+            f"The model estimates a return of {amount(best['mean'])} for {best['name']}, over "
+            f"{episodes} of at most {counted(result['data']['max_steps'], 'step')}"
+        )
+    if best["interval"]:
+        ends = " to ".join(map(amount, best["interval"]))
+        verdict += f" (95% interval over {best['seeds']} seeds: {ends})"
+    rival = max(result["baselines"], key=lambda name: result["baselines"][name][metric])
+    theirs = result["baselines"][rival][metric]
+    whose = "random actions" if rival == "random" else "the recorded episodes"
+    verdict += f". That {'beats' if best['mean'] > theirs else 'does not beat'} {whose}, at "
+    verdict += f"{amount(theirs)}."
+    if len(finished) > 1:
+        verdict += " The setting is the one that did best during training."
+    if metric != "return":
+        verdict += " No real system has checked it, and a policy exploits its model's errors."
+    return verdict
+
+
+def report_verdict(result: dict[str, Any]) -> str:
+    ranked = sorted(
+        (row for row in result["summary"] if row["seeds"]), key=lambda row: -row["mean"]
+    )
+    if not ranked:
+        return "Every run diverged."
+    best, what = ranked[0], result["metric"].replace("r2_mean", "mean R²").replace("_", " ")
+    if len(ranked) == 1:
+        return f"The {what} of {best['name']} is {amount(best['mean'])}."
+    second = ranked[1]
+    verdict = (
+        f"The highest {what} is that of {best['name']}: {amount(best['mean'])}, against "
+        f"{amount(second['mean'])} for {second['name']}."
+    )
+    if not (best["interval"] and second["interval"]):
+        return verdict + " One seed cannot show that the gap is more than luck."
+    return verdict + " Their intervals overlap." * (best["interval"][0] <= second["interval"][1])
+
+
 def _span(result: dict[str, Any]) -> str:
     horizon, dt = result["config"]["horizon"], result["data"]["dt"]
     return counted(horizon, "step") + (f" ({float(f'{horizon * dt:.3g}'):,.10g} s)" if dt else "")

@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -51,6 +51,24 @@ def read_config(folder: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade fmrl-jax."
         )
     return record
+
+
+def read_result(folder: Path, commands: Sequence[str]) -> dict[str, Any]:
+    """The result of a finished job, which must be one of these."""
+    require_command(folder, commands)
+    try:
+        return dict(json.loads((folder / "result.json").read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{folder} has no result yet. Run its command again to finish it."
+        ) from error
+
+
+def require_command(folder: Path, commands: Sequence[str]) -> None:
+    if (command := read_config(folder).get("command")) not in commands:
+        raise InputError(
+            f"{folder} holds a run of {command}. Name a folder of {' or '.join(commands)}."
+        )
 
 
 class RunFolder:

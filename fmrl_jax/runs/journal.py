@@ -33,17 +33,22 @@ class Journal:
         *,
         steps: int,
         log_every: int,
+        steps_each: int = 1,
     ) -> Training:
-        """Train ``runs``, whose keys are their places in the job's result."""
+        """Train ``runs``, whose keys are their places in the job's result.
+
+        Each of the learner's steps counts as ``steps_each``: one for each of its environments.
+        """
         with progress_bar(title) as update, self._metrics.open("a", encoding="utf-8") as file:
 
             def record(log: Log) -> None:
                 for place, run in enumerate(runs):
                     row = {name: log[name][place] for name in sorted(log)}
+                    row["step"] = row["step"] * steps_each
                     file.write(json.dumps(plain({"stage": stage, "run": run, **row})) + "\n")
                 file.flush()
                 step = int(log["step"][0])
-                update(step / steps, f"{step:,} steps")
+                update(step / steps, f"{step * steps_each:,} steps")
 
             training = train(
                 learner,
@@ -55,5 +60,5 @@ class Journal:
                 checkpoint_every=self.checkpoint_every,
                 on_log=record,
             )
-        self.resumed_steps += training.resumed_steps
+        self.resumed_steps += training.resumed_steps * steps_each
         return training

@@ -10,12 +10,19 @@ from typing import Any
 import jax
 import numpy as np
 
+from fmrl_jax.agents.networks import Encoder, Network
+from fmrl_jax.agents.policies import Actor, ActorValue, FilteredActor, QPolicy
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.ensemble import Ensemble
 from fmrl_jax.dynamics.network import Architecture
+from fmrl_jax.dynamics.simulation import Simulation
+from fmrl_jax.envs.goals import BUILT_IN
+from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
+from fmrl_jax.planning.mpc import MPC, GuidedMPC
+from fmrl_jax.planning.planners import NamedPlanner
 from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import read_config
@@ -23,14 +30,27 @@ from fmrl_jax.transforms.scaling import Scaler
 
 # The names and the classes' fields are part of the stored format. A folder can name nothing else.
 _CLASSES: dict[str, Any] = {
+    "actor": Actor,
+    "actor-value": ActorValue,
     "architecture": Architecture,
     "calibration": Calibration,
     "coordinates": Coordinates,
+    "encoder": Encoder,
     "ensemble": Ensemble,
+    "filtered-actor": FilteredActor,
+    "guided-mpc": GuidedMPC,
+    "mpc": MPC,
+    "network": Network,
+    "planner": NamedPlanner,
+    "q-policy": QPolicy,
     "scaler": Scaler,
     "schema": Schema,
+    "simulation": Simulation,
 }
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
+_FUNCTION_NAMES: dict[Any, str] = {function: name for name, function in BUILT_IN.items()}
+_OWN = "own"
+"""Stands for a function of the user's, which is not stored."""
 _STRUCTURE = Path("checkpoints", "models.json")
 _ARRAYS = Path("checkpoints", "models")
 _SEEN = Path("checkpoints", "seen")
@@ -57,15 +77,23 @@ def load_seen(folder: Path) -> np.ndarray:
     return read_arrays(folder / _SEEN)["fingerprints"]
 
 
-def load(folder: str | os.PathLike[str], run: int = 0) -> Any:
+def load(
+    folder: str | os.PathLike[str],
+    run: int = 0,
+    *,
+    reward_fn: StepFunction | None = None,
+    done_fn: StepFunction | None = None,
+) -> Any:
     """What a run made, ready to use. It needs neither the training data nor the simulator.
 
-    ``run`` counts the entries of ``runs`` in the folder's ``result.json``.
+    ``run`` counts the entries of ``runs`` in the folder's ``result.json``. A policy that plans
+    with functions of your own needs them again, because a folder holds no code. Other functions
+    give a planner another goal.
     """
     folder = Path(folder)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate"):
         raise InputError(
-            f"{folder} holds scores from {command}, and no model. Name a folder of fit."
+            f"{folder} holds scores from {command}, and no model. Name a folder of fit or train."
         )
     path = folder / _STRUCTURE
     if not path.is_file():
@@ -76,7 +104,8 @@ def load(folder: str | os.PathLike[str], run: int = 0) -> Any:
             raise InputError(f"{folder} has no run {run}. Choose from 0 to {len(structure) - 1}.")
         if structure[run] is None:
             raise InputError(f"Run {run} in {folder} diverged, and has no model.")
-        return jax.device_put(_build(structure[run], read_arrays(folder / _ARRAYS)))
+        given = {"reward_fn": reward_fn, "done_fn": done_fn}
+        return jax.device_put(_build(structure[run], read_arrays(folder / _ARRAYS), given))
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Run the folder's command again.") from error
 
@@ -93,15 +122,27 @@ def _describe(value: Any, arrays: Arrays) -> Any:
         name = f"array_{len(arrays)}"
         arrays[name] = np.asarray(value)
         return {"array": name}
+    if callable(value):
+        return {"function": _FUNCTION_NAMES.get(value, _OWN)}
     return value
 
 
-def _build(description: Any, arrays: Arrays) -> Any:
+def _build(description: Any, arrays: Arrays, given: dict[str, Any]) -> Any:
     if isinstance(description, list):
-        return tuple(_build(item, arrays) for item in description)
+        return tuple(_build(item, arrays, given) for item in description)
     if not isinstance(description, dict):
         return description
     if "array" in description:
         return arrays[description["array"]]
-    fields = {name: _build(item, arrays) for name, item in description["fields"].items()}
+    if "function" in description:
+        return _OWN if description["function"] == _OWN else BUILT_IN[description["function"]]
+    fields = {name: _build(item, arrays, given) for name, item in description["fields"].items()}
+    if description.get("class") == "simulation":
+        for name, function in given.items():
+            if function is None and fields[name] == _OWN:
+                raise InputError(
+                    f"This policy plans with your own {name}, which a folder does not store. Pass "
+                    f"it again: {name}= in Python, or --{name.replace('_', '-')} MODULE:NAME."
+                )
+            fields[name] = function or fields[name]
     return _CLASSES[description["class"]](**fields) if "class" in description else fields

@@ -34,6 +34,8 @@ class Training:
     history: dict[str, np.ndarray]
     """The logs as ``[chunks, runs]`` arrays, with the count of steps under ``step``."""
     resumed_steps: int
+    states: list[State]
+    """The learner's last states, on the host."""
 
 
 def train(
@@ -85,6 +87,8 @@ def train(
 
         if saved := restore_checkpoint(Path(checkpoints), state):
             step, state, history = saved
+            if hasattr(learner, "resume") and step < steps:
+                state = jax.jit(_over_runs(learner.resume))(state, hparams, data)
             logs = [
                 dict(zip(history, row, strict=True)) for row in zip(*history.values(), strict=True)
             ]
@@ -111,11 +115,13 @@ def train(
         report(logs[-1])
 
     state = layout.fetch(state, specs)
+    states = [_select(state, index) for index in range(len(runs))]
     return Training(
-        models=[learner.export(_select(state, index)) for index in range(len(runs))],
+        models=[learner.export(one) for one in states],
         statuses=["diverged" if flag else "finished" for flag in logs[-1]["diverged"]],
         history=_stack(logs),
         resumed_steps=resumed_steps,
+        states=states,
     )
 
 

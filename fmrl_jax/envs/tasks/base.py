@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from fmrl_jax.envs.goals import never_done
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import State, Transition
@@ -28,6 +29,7 @@ class Task(abc.ABC):
 
     spec: EnvSpec
     reward_fn: Callable[[Array, Array, Array], Array] | None = None
+    done_fn = staticmethod(never_done)
     ends_early = False
     """Whether an episode can terminate before its time limit."""
     observes_state = True
@@ -46,9 +48,6 @@ class Task(abc.ABC):
     @abc.abstractmethod
     def observe(self, physics: State) -> Float[Array, " obs"]:
         """What a policy sees."""
-
-    def done_fn(self, observation: Array, action: Array, next_observation: Array) -> Array:
-        return jnp.array(False)
 
     def score(
         self, state: TaskState, action: Array, following: TaskState

@@ -6,19 +6,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.envs.goals import cartpole_reward
 from fmrl_jax.envs.physics.model import load_model, make_engine
 from fmrl_jax.envs.physics.state import PhysicsState, initial_state
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.tasks.base import Task
-
-
-def _reward(observation: Array, action: Array, next_observation: Array) -> Array:
-    position, cosine, _, _, spin = next_observation
-    upright = (1 + cosine) / 2
-    centred = (1 + 0.1 ** ((position / 2) ** 2)) / 2
-    gentle = 1 - jnp.minimum(action[0] ** 2, 1) / 5
-    slow = (1 + 0.1 ** ((spin / 5) ** 2)) / 2
-    return upright * centred * gentle * slow
 
 
 class CartpoleSwingup(Task):
@@ -38,7 +30,7 @@ class CartpoleSwingup(Task):
         dt=0.01,
         observation_range=(3.75, 1.07, 2.0, 5.13, 11.5),
     )
-    reward_fn = staticmethod(_reward)
+    reward_fn = staticmethod(cartpole_reward)
     brief_episodes = 150
 
     def __init__(self, physics: str) -> None:

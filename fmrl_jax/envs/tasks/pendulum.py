@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fmrl_jax.envs.goals import pendulum_reward
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.tasks.base import Task
 
@@ -11,12 +12,6 @@ _GRAVITY = 10.0
 _DT = 0.05
 _MAX_SPEED = 8.0
 _MAX_TORQUE = 2.0
-
-
-def _reward(observation: Array, action: Array, next_observation: Array) -> Array:
-    cosine, sine, speed = observation
-    torque = jnp.clip(action[0], -_MAX_TORQUE, _MAX_TORQUE)
-    return -(jnp.arctan2(sine, cosine) ** 2 + 0.1 * speed**2 + 0.001 * torque**2)
 
 
 class Pendulum(Task):
@@ -31,7 +26,7 @@ class Pendulum(Task):
         dt=_DT,
         observation_range=(2.0, 2.0, 16.0),
     )
-    reward_fn = staticmethod(_reward)
+    reward_fn = staticmethod(pendulum_reward)
 
     def __init__(self, physics: str) -> None:
         """``physics`` has no effect: the task needs no engine."""

@@ -1,0 +1,63 @@
+"""Short rollouts of an actor in a model, which branch off from real states."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.agents.online import select
+from fmrl_jax.agents.policies import Actor
+from fmrl_jax.batching import map_members
+from fmrl_jax.data.replay import Replay
+from fmrl_jax.dynamics import Simulation
+from fmrl_jax.interfaces import Transition
+
+
+def imagine(
+    key: PRNGKeyArray,
+    simulation: Simulation,
+    actor: Actor,
+    real: Replay,
+    branches: int,
+    length: int,
+) -> Transition:
+    """``length`` transitions of each branch, in one flat batch. Each branch follows one member.
+
+    A branch that terminates starts over, so no transition lies past a termination.
+    """
+    each = _for_each_member(branches, simulation.members)
+
+    def member(inputs: tuple[Array, PRNGKeyArray]) -> Transition:
+        particle, (start_key, steps_key) = (
+            simulation.particle(inputs[0]),
+            jax.random.split(inputs[1]),
+        )
+
+        def branch(keys: PRNGKeyArray, past: Any, observation: Array) -> Transition:
+            start = particle.start(keys[0, 0], past, observation, len(actor.low))
+
+            def advance(state: Any, keys: PRNGKeyArray) -> tuple[Any, Transition]:
+                _, action = actor.act(keys[0], None, state.observation)
+                state, transition = particle.step(keys[1], state, action)
+                return select(transition.terminated, start, state), transition
+
+            return jax.lax.scan(advance, start, keys[1:])[1]
+
+        starts = real.sample_starts(start_key, each, simulation.history)
+        return jax.vmap(branch)(jax.random.split(steps_key, (each, length + 1, 2)), *starts)
+
+    members = jnp.arange(simulation.members), jax.random.split(key, simulation.members)
+    return jax.tree.map(
+        lambda leaf: leaf.reshape(-1, *leaf.shape[3:]), map_members(member, members)
+    )
+
+
+def imagined_buffer(real: Replay, members: int, branches: int, length: int, rows: int) -> Replay:
+    """An empty buffer for what ``rows`` calls of ``imagine`` make."""
+    lanes = members * _for_each_member(branches, members) * length
+    return real.blank(rows, lanes)
+
+
+def _for_each_member(branches: int, members: int) -> int:
+    return -(-branches // members)

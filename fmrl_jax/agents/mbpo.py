@@ -1,0 +1,65 @@
+"""MBPO (Benechehab 2026, Algorithm 13): SAC on short rollouts of a model that keeps learning."""
+
+from dataclasses import dataclass, field
+
+import jax
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.agents.branches import imagine, imagined_buffer
+from fmrl_jax.agents.online_model import OnlineEnsemble, simulation_of
+from fmrl_jax.agents.policies import Actor, FilteredActor
+from fmrl_jax.agents.sac import Batches, joined
+from fmrl_jax.batching import when
+from fmrl_jax.data.replay import Replay
+from fmrl_jax.dynamics import Simulation
+from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
+
+KEPT_STEPS = 250
+"""Imagined transitions are dropped after this many steps of the task, as the model moves on."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelBatches(Batches):
+    """The ``batches`` that make a ``SacLearner`` MBPO."""
+
+    model: OnlineEnsemble = field(default_factory=OnlineEnsemble)
+    branches: int = 64
+    """Rollouts after each step of the task."""
+    branch_length: int = 5
+    real_share: float = 0.05
+    """The share of each batch that is real."""
+
+    def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> State:
+        sizes = self.model.learner.members, self.branches, self.branch_length, KEPT_STEPS
+        return self.model.init(key, hparams, env, replay), imagined_buffer(replay, *sizes)
+
+    def advance(
+        self,
+        key: PRNGKeyArray,
+        state: State,
+        hparams: Hparams,
+        env: Env,
+        replay: Replay,
+        actor: Actor,
+        since: Array,
+    ) -> tuple[State, Info]:
+        fit_key, branch_key = jax.random.split(key)
+        fitted = self.model.advance(fit_key, state[0], hparams, env, replay, since)
+
+        def branch(imagined: Replay) -> Replay:
+            simulation, sizes = (
+                simulation_of(env, fitted.model),
+                (self.branches, self.branch_length),
+            )
+            return imagined.add(imagine(branch_key, simulation, actor, replay, *sizes))
+
+        return (fitted, when(since >= 0, branch, state[1])), {"model_loss": fitted.loss}
+
+    def sample(self, key: PRNGKeyArray, state: State, replay: Replay, size: int) -> Transition:
+        real, keys = round(self.real_share * size), jax.random.split(key)
+        return joined(replay.sample(keys[0], real), state[1].sample(keys[1], size - real))
+
+    def policy(self, state: State, actor: Actor) -> Policy:
+        # The actor learned on the model's estimates, so it must act on them.
+        model = state[0].model
+        return actor if model.history == 1 else FilteredActor(Simulation(model), actor)

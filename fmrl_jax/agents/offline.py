@@ -1,0 +1,124 @@
+"""Control from recordings alone (Benechehab 2026, section 3.6.3): SAC inside a fitted model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.agents.branches import imagine, imagined_buffer
+from fmrl_jax.agents.networks import Encoder
+from fmrl_jax.agents.policies import ActorValue
+from fmrl_jax.agents.soft_update import DEFAULTS, SoftAgent
+from fmrl_jax.batching import when
+from fmrl_jax.data import Replay, Trajectories
+from fmrl_jax.dynamics import Ensemble, Simulation
+from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.interfaces import Hparams, Info
+from fmrl_jax.planning import GuidedMPC
+
+IMAGINED_FOR_EACH_UPDATE = 32
+KEPT_TRANSITIONS = 250_000
+
+
+class OfflineData(struct.PyTreeNode):
+    """What all runs share."""
+
+    recorded: Replay
+    models: Ensemble
+    """Stacked along a first axis."""
+    low: Array
+    high: Array
+
+    @classmethod
+    def from_trajectories(
+        cls, data: Trajectories, models: Sequence[Ensemble], low: Any, high: Any
+    ) -> "OfflineData":
+        """Recordings, models of them with one architecture, and the action bounds."""
+        # Calibration serves forecasts only, and its length may differ between models.
+        short = [model.replace(calibration=model.calibration.over(1)) for model in models]
+        stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *short)
+        bounds = (jnp.array(ends, float) for ends in (low, high))
+        return cls(Replay.from_trajectories(data), stacked, *bounds)
+
+
+class OfflineState(struct.PyTreeNode):
+    key: PRNGKeyArray
+    count: Array
+    simulation: Simulation
+    discount: Array
+    agent: SoftAgent
+    imagined: Replay
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfflineLearner:
+    """The ``Learner`` of a ``GuidedMPC``, on ``OfflineData``. A step is one update of SAC.
+
+    Its hparams, all optional, are SAC's, the place of its ``model`` in the data, and the
+    ``penalty`` on the members' disagreement.
+    """
+
+    reward_fn: StepFunction | None = None
+    """By default the model's learned reward."""
+    done_fn: StepFunction | None = None
+    hidden: tuple[int, ...] = (64, 64)
+    layer_norm: bool = True
+    batch_size: int = 256
+    branches: int = 64
+    branch_length: int = 20
+    horizon: int = 20
+    candidates: int = 64
+    elites: float = 0.25
+    particles: int | None = None
+
+    def init(self, key: PRNGKeyArray, hparams: Hparams, data: OfflineData) -> OfflineState:
+        key, agent_key = jax.random.split(key)
+        model = jax.tree.map(lambda leaf: leaf[hparams.get("model", 0)], data.models)
+        scaler, schema = model.coordinates.observations, model.schema
+        encoder = Encoder.create(schema.observations, schema.angles, scaler.offset, scaler.scale)
+        bounds, made = (data.low, data.high), self.branches * self.branch_length
+        sizes = model.members, self.branches, self.branch_length, -(-KEPT_TRANSITIONS // made)
+        return OfflineState(
+            key=key,
+            count=jnp.zeros((), jnp.int32),
+            simulation=Simulation(model, self.reward_fn, self.done_fn, hparams.get("penalty")),
+            discount=jnp.asarray({**DEFAULTS, **hparams}["discount"], float),
+            agent=SoftAgent.create(
+                agent_key, hparams, encoder, bounds, self.hidden, self.layer_norm
+            ),
+            imagined=imagined_buffer(data.recorded, *sizes),
+        )
+
+    def step(
+        self, state: OfflineState, hparams: Hparams, data: OfflineData
+    ) -> tuple[OfflineState, Info]:
+        key, branch_key, batch_key, noise_key = jax.random.split(state.key, 4)
+
+        def branch(imagined: Replay) -> Replay:
+            sizes, actor = (self.branches, self.branch_length), state.agent.actor
+            return imagined.add(imagine(branch_key, state.simulation, actor, data.recorded, *sizes))
+
+        every = -(-state.imagined.shape[1] // IMAGINED_FOR_EACH_UPDATE)
+        imagined = when(state.count % every == 0, branch, state.imagined)
+        batch = imagined.sample(batch_key, self.batch_size)
+        agent = state.agent.update(noise_key, batch, hparams)
+        state = state.replace(key=key, count=state.count + 1, agent=agent, imagined=imagined)
+        return state, agent.info | {"imagined_reward": batch.reward.mean()}
+
+    def export(self, state: OfflineState) -> GuidedMPC:
+        actor = state.agent.actor
+        return GuidedMPC(
+            state.simulation,
+            actor,
+            ActorValue(actor, state.agent.critics),
+            state.discount,
+            self.horizon,
+            self.candidates,
+            self.elites,
+            self.particles,
+        )

@@ -1,0 +1,85 @@
+"""An ensemble that keeps up with a replay buffer, inside the compiled program."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.agents.online import due
+from fmrl_jax.batching import when
+from fmrl_jax.data.replay import Replay
+from fmrl_jax.dynamics import Ensemble, EnsembleLearner, Simulation, TrainingData
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.envs.spec import schema_of
+from fmrl_jax.interfaces import Env, Hparams
+
+DEFAULTS = {"model_learning_rate": 5e-3}
+
+
+class ModelState(struct.PyTreeNode):
+    model: Ensemble
+    loss: Array
+    """At the end of the latest fit."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineEnsemble:
+    """Every so often, a short ``fit`` on all the experience, from the weights of the last one.
+
+    Its hparams, all optional, are ``model_learning_rate``, ``weight_decay``, and ``beta`` or
+    ``weights``. It learns the reward only if the task has no ``reward_fn``.
+    """
+
+    learner: EnsembleLearner = field(default_factory=lambda: EnsembleLearner(batch_size=256))
+    refit_every: int = 50
+    """Steps of the task between two fits."""
+    steps: int = 300
+    """Gradient steps in each fit."""
+
+    def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> ModelState:
+        state = self.learner.init(key, self._hparams(hparams), _training_data(env, replay))
+        return ModelState(jax.tree.map(jnp.asarray, self.learner.export(state)), jnp.zeros(()))
+
+    def advance(
+        self,
+        key: PRNGKeyArray,
+        state: ModelState,
+        hparams: Hparams,
+        env: Env,
+        replay: Replay,
+        since: Array,
+    ) -> ModelState:
+        def refit(state: ModelState) -> ModelState:
+            settings, data = self._hparams(hparams), _training_data(env, replay)
+            start = self.learner.init(key, settings, data)
+            start = start.replace(members=start.members.replace(params=state.model.params))
+            end, info = jax.lax.scan(
+                lambda training, _: self.learner.step(training, settings, data),
+                start,
+                length=self.steps,
+            )
+            return ModelState(self.learner.export(end), info["loss"][-10:].mean())
+
+        return when(due(since, self.refit_every), refit, state)
+
+    def _hparams(self, hparams: Hparams) -> dict[str, Any]:
+        shared = {k: v for k, v in hparams.items() if k in ("weight_decay", "beta", "weights")}
+        rate = {**DEFAULTS, **hparams}["model_learning_rate"]
+        return shared | {"learning_rate": rate, "decay_steps": float(self.steps)}
+
+
+def simulation_of(env: Env, model: Ensemble) -> Simulation:
+    """The model with the task's own reward and terminations, where it offers them."""
+    return Simulation(model, getattr(env, "reward_fn", None), getattr(env, "done_fn", None))
+
+
+def _training_data(env: Env, replay: Replay) -> TrainingData:
+    schema, steps = schema_of(env), replay.steps()
+    if getattr(env, "reward_fn", None) is not None:
+        schema = replace(schema, rewards=None)
+    # A better policy reaches new states, so the scales are fitted again too.
+    coordinates = Coordinates.of_steps(schema, steps)
+    return TrainingData(coordinates, coordinates.standardise(steps), None)

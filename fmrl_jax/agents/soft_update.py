@@ -1,0 +1,108 @@
+"""One update of soft actor-critic (Haarnoja et al. 2018), wherever its batch came from."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.agents.networks import Encoder, Network
+from fmrl_jax.agents.policies import Actor
+from fmrl_jax.interfaces import Hparams, Info, Transition
+
+DEFAULTS = {"learning_rate": 1e-3, "discount": 0.99, "target_rate": 0.005, "temperature": 1.0}
+
+
+class SoftAgent(struct.PyTreeNode):
+    actor: Actor
+    critics: tuple[Network, ...]
+    targets: Any
+    """The slow copy of the critics' weights."""
+    log_temperature: Array
+    actor_optimiser: optax.OptState
+    critic_optimiser: optax.OptState
+    info: Info
+    """Of the latest update."""
+
+    @classmethod
+    def create(
+        cls,
+        key: PRNGKeyArray,
+        hparams: Hparams,
+        encoder: Encoder,
+        bounds: tuple[Any, Any],
+        hidden: tuple[int, ...],
+        layer_norm: bool,
+    ) -> "SoftAgent":
+        keys, (low, high) = jax.random.split(key, 3), (jnp.asarray(x, float) for x in bounds)
+        actor = Actor(Network.create(keys[0], encoder, hidden, 2 * len(low)), low, high, True)
+        critics = tuple(
+            Network.create(key, encoder, hidden, 1, actions=len(low), layer_norm=layer_norm)
+            for key in (keys[1], keys[2])
+        )
+        weights, adam = tuple(critic.params for critic in critics), optax.adam(0.0)
+        temperature = jnp.asarray({**DEFAULTS, **hparams}["temperature"], float)
+        zero = jnp.zeros(())
+        return cls(
+            actor=actor,
+            critics=critics,
+            targets=weights,
+            log_temperature=jnp.log(temperature),
+            actor_optimiser=adam.init((actor.network.params, temperature)),
+            critic_optimiser=adam.init(weights),
+            info={"actor_loss": zero, "critic_loss": zero, "temperature": temperature},
+        )
+
+    def update(self, key: PRNGKeyArray, batch: Transition, hparams: Hparams) -> "SoftAgent":
+        """A step of the critics, and then of the actor and the temperature."""
+        hparams = {**DEFAULTS, **hparams}
+        adam, temperature = optax.adam(hparams["learning_rate"]), jnp.exp(self.log_temperature)
+        next_noise, noise = jax.random.normal(key, (2, *batch.action.shape))
+
+        def values(weights: Any, observations: Array, actions: Array) -> Array:
+            pairs = zip(self.critics, weights, strict=True)
+            networks = (critic.replace(params=params) for critic, params in pairs)
+            return jnp.stack([jax.vmap(one)(observations, actions)[:, 0] for one in networks])
+
+        following, log_density = jax.vmap(self.actor.draw)(next_noise, batch.next_observation)
+        future = values(self.targets, batch.next_observation, following).min(axis=0)
+        # A time limit is no part of the task, so only a termination stops the sum.
+        future = jnp.where(batch.terminated, 0, future - temperature * log_density)
+        target = batch.reward + hparams["discount"] * future
+
+        def critic_loss(weights: Any) -> Array:
+            found = values(weights, batch.observation, self.actor.to_unit(batch.action))
+            return jnp.mean((found - target) ** 2)
+
+        weights: Any = tuple(critic.params for critic in self.critics)
+        error, gradients = jax.value_and_grad(critic_loss)(weights)
+        changes, critic_optimiser = adam.update(gradients, self.critic_optimiser)
+        weights = optax.apply_updates(weights, changes)
+
+        def actor_loss(trained: Any) -> tuple[Array, Array]:
+            actor = self._actor_with(trained[0])
+            actions, log_density = jax.vmap(actor.draw)(noise, batch.observation)
+            worth = values(weights, batch.observation, actions).min(axis=0)
+            loss = jnp.mean(temperature * log_density - worth)
+            # The temperature falls while the entropy is above minus one for each action.
+            surplus = jax.lax.stop_gradient(actions.shape[1] - log_density.mean())
+            return loss + trained[1] * surplus, loss
+
+        trained: Any = self.actor.network.params, self.log_temperature
+        gradients, loss = jax.grad(actor_loss, has_aux=True)(trained)
+        changes, actor_optimiser = adam.update(gradients, self.actor_optimiser)
+        trained = optax.apply_updates(trained, changes)
+        return SoftAgent(
+            actor=self._actor_with(trained[0]),
+            critics=tuple(c.replace(params=w) for c, w in zip(self.critics, weights, strict=True)),
+            targets=optax.incremental_update(weights, self.targets, hparams["target_rate"]),
+            log_temperature=trained[1],
+            actor_optimiser=actor_optimiser,
+            critic_optimiser=critic_optimiser,
+            info={"actor_loss": loss, "critic_loss": error, "temperature": temperature},
+        )
+
+    def _actor_with(self, params: Any) -> Actor:
+        return self.actor.replace(network=self.actor.network.replace(params=params))

@@ -1,0 +1,41 @@
+"""Control flow that stays cheap under ``vmap``."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+from jaxtyping import Array
+
+Value = TypeVar("Value")
+
+
+@jax.custom_batching.custom_vmap
+def unbatched(value: Array) -> Array:
+    """The greatest value over all the ``vmap``s around the call.
+
+    A branch on it stays a real branch, and a write at it stays in place. Use it for what all runs
+    have in common, such as the count of steps.
+    """
+    return value
+
+
+@unbatched.def_vmap
+def _greatest(size: int, mapped: list[bool], value: Array) -> tuple[Array, bool]:
+    return unbatched(value.max(axis=0) if mapped[0] else value), False
+
+
+def when(flag: Array, function: Callable[[Value], Value], value: Value) -> Value:
+    """``function(value)`` if the flag is set in any example of the batch, and otherwise ``value``.
+
+    >>> jax.vmap(lambda x: when(x > 1, lambda x: -x, x))(jax.numpy.arange(3)).tolist()
+    [0, -1, -2]
+    """
+    # A loop updates a large buffer in place, where a conditional would copy it.
+    return jax.lax.fori_loop(0, unbatched(flag).astype(int), lambda _, x: function(x), value)
+
+
+def map_members(function: Callable[[Any], Any], members: Any) -> Any:
+    """``vmap`` over networks. On a CPU they take turns, so that a rollout stays in the cache."""
+    if jax.default_backend() == "cpu":
+        return jax.lax.map(function, members)
+    return jax.vmap(function)(members)

@@ -1,0 +1,123 @@
+"""A replay buffer that lives on the device."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Int, PRNGKeyArray
+
+from fmrl_jax.batching import unbatched
+from fmrl_jax.data.trajectories import Trajectories
+from fmrl_jax.data.windows import Past, Steps
+from fmrl_jax.interfaces import Transition
+
+
+class Replay(struct.PyTreeNode):
+    """The latest steps of some environments, in a ring of ``[rows, lanes, ...]`` arrays.
+
+    Buffers under one ``vmap`` must all have been added to equally often.
+    """
+
+    transitions: Transition
+    written: Int[Array, ""]
+    """How many rows have ever been added."""
+
+    @classmethod
+    def create(cls, example: Transition, rows: int) -> "Replay":
+        """An empty buffer for rows like ``example``, which has the lanes first."""
+        blank = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), example)
+        return cls(blank, jnp.zeros((), jnp.int32))
+
+    @classmethod
+    def from_trajectories(cls, data: Trajectories) -> "Replay":
+        """A full buffer of one lane. Missing rewards are zeros."""
+        steps: Any = Steps.from_trajectories(data)
+        count = len(steps.last)
+        ends, terminated = steps.last == np.arange(count), np.zeros(count, bool)
+        terminated[ends] = data.terminated
+        rewards = np.zeros(count) if steps.rewards is None else steps.rewards
+        columns = steps.observations, steps.actions, rewards, steps.next_observations
+        fields: list[Any] = [
+            *(x.astype(np.float32) for x in columns),
+            terminated,
+            ends & ~terminated,
+        ]
+        return cls(Transition(*(field[:, None] for field in fields)), jnp.array(count, jnp.int32))
+
+    def blank(self, rows: int, lanes: int) -> "Replay":
+        """An empty buffer of other sizes for the same kind of transition."""
+        row = jax.tree.map(lambda x: jnp.zeros((lanes, *x.shape[2:]), x.dtype), self.transitions)
+        return self.create(row, rows)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.transitions.terminated.shape
+
+    @property
+    def filled(self) -> Array:
+        """How many rows it holds."""
+        return jnp.minimum(self.written, self.shape[0])
+
+    def add(self, row: Transition) -> "Replay":
+        """Store one step of every lane, over the oldest if the buffer is full."""
+        place = unbatched(self.written) % self.shape[0]
+
+        def write(ring: Array, new: Array) -> Array:
+            return jax.lax.dynamic_update_index_in_dim(ring, new.astype(ring.dtype), place, 0)
+
+        return Replay(jax.tree.map(write, self.transitions, row), self.written + 1)
+
+    def cut(self) -> "Replay":
+        """End every lane's episode at its latest step."""
+        last, rows = (self.written - 1) % self.shape[0], self.transitions
+        truncated = rows.truncated.at[last].set(~rows.terminated[last])
+        return self.replace(transitions=rows.replace(truncated=truncated))
+
+    def sample(self, key: PRNGKeyArray, count: int) -> Transition:
+        """Transitions drawn uniformly, with replacement."""
+        return self._at(*self._draw(key, count))
+
+    def sample_starts(self, key: PRNGKeyArray, count: int, history: int) -> tuple[Any, Array]:
+        """Observations drawn uniformly, each after the ``Past`` of its own episode."""
+        ages, lanes = self._draw(key, count)
+        observations = self._at(ages, lanes).observation
+        if history == 1:
+            return None, observations
+        earlier = ages[:, None] + np.arange(history - 1, 0, -1)
+        rows = self._at(earlier, lanes[:, None])
+        broken = rows.terminated | rows.truncated | (earlier >= self.filled)
+        mask = jnp.cumsum(broken[:, ::-1], axis=1)[:, ::-1] == 0
+        return Past(rows.observation, rows.action, mask), observations
+
+    def latest(self, count: int) -> Transition:
+        """The last ``count`` steps, as ``[lanes, count, ...]``."""
+        return self._at(np.arange(count)[None, ::-1], np.arange(self.shape[1])[:, None])
+
+    def in_order(self) -> tuple[Transition, Array]:
+        """Lane after lane from the oldest step, and how many of these transitions are real.
+
+        A lane's unfinished episode counts as truncated.
+        """
+        rows, lanes = self.shape
+        filled = jnp.maximum(self.filled, 1)
+        lane, step = jnp.divmod(jnp.arange(rows * lanes), filled)
+        found = self._at(filled - 1 - step, lane % lanes)
+        truncated = found.truncated | ((step == filled - 1) & ~found.terminated)
+        return found.replace(truncated=truncated), self.filled * lanes
+
+    def steps(self) -> Steps:
+        """What it holds, ready for cutting windows."""
+        ordered, count = self.in_order()
+        return Steps.from_transitions(jax.tree.map(lambda x: x[None], ordered)).replace(count=count)
+
+    def _draw(self, key: PRNGKeyArray, count: int) -> tuple[Array, Array]:
+        lanes = self.shape[1]
+        stored = jnp.maximum(self.filled * lanes, 1).astype(jnp.uint32)
+        return jnp.divmod((jax.random.bits(key, (count,), jnp.uint32) % stored).astype(int), lanes)
+
+    def _at(self, ages: Any, lanes: Any) -> Transition:
+        """The latest row has the age zero."""
+        rows = (self.written - 1 - ages) % self.shape[0]
+        return jax.tree.map(lambda ring: jnp.asarray(ring)[rows, lanes], self.transitions)

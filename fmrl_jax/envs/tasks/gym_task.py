@@ -1,0 +1,156 @@
+"""Any Gymnasium task with vector observations, stepped on the host."""
+
+import itertools
+import threading
+from collections import OrderedDict
+from typing import Any
+
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from gymnasium.spaces import Box, Discrete
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.bridge import call_host
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Transition
+
+MOST_EPISODES = 1024
+"""Episodes under way at once. Past it, the one that has waited longest gives up its environment."""
+
+
+class GymState(struct.PyTreeNode):
+    seed: Array
+    ticket: Array
+    """The host's name for this state, which is good for one step. Zero before the first."""
+    observation: Array
+    steps: Array
+
+
+class GymTask:
+    """An episode borrows an environment at its first step, and gives it back at its last.
+
+    So a reset costs no environment and can be discarded, but a later state can be stepped only once.
+    """
+
+    reward_fn = None
+    done_fn = None
+    on_host = True
+    observes_state = False
+
+    def __init__(self, name: str, physics: str) -> None:
+        self._name = name
+        try:
+            env = gymnasium.make(name)
+        except Exception as error:  # A task's own constructor may raise anything.
+            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            raise InputError(f"gym:{name} cannot be made ({reason}). Name another ID.") from error
+        self.spec = _describe(name, env)
+        self._actions: Any = env.action_space
+        self._idle = [env]
+        self._playing: OrderedDict[int, Any] = OrderedDict()
+        self._tickets = (count % (2**31 - 1) + 1 for count in itertools.count())
+        self._lock = threading.Lock()
+
+    def reset(self, key: PRNGKeyArray) -> tuple[GymState, Array]:
+        seed, zero = jax.random.bits(key, (), jnp.uint32), jnp.zeros((), jnp.int32)
+        shape = jax.ShapeDtypeStruct((len(self.spec.observation_names),), np.float32)
+        observation = call_host(self._first_observations, shape, seed)
+        return GymState(seed, zero, observation, zero), observation
+
+    def step(
+        self, key: PRNGKeyArray, state: GymState, action: Array
+    ) -> tuple[GymState, Transition]:
+        action = jnp.asarray(action, float if self.spec.num_actions is None else int)
+        if action.shape != (len(self.spec.action_names),):
+            raise InputError(
+                f"The action has shape {action.shape}, and the task takes "
+                f"({len(self.spec.action_names)},). Pass one action, and use jax.vmap for a batch."
+            )
+        late = state.steps + 1 >= self.spec.max_steps
+        result = state.ticket, state.observation, jnp.zeros(()), late, late
+        ticket, observation, reward, terminated, truncated = call_host(
+            self._advance, result, state.seed, state.ticket, action, late
+        )
+        transition = Transition(
+            state.observation, action, reward, observation, terminated, truncated
+        )
+        return GymState(state.seed, ticket, observation, state.steps + 1), transition
+
+    def _first_observations(self, seeds: np.ndarray) -> np.ndarray:
+        with self._lock:
+            env = self._borrow()
+            self._idle.append(env)
+            return np.stack([env.reset(seed=int(seed))[0] for seed in seeds])
+
+    def _advance(self, *batch: np.ndarray) -> tuple[np.ndarray, ...]:
+        with self._lock:
+            results = [self._advance_one(*example) for example in zip(*batch, strict=True)]
+        return tuple(map(np.stack, zip(*results, strict=True)))
+
+    def _advance_one(
+        self, seed: Any, ticket: Any, action: np.ndarray, late: Any
+    ) -> tuple[Any, ...]:
+        if ticket == 0:
+            env = self._borrow()
+            env.reset(seed=int(seed))
+        elif (env := self._playing.pop(int(ticket), None)) is None:
+            raise InputError(
+                f"This state of gym:{self._name} has ended or was stepped before, or more than "
+                f"{MOST_EPISODES:,} episodes are under way. Reset the task."
+            )
+        observation, reward, terminated, truncated, _ = env.step(self._in_space(action))
+        truncated = (truncated or late) and not terminated
+        ticket = -1
+        if terminated or truncated:
+            self._idle.append(env)
+        else:
+            self._playing[ticket := next(self._tickets)] = env
+        return ticket, np.array(observation), float(reward), bool(terminated), bool(truncated)
+
+    def _in_space(self, action: np.ndarray) -> Any:
+        space = self._actions
+        if isinstance(space, Discrete):
+            return int(space.start + action[0])
+        # A run that has diverged must not take the others down with it.
+        action = np.nan_to_num(action).reshape(space.shape)
+        return np.clip(action, space.low, space.high).astype(space.dtype)
+
+    def _borrow(self) -> Any:
+        if self._idle:
+            return self._idle.pop()
+        if len(self._playing) > MOST_EPISODES:
+            return self._playing.popitem(last=False)[1]
+        return gymnasium.make(self._name)
+
+
+def _describe(name: str, env: Any) -> EnvSpec:
+    observations, actions = env.observation_space, env.action_space
+    if not isinstance(observations, Box) or len(observations.shape) != 1:
+        raise InputError(
+            f"gym:{name} observes {type(observations).__name__} {observations.shape or ''}, and "
+            "only a vector (a Box of one axis) is supported. Register it with a flattening wrapper."
+        )
+    if isinstance(actions, Discrete):
+        fields: dict[str, Any] = {"action_names": ("action",), "num_actions": int(actions.n)}
+    elif isinstance(actions, Box):
+        fields = {
+            "action_names": tuple(f"action_{index}" for index in range(actions.low.size)),
+            "action_low": tuple(actions.low.ravel().tolist()),
+            "action_high": tuple(actions.high.ravel().tolist()),
+        }
+    else:
+        raise InputError(
+            f"gym:{name} takes {type(actions).__name__} actions, and only Box and Discrete are "
+            "supported. Register it with a wrapper that converts them."
+        )
+    dt = getattr(env.unwrapped, "dt", None)
+    return EnvSpec(
+        observation_names=tuple(f"observation_{index}" for index in range(observations.shape[0])),
+        max_steps=env.spec.max_episode_steps or EnvSpec.max_steps,
+        dt=float(dt) if isinstance(dt, float) else None,
+        **fields,
+    )

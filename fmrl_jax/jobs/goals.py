@@ -1,0 +1,67 @@
+"""The reward, terminations and action bounds that a user brings to a job."""
+
+import hashlib
+import pkgutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.envs import make_env
+from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Env
+from fmrl_jax.jobs.checks import flag
+from fmrl_jax.jobs.configs import GoalConfig
+
+
+@dataclass(frozen=True)
+class Goal:
+    reward_fn: StepFunction | None
+    done_fn: StepFunction | None
+    action_bounds: tuple[float, ...] | None
+
+    @classmethod
+    def of(
+        cls, config: GoalConfig, reward_fn: StepFunction | None, done_fn: StepFunction | None
+    ) -> "Goal":
+        """The functions that the caller passed, or else those that the config names."""
+        return cls(
+            reward_fn or _imported("reward_fn", config.reward_fn),
+            done_fn or _imported("done_fn", config.done_fn),
+            tuple(config.action_bounds) or None,
+        )
+
+    def task(self, name: str, config: Any) -> Env:
+        return make_env(name, noise=config.noise, physics=config.physics, **vars(self))
+
+    def digest(self, observations: int, actions: int) -> str:
+        """A fingerprint of what the functions compute, so that a run never resumes on others."""
+        sizes = (observations, actions, observations)
+        probes = [np.sin(np.arange(8 * n).reshape(8, n) + place) for place, n in enumerate(sizes)]
+        functions = self.reward_fn, self.done_fn
+        found = [f and [f"{x:.4g}" for x in np.ravel(jax.vmap(f)(*probes))] for f in functions]
+        return hashlib.sha256(repr(found).encode()).hexdigest()
+
+
+def _imported(setting: str, name: str | None) -> StepFunction | None:
+    """``module:name`` or ``path/file.py:name``. The current folder is searched first."""
+    if name is None:
+        return None
+    module, _, attribute = name.rpartition(":")
+    folder = Path(module).parent if module.endswith(".py") else Path()
+    sys.path.insert(0, place := str(folder.resolve()))
+    try:
+        function = pkgutil.resolve_name(f"{Path(module).name.removesuffix('.py')}:{attribute}")
+    except Exception as error:  # The user's module may raise anything.
+        reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+        raise InputError(
+            f"{flag(setting)} {name} cannot be imported ({reason}). Write MODULE:NAME, such as "
+            "goal:reward for the function reward in goal.py."
+        ) from error
+    finally:
+        sys.path.remove(place)
+    return function

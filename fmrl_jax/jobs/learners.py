@@ -1,0 +1,192 @@
+"""The learner and the runs that a config of ``train`` stands for."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.agents import (
+    DqnLearner,
+    InContextBatches,
+    ModelBatches,
+    OnlineEnsemble,
+    PetsLearner,
+    SacLearner,
+)
+from fmrl_jax.agents.online import OnlineLearner
+from fmrl_jax.agents.sac import Batches
+from fmrl_jax.dynamics import EnsembleLearner
+from fmrl_jax.envs import EnvSpec, schema_of
+from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Env, Learner
+from fmrl_jax.jobs import train_configs as configs
+from fmrl_jax.jobs.checks import parse_sweep
+from fmrl_jax.jobs.fit_plan import loss_hparams
+from fmrl_jax.jobs.memory import check_memory
+from fmrl_jax.jobs.world_models import LANGUAGE, world_model
+from fmrl_jax.planning.planners import NamedPlanner
+from fmrl_jax.runs.sweeps import Run, grid
+
+EPISODES = {"sac": 100, "dqn": 100, "dicl-sac": 50, "mbpo": 20, "pets": 10}
+"""The default length of training, in whole episodes."""
+FEW_OBSERVATIONS = 8
+LONGEST_CONTEXT = 500
+_RATES = ("learning_rate", "discount", "target_rate", "temperature", "epsilon", "penalty")
+_MODEL_RATES = ("model_learning_rate", "weight_decay")
+
+
+def algorithm_of(config: configs.TrainConfig) -> str:
+    names = {kind: name for name, kind in configs.ALGORITHMS.items()}
+    for kind in type(config).__mro__:
+        if kind in names:
+            return names[kind]
+    raise InputError("train takes the config of one algorithm, such as SacConfig.")
+
+
+def with_defaults(config: Any, spec: EnvSpec) -> Any:
+    """The config with every unset size chosen for this task."""
+    name, small = algorithm_of(config), len(spec.observation_names) <= FEW_OBSERVATIONS
+    defaults: dict[str, Any] = {
+        "hidden": (64, 64) if small else (256, 256),
+        "model_hidden": (64, 64) if small else (200, 200),
+        "target_rate": 0.02 if name == "dqn" else 0.01,
+        "steps": 50_000,
+    }
+    if name != "offline":
+        steps = config.steps or EPISODES[name] * spec.max_steps
+        modelled, memory = name in ("pets", "mbpo"), 8 if config.noise else 1
+        loss_horizon = len(config.weights) or config.loss_horizon or memory if modelled else 1
+        defaults |= {
+            "steps": steps,
+            "random_steps": max(min(spec.max_steps if modelled else 1000, steps // 4), 1),
+            "buffer_size": min(steps, 10**6),
+            "updates": 10.0 if name == "mbpo" else 1.0,
+            "update_every": spec.max_steps if name == "dicl-sac" else 1,
+            "context": math.ceil(spec.max_steps / math.ceil(spec.max_steps / LONGEST_CONTEXT)),
+            "history": memory,
+            "loss_horizon": loss_horizon,
+            "model_steps": 300,
+            "model_batch_size": max(256 // loss_horizon, 32),
+            "model_learning_rate": 5e-3,
+            "refit_every": max(spec.max_steps // 4, 1),
+            "horizon": int(np.clip(round(1 / (spec.dt or 1)), 20, 50)),
+        }
+    return replace(
+        config, **{k: v for k, v in defaults.items() if getattr(config, k, 0) in (None, ())}
+    )
+
+
+def plan_runs(config: Any) -> list[Run]:
+    """The seeds crossed with the sweep."""
+    refits = isinstance(config, configs.RefitConfig)
+    names = [name for name in _RATES + _MODEL_RATES * refits if hasattr(config, name)]
+    sweep = parse_sweep(config.sweep, names + ["beta"] * refits, config.seeds)
+    hparams = {name: float(getattr(config, name)) for name in names}
+    if not hparams.get("penalty"):
+        hparams.pop("penalty", None)  # Without one, a rollout runs only its own member.
+    seeds = range(config.seed, config.seed + config.seeds)
+    return grid(seeds, hparams | (loss_hparams(config, sweep) if refits else {}), sweep)
+
+
+def check_task(name: str, task: str, spec: EnvSpec) -> None:
+    if not spec.action_names:
+        raise InputError(f"{task} has no actions, so there is nothing to control.")
+    if name == "dqn" and spec.num_actions is None:
+        raise InputError(
+            f"dqn needs discrete actions, and those of {task} are continuous. Use sac."
+        )
+    if name != "dqn" and spec.num_actions is not None:
+        raise InputError(f"{name} needs continuous actions, and {task} has discrete ones. Use dqn.")
+    if not spec.has_reward:
+        raise InputError(f"{task} has no reward. Give yours with --reward-fn MODULE:NAME.")
+
+
+def online_learner(config: Any, env: Env) -> OnlineLearner:
+    """The learner of a config that has its defaults."""
+    if config.random_steps + config.num_envs > config.steps:
+        raise InputError(
+            f"--steps is {config.steps:,}, which leaves no step for learning after "
+            f"{config.random_steps:,} random ones in {config.num_envs:,} environments. Raise it."
+        )
+    shared = _taken(config, "num_envs", "buffer_size", "random_steps") | {"env": env}
+    if isinstance(config, configs.PetsConfig):
+        planner = NamedPlanner(config.planner, config.candidates, config.rounds, config.elites)
+        sizes = _taken(config, "horizon", "particles")
+        return PetsLearner(model=_model(config, env), planner=planner, **sizes, **shared)
+    shared |= agent_sizes(config) | _taken(config, "updates", "update_every")
+    if isinstance(config, configs.DqnConfig):
+        return DqnLearner(**shared)
+    return SacLearner(batches=_batches(config, env), **shared)
+
+
+def agent_sizes(config: Any) -> dict[str, Any]:
+    return {
+        "hidden": tuple(config.hidden),
+        "layer_norm": config.layer_norm == "on",
+        "batch_size": config.batch_size,
+    }
+
+
+def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], data: Any) -> None:
+    """Refuse sizes whose state and working arrays cannot fit in memory."""
+
+    def size(name: str) -> Any:
+        return getattr(config, name, None) or 0
+
+    state = jax.eval_shape(learner.init, jax.random.key(0), dict(runs[0].hparams), data)
+    stored = sum(leaf.size for leaf in jax.tree.leaves(state))
+    width = len(spec.observation_names) + len(spec.action_names)
+    agent, model = (sum(size(name) or ()) + width for name in ("hidden", "model_hidden"))
+    rollouts = max(config.test_episodes, size("num_envs")) * size("candidates")
+    working = (
+        8 * size("batch_size") * agent
+        + 4 * size("members") * size("model_batch_size") * size("loss_horizon") * model
+        + rollouts * (size("particles") or size("members")) * (agent + model)
+        + rollouts * size("horizon") * max(size("rounds"), 1) * width
+    )
+    # A checkpoint copies the state to the host, and again into its file.
+    needed = 4 * len(runs) * (3 * stored + working)
+    check_memory(needed, "fewer runs or --candidates, or a smaller --buffer-size or --hidden")
+
+
+def _taken(config: Any, *names: str) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in names}
+
+
+def _model(config: Any, env: Env) -> OnlineEnsemble:
+    if config.loss_horizon > (most := spec_of(env).max_steps):
+        raise InputError(
+            f"An episode has at most {most:,} steps. Lower --loss-horizon to fit in one."
+        )
+    learner = EnsembleLearner(
+        hidden=tuple(config.model_hidden),
+        activation="gated" if config.activation == "gated" else "silu",
+        batch_size=config.model_batch_size,
+        **_taken(config, "members", "history", "loss_horizon", "loss", "rollout"),
+    )
+    return OnlineEnsemble(learner=learner, refit_every=config.refit_every, steps=config.model_steps)
+
+
+def _batches(config: Any, env: Env) -> Batches:
+    if isinstance(config, configs.MbpoConfig):
+        sizes = _taken(config, "branches", "branch_length", "real_share")
+        return ModelBatches(model=_model(config, env), **sizes)
+    if not isinstance(config, configs.DiclSacConfig):
+        return Batches()
+    context, kind = config.context or 0, config.model.partition(":")[0].strip().lower()
+    if not 2 <= context <= (most := min(config.steps, config.buffer_size or 0) // config.num_envs):  # type: ignore[type-var, operator]
+        raise InputError(
+            f"--context is {context:,}, and each environment keeps {most:,} steps. Give a context "
+            "from 2 to that, or raise --steps."
+        )
+    if kind not in (*LANGUAGE, "real"):
+        raise InputError(
+            f"--model is {config.model}. Choose vicl:ID, dicl-s:ID, dicl-sa:ID or real."
+        )
+    model: Any = (
+        None if kind == "real" else world_model(config.model, config, schema_of(env), context, 1)
+    )
+    return InContextBatches(model=model, alpha=config.alpha, context=context)

@@ -1,0 +1,54 @@
+"""``fmrl report``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.configs import ReportConfig
+from fmrl_jax.jobs.sources import as_paths
+from fmrl_jax.reports.page import render_page
+from fmrl_jax.reports.summaries import metric_of, summarise
+from fmrl_jax.reports.train_figures import curve_figures
+from fmrl_jax.reports.verdict import report_verdict
+from fmrl_jax.runs.files import check_output, plain, write_text
+from fmrl_jax.runs.folder import new_folder, read_result
+from fmrl_jax.runs.stopwatch import Stopwatch
+
+
+def report(config: ReportConfig) -> dict[str, Any]:
+    """Write one page that compares run folders."""
+    with Stopwatch() as stopwatch:
+        if config.out is not None:
+            check_output(Path(config.out), ".html")
+        results = {
+            name: read_result(Path(name), ["train", "fit"]) for name in as_paths(config.folders)
+        }
+        if not results:
+            raise InputError("Name the run folders to compare, as in: fmrl report runs/a runs/b")
+        metrics = {metric_of(result): name for name, result in results.items()}
+        if len(metrics) > 1:
+            kinds = " and ".join(f"{name} by {metric}" for metric, name in metrics.items())
+            raise InputError(f"The runs are scored differently: {kinds}. Report them apart.")
+        sources = list(dict.fromkeys(result["data"]["source"] for result in results.values()))
+        result = {
+            "command": "report",
+            "config": asdict(config),
+            "data": {"source": ", ".join(sources)},
+            "metric": next(iter(metrics)),
+            "runs": [
+                run | {"folder": name} for name, one in results.items() for run in one["runs"]
+            ],
+            "summary": [row for name, one in results.items() for row in summarise(one, name)],
+            "baselines": {},
+            "notes": [],
+            "warnings": ["The runs are on different tasks or data."] * (len(sources) > 1),
+        }
+        result = plain(result)
+        result["verdict"] = report_verdict(result)
+        figures = curve_figures(result["summary"])
+        out = Path(config.out or new_folder("report") / "report.html")
+        result |= {"out": str(out), "timing": stopwatch.timing() | {"resumed_steps": 0}}
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_text(out, render_page(result, figures))
+        return result

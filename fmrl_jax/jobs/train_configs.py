@@ -1,0 +1,226 @@
+"""What ``fmrl train`` takes for each algorithm. Nothing here imports JAX."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Literal
+
+from tyro.conf import Positional, arg
+
+from fmrl_jax.jobs.configs import ColumnConfig, Count, GoalConfig, Number, Out, Physics, Sizes
+
+
+@dataclass(frozen=True)
+class TrainConfig(GoalConfig):
+    """Learn a controller, by sac, dqn, pets, mbpo, offline or dicl-sac."""
+
+    task: Annotated[Positional[str], arg(metavar="TASK")]
+    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID, or an
+    MJCF file."""
+    _: KW_ONLY
+    steps: Count = None
+    """Steps of the task, over all environments. By default as many as in 100 whole episodes; 50 for
+    dicl-sac, 20 for mbpo and 10 for pets. For offline, updates of SAC (50,000)."""
+    noise: float = 0.0
+    """The task's observation noise, as a share of each dimension's range."""
+    physics: Physics = "mjx"
+    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    test_episodes: int = 10
+    """Episodes of the final score, which training never saw."""
+    seed: int = 0
+    """The first seed of training."""
+    seeds: int = 1
+    """How many seeds to run side by side."""
+    sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
+    """A grid over rates and weights, such as learning_rate or discount, crossed with the seeds."""
+    out: Out = None
+    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
+    """At most this long between checkpoints."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineConfig:
+    """How a learner meets its task."""
+
+    num_envs: int = 1
+    """Environments stepped side by side."""
+    random_steps: Count = None
+    """The first steps take random actions: 1,000, or one episode for pets and mbpo, and at most a
+    quarter of --steps."""
+    buffer_size: Count = None
+    """Transitions in the replay buffer; by default all of them, up to a million."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentConfig:
+    """The networks of an agent."""
+
+    hidden: Sizes = ()
+    """The sizes of the agent's hidden layers: 64 64 for up to 8 observations, and else 256 256."""
+    layer_norm: Literal["on", "off"] = "on"
+    """Whether the critics normalise their layers."""
+    batch_size: int = 128
+    """Transitions in each update of the agent."""
+    learning_rate: float = 1e-3
+    """The agent's rate in Adam."""
+    discount: float = 0.99
+    """What a reward one step later is worth."""
+    target_rate: Number = None
+    """How far the target networks move at each update: 0.01, or 0.02 for dqn."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateConfig:
+    """When an agent learns."""
+
+    updates: Number = None
+    """Updates of the agent for each step of the task: 1, or 10 for mbpo. It may be a fraction."""
+    update_every: Count = None
+    """Make the updates of this many steps together: 1, or a whole episode for dicl-sac."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    """The ensemble, as in fit."""
+
+    members: int = 4
+    """Networks in the ensemble."""
+    model_hidden: Sizes = ()
+    """The sizes of their hidden layers: 64 64 for up to 8 observations, and else 200 200."""
+    activation: Literal["auto", "silu", "gated"] = "auto"
+    """Gated units multiply, which suits clean mechanics. Auto is silu, or for offline as in fit."""
+    history: Count = None
+    """Observations that the state is estimated from: 1, or 8 under --noise. offline chooses on
+    validation data."""
+    loss_horizon: Count = None
+    """Steps that the loss rolls out, with the same defaults."""
+    beta: Number = None
+    """Each step of the loss weighs this much of the one before (1)."""
+    weights: Annotated[tuple[float, ...], arg(metavar="X [X ...]")] = ()
+    """A weight for each step of the loss, in place of --beta and --loss-horizon."""
+    loss: Literal["mse", "nll"] = "mse"
+    """Deterministic networks and the squared error, or Gaussian ones and the likelihood."""
+    rollout: Literal["mean", "sampled"] = "mean"
+    """What a Gaussian network's rollout feeds back."""
+    model_steps: Count = None
+    """Gradient steps each time the model is fitted: 300, or for offline as in fit."""
+    model_batch_size: Count = None
+    """Windows in the model's batch: as many as hold 256 transitions, or for offline as in fit."""
+    model_learning_rate: Number = None
+    """The model's peak rate in AdamW: 0.005, or for offline as in fit."""
+    weight_decay: float = 1e-2
+    """The model's decay in AdamW."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefitConfig(ModelConfig):
+    """An ensemble that keeps learning."""
+
+    refit_every: Count = None
+    """Steps between two fits of the model; by default a quarter of an episode."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SacConfig(UpdateConfig, AgentConfig, OnlineConfig, TrainConfig):
+    """Soft actor-critic: no model, for continuous actions and cheap experience."""
+
+    temperature: float = 1.0
+    """The first weight of the entropy. It is learned from there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DqnConfig(UpdateConfig, AgentConfig, OnlineConfig, TrainConfig):
+    """Double DQN: no model, for discrete actions."""
+
+    epsilon: float = 0.05
+    """The share of random actions, once it has fallen from 1 over the first fifth of training."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PetsConfig(RefitConfig, OnlineConfig, TrainConfig):
+    """Plan every action in a learned ensemble: the fewest steps, if the goal is within sight."""
+
+    planner: Literal["cem", "mppi", "random-shooting"] = "cem"
+    """What searches for the plan."""
+    horizon: Count = None
+    """Steps in a plan: those of one second, from 20 to 50."""
+    candidates: int = 128
+    """Plans in each round."""
+    rounds: int = 3
+    """Rounds of search for each action. Random shooting draws them all at once."""
+    elites: float = 0.1
+    """The share of the candidates that CEM learns from."""
+    particles: Count = None
+    """Rollouts of each plan; by default one for each member."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MbpoConfig(RefitConfig, SacConfig):
+    """SAC on short rollouts of a learned ensemble: few steps, and a policy that acts at once."""
+
+    branches: int = 64
+    """Rollouts in the model after each step, from real states."""
+    branch_length: int = 5
+    """Steps in each of them."""
+    real_share: float = 0.05
+    """The share of each batch that is real."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiclSacConfig(SacConfig):
+    """SAC with extra transitions from a language model."""
+
+    model: Annotated[str, arg(metavar="MODEL")] = "vicl:openai-community/gpt2"
+    """vicl:ID, dicl-s:ID or dicl-sa:ID; or real, the control, which uses the real next state."""
+    alpha: float = 0.05
+    """Each batch grows by this share of synthetic transitions."""
+    context: Count = None
+    """The model reads one trajectory after every so many steps: an episode, or at most 500."""
+    components: Count = None
+    """How many components DICL continues; by default half of the features."""
+    transform: Literal["pca", "ica"] = "pca"
+    """What finds those components."""
+    digits: int = 2
+    """The digits of each number that the language model reads."""
+    rollout: Literal["sampled", "mean", "mode"] = "mode"
+    """What stands for the language model's next value."""
+
+
+@dataclass(frozen=True)
+class OfflineConfig(ColumnConfig, ModelConfig, AgentConfig, TrainConfig):
+    """Learn from recordings alone: fit a model, train SAC in it, and act by guided MPC."""
+
+    task: Annotated[Positional[str], arg(metavar="TASK")] = ""
+    """The task that gives the goal and the final score. Without one, the model estimates it."""
+    _: KW_ONLY
+    data: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
+    """The recordings, with their actions."""
+    episodes: Count = None
+    """How many of their episodes to use; by default all."""
+    data_seed: int = 0
+    """The seed of splitting them."""
+    temperature: float = 1.0
+    """The first weight of the entropy. It is learned from there."""
+    penalty: float = 0.0
+    """The reward lost for each unit of the members' disagreement, as in MOPO."""
+    branches: int = 64
+    """Rollouts made together in the model, from recorded states."""
+    branch_length: int = 20
+    """Steps in each of them."""
+    horizon: int = 20
+    """Steps that guided MPC looks ahead, before the critics take over."""
+    candidates: int = 64
+    """Rollouts of the actor for each action."""
+    elites: float = 0.25
+    """The share of the candidates whose first actions are averaged."""
+    particles: Count = None
+    """Rollouts of each candidate; by default one for each member."""
+
+
+ALGORITHMS: dict[str, Any] = {
+    "sac": SacConfig,
+    "dqn": DqnConfig,
+    "pets": PetsConfig,
+    "mbpo": MbpoConfig,
+    "offline": OfflineConfig,
+    "dicl-sac": DiclSacConfig,
+}

@@ -1,0 +1,126 @@
+"""Scoring what ``train`` has learned, and writing it to its run folder."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fmrl_jax.envs import schema_of
+from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.jobs.collecting import play
+from fmrl_jax.jobs.learners import algorithm_of
+from fmrl_jax.reports.page import render_page
+from fmrl_jax.reports.summaries import summarise
+from fmrl_jax.reports.train_figures import train_figures
+from fmrl_jax.reports.verdict import train_verdict
+from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.models import save_models
+from fmrl_jax.runs.stopwatch import Stopwatch
+from fmrl_jax.runs.sweeps import Run
+
+TEST_SEED = 2**31
+"""Every policy meets the same episodes, from a seed that no flag can give to training."""
+CURVE_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    policy: Policy | None
+    """None if it diverged."""
+    curve: dict[str, Any]
+    validation: float
+    """What a sweep is decided on."""
+    env: Env
+    """Where it is scored."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What an algorithm's job hands over."""
+
+    config: Any
+    source: str
+    trained: list[Trained]
+    journal: Journal
+    metric: str = "return"
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def finish(outcome: Outcome, folder: Path, stopwatch: Stopwatch) -> dict[str, Any]:
+    config, metric, first = outcome.config, outcome.metric, outcome.trained[0].env
+    save_models(folder, [one.policy for one in outcome.trained])
+    entries, episodes = [], []
+    for index, one in enumerate(outcome.trained):
+        played, metrics = None, {}
+        if one.policy is not None:
+            title = f"Scoring run {index}"
+            played = play(one.env, TEST_SEED, config.test_episodes, None, one.policy, title)
+            metrics = return_metrics(played, metric)
+        episodes.append(played)
+        entries.append(
+            {
+                "name": algorithm_of(config),
+                "seed": one.run.seed,
+                "hparams": dict(one.run.hparams),
+                "status": "diverged" if played is None else "finished",
+                "metrics": metrics,
+                "episode_returns": [] if played is None else episode_returns(played),
+                "validation_return": one.validation,
+                "curve": one.curve,
+            }
+        )
+    random = play(first, TEST_SEED, config.test_episodes, title="Scoring random actions")
+    spec = spec_of(first)
+    described = {name: getattr(spec, name) for name in ("action_low", "action_high", "max_steps")}
+    result = plain(
+        {
+            "command": "train",
+            "config": {"algorithm": algorithm_of(config), **asdict(config)},
+            "data": {"source": outcome.source, **asdict(schema_of(first)), **described},
+            "metric": metric,
+            "runs": entries,
+            "baselines": {"random": return_metrics(random, metric), **outcome.baselines},
+            "notes": outcome.notes,
+            "warnings": outcome.warnings,
+            "out": folder,
+        }
+    )
+    result["summary"] = summarise(result)
+    result["verdict"] = train_verdict(result)
+    figures = train_figures(result, episodes)
+    result["timing"] = stopwatch.timing() | {"resumed_steps": outcome.journal.resumed_steps}
+    write_text(folder / "report.html", render_page(result, figures))
+    write_json(folder / "result.json", result)
+    return result
+
+
+def episode_returns(played: dict[str, np.ndarray]) -> np.ndarray:
+    ends = np.flatnonzero(played["terminals"] | played["timeouts"])
+    return np.add.reduceat(played["rewards"].astype(float), np.append(0, ends[:-1] + 1))
+
+
+def return_metrics(played: dict[str, np.ndarray], metric: str) -> dict[str, Any]:
+    returns = episode_returns(played)
+    length = len(played["rewards"]) / len(returns)
+    return {metric: returns.mean(), f"{metric}_std": returns.std(), "episode_length": length}
+
+
+def binned_curve(name: str, steps: np.ndarray, values: np.ndarray, weights: Any) -> dict[str, Any]:
+    """At most ``CURVE_POINTS`` weighted means. A stretch without weight has no point."""
+    firsts = np.unique(np.linspace(0, len(steps), CURVE_POINTS, endpoint=False).astype(int))
+    weights = np.broadcast_to(weights, values.shape)
+    totals, counts = (
+        np.add.reduceat(x, firsts) for x in (np.nan_to_num(values) * weights, weights)
+    )
+    lasts, kept = np.append(firsts[1:], len(steps)) - 1, counts > 0
+    return {"name": name, "steps": steps[lasts][kept], "values": totals[kept] / counts[kept]}
+
+
+def log_interval(steps: int) -> int:
+    return int(np.clip(steps // 50, 1, 200))

@@ -1,0 +1,112 @@
+"""``fmrl train``."""
+
+import hashlib
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.data import Replay
+from fmrl_jax.data.saving import save_transitions
+from fmrl_jax.envs import schema_of
+from fmrl_jax.envs.collection import as_columns
+from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs import learners
+from fmrl_jax.jobs.checks import check_settings
+from fmrl_jax.jobs.goals import Goal
+from fmrl_jax.jobs.offline_training import train_offline
+from fmrl_jax.jobs.sources import InMemory, task_digest
+from fmrl_jax.jobs.train_configs import OfflineConfig, RefitConfig, TrainConfig
+from fmrl_jax.jobs.train_results import Outcome, Trained, binned_curve, finish, log_interval
+from fmrl_jax.runs.folder import RunFolder, open_folder
+from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.progress import announce, say
+from fmrl_jax.runs.stopwatch import Stopwatch
+
+_NOT_CONFIGURATION = ("data", "out", "checkpoint_every", "reward_fn", "done_fn")
+
+
+def train(
+    config: TrainConfig,
+    data: InMemory | None = None,
+    *,
+    reward_fn: StepFunction | None = None,
+    done_fn: StepFunction | None = None,
+) -> dict[str, Any]:
+    """Learn a controller, score it, and write its run folder.
+
+    ``data`` is recordings in memory for ``OfflineConfig``, and the functions take the place of those
+    that the config would name. ``fmrl_jax.load(result["out"])`` gives the policy.
+    """
+    config, name = replace(config, task=os.fspath(config.task)), learners.algorithm_of(config)
+    check_settings(config)
+    if data is not None and name != "offline":
+        raise InputError(f"{name} learns from its task, and takes no data. Use OfflineConfig.")
+    settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
+    settings = {"algorithm": name, **settings, "task": Path(config.task).name}
+    out = None if config.out is None else Path(config.out)
+    with Stopwatch() as stopwatch, open_folder(out, "train", settings) as folder:
+        goal = Goal.of(config, reward_fn, done_fn)
+        if isinstance(config, OfflineConfig):
+            outcome = train_offline(config, goal, folder, data)
+        else:
+            outcome = _train_online(config, goal, folder)
+        for warning in outcome.warnings:
+            say(f"Warning: {warning}")
+        return finish(outcome, folder.path, stopwatch)
+
+
+def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
+    env, name = goal.task(config.task, config), learners.algorithm_of(config)
+    spec = spec_of(env)
+    learners.check_task(name, config.task, spec)
+    config = learners.with_defaults(config, spec)
+    runs, learner = learners.plan_runs(config), learners.online_learner(config, env)
+    learners.check_fits(config, spec, learner, runs, None)
+    own = goal.digest(len(spec.observation_names), len(spec.action_names))
+    folder.begin(hashlib.sha256((task_digest(config.task) + own).encode()).hexdigest())
+    announce([], [], folder.path)
+
+    journal, rows = Journal(folder.path, config.checkpoint_every), config.steps // config.num_envs
+    decay = {"decay_steps": float(rows)} if name == "dqn" else {}
+    training = journal.train(
+        name,
+        f"Training {name}",
+        learner,
+        None,
+        {index: replace(run, hparams={**run.hparams, **decay}) for index, run in enumerate(runs)},
+        steps=rows,
+        log_every=log_interval(rows),
+        steps_each=config.num_envs,
+    )
+    trained, terminates = [], False
+    for index, run in enumerate(runs):
+        log = {key: values[:, index] for key, values in training.history.items()}
+        curve = binned_curve(
+            "return", log["step"] * config.num_envs, log["return"], log["episodes"]
+        )
+        late = curve["values"][-max(len(curve["values"]) // 5, 1) :]
+        validation = late.mean() if len(late) else log["reward"][-1] * spec.max_steps
+        policy = training.models[index] if training.statuses[index] == "finished" else None
+        trained.append(Trained(run, policy, curve, validation, env))
+        replay = _episodes(training.states[index].replay)
+        terminates |= bool(replay["terminals"].any())
+        save_transitions(folder.path / f"replay-{index}.npz", replay, schema_of(env))
+
+    warnings = []
+    modelled = isinstance(config, RefitConfig)
+    if modelled and terminates and getattr(env, "done_fn", None) is None:
+        warnings.append(
+            "Episodes terminated, and the model's rollouts cannot know when. Give --done-fn."
+        )
+    return Outcome(config, Path(config.task).name, trained, journal, warnings=warnings)
+
+
+def _episodes(replay: Replay) -> dict[str, np.ndarray]:
+    ordered, count = jax.device_get(jax.jit(Replay.in_order)(replay))
+    return as_columns(jax.tree.map(lambda column: column[:count], ordered))

@@ -1,0 +1,139 @@
+"""Model-predictive control: plan ahead in a model, take the first action, and plan again."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.batching import map_members
+from fmrl_jax.data.windows import Past, remember
+from fmrl_jax.dynamics.simulation import Simulation
+from fmrl_jax.planning.planners import Plan, cem, choose_elites, shift_plan
+
+
+class MPC(struct.PyTreeNode):
+    """The ``Policy`` of a planner. A plan's score is its mean return over the particles."""
+
+    simulation: Simulation
+    low: Any
+    high: Any
+    """The action bounds, one for each action."""
+    horizon: int = struct.field(pytree_node=False, default=20)
+    planner: Callable[..., Plan] = struct.field(pytree_node=False, default=cem)
+    particles: int | None = struct.field(pytree_node=False, default=None)
+    """Rollouts of each plan, which the members take in turn. By default one for each member."""
+
+    def reset(self, key: PRNGKeyArray) -> tuple[Past | None, Plan]:
+        middle = (jnp.asarray(self.low, float) + jnp.asarray(self.high, float)) / 2
+        return self.simulation.no_past(), jnp.tile(middle, (self.horizon, 1))
+
+    @jax.jit
+    def act(
+        self, key: PRNGKeyArray, memory: tuple[Past | None, Plan], observation: Array
+    ) -> tuple[tuple[Past | None, Plan], Array]:
+        (past, plan), (model_key, planner_key) = memory, jax.random.split(key)
+        outlook = _Outlook(self.simulation, model_key, past, observation, self.particles)
+
+        def score(plan: Plan) -> Array:
+            return outlook.mean_return(lambda action, _: action, plan, plan.shape[1])
+
+        plan = self.planner(planner_key, score, plan, self.low, self.high)
+        return (remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
+
+
+class GuidedMPC(struct.PyTreeNode):
+    """MPC whose candidates are a policy's own rollouts, ending in its value (section B.2).
+
+    The action is the mean of the best candidates' first actions.
+    """
+
+    simulation: Simulation
+    policy: Any
+    """A ``Policy`` that draws its actions and needs no memory."""
+    value: Any
+    """A pytree that, called with an observation, gives the discounted return from there."""
+    discount: Any = 0.99
+    horizon: int = struct.field(pytree_node=False, default=20)
+    candidates: int = struct.field(pytree_node=False, default=64)
+    elites: float = struct.field(pytree_node=False, default=0.25)
+    """The share of candidates that count as the best. One always does."""
+    particles: int | None = struct.field(pytree_node=False, default=None)
+
+    def reset(self, key: PRNGKeyArray) -> Past | None:
+        return self.simulation.no_past()
+
+    @jax.jit
+    def act(
+        self, key: PRNGKeyArray, memory: Past | None, observation: Array
+    ) -> tuple[Past | None, Array]:
+        model_key, policy_key = jax.random.split(key)
+        outlook = _Outlook(self.simulation, model_key, memory, observation, self.particles)
+        estimate = self.simulation.estimate(memory, observation)
+
+        def draw(key: PRNGKeyArray, observation: Array) -> Array:
+            return self.policy.act(key, self.policy.reset(key), observation)[1]
+
+        def candidate(keys: PRNGKeyArray) -> tuple[Array, Array]:
+            first = draw(keys[0], estimate)
+            score = outlook.mean_return(draw, keys, len(first), self.discount, self.value, estimate)
+            return first, score
+
+        keys = jax.random.split(policy_key, (self.candidates, self.horizon))
+        firsts, scores = jax.vmap(candidate)(keys)
+        best, weights = choose_elites(scores, self.elites)
+        action = jnp.where(weights.any(), weights @ firsts[best], firsts.mean(axis=0))
+        return remember(memory, observation, action), action
+
+
+class _Outlook:
+    """The particles at one moment. All candidates meet the same noise, so they compare fairly."""
+
+    def __init__(
+        self,
+        simulation: Simulation,
+        key: PRNGKeyArray,
+        past: Past | None,
+        observation: Array,
+        particles: int | None,
+    ) -> None:
+        self.simulation, self.past, self.observation = simulation, past, observation
+        count = particles or simulation.members
+        # With fewer particles than members, each action hears from other members.
+        first = (jax.random.key_data(key)[-1] % simulation.members).astype(int)
+        self.particles = first + jnp.arange(count), jax.random.split(key, count)
+
+    def mean_return(
+        self,
+        choose: Callable[[Any, Array], Array],
+        inputs: Any,
+        num_actions: int,
+        discount: Any = 1.0,
+        value: Callable[[Array], Array] | None = None,
+        first_seen: Array | None = None,
+    ) -> Array:
+        """The return of the actions ``choose(inputs[t], observation)``, up to a termination."""
+
+        def one(particle: tuple[Array, PRNGKeyArray]) -> Array:
+            simulation = self.simulation.particle(particle[0])
+            keys = jax.random.split(particle[1], len(inputs) + 1)
+
+            def advance(carry: Any, step: Any) -> tuple[Any, None]:
+                state, weight, total = carry
+                action = choose(step[1], state.observation)
+                state, transition = simulation.step(step[0], state, action)
+                total += jnp.where(weight > 0, weight * transition.reward, 0)
+                return (state, discount * weight * ~transition.terminated, total), None
+
+            state = simulation.start(keys[0], self.past, self.observation, num_actions)
+            if first_seen is not None:
+                state = state.replace(observation=first_seen)
+            start = state, jnp.ones(()), jnp.zeros(())
+            (state, weight, total), _ = jax.lax.scan(advance, start, (keys[1:], inputs))
+            if value is None:
+                return total
+            return total + jnp.where(weight > 0, weight * value(state.observation), 0)
+
+        return map_members(one, self.particles).mean()

@@ -1,0 +1,100 @@
+"""The figures in the reports of ``train`` and ``report``."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from fmrl_jax.reports import drawing
+from fmrl_jax.reports.page import Plot
+
+MOST_CURVES = 16
+_CURVES = {
+    "return": (
+        "Learning curves",
+        "Steps of the task",
+        "Return",
+        "Training episodes, which explore.",
+    ),
+    "imagined_reward": (
+        *("Learning in the model", "Updates", "Reward of an imagined step"),
+        "The rollouts that SAC learns from.",
+    ),
+    "r2": ("Accuracy by step", "Steps ahead", "R²", "On each run's test data."),
+}
+
+
+def train_figures(result: dict[str, Any], episodes: list[Any]) -> list[Plot]:
+    """``episodes`` holds each run's test episodes, or None."""
+    finished = [row for row in result["summary"] if row["seeds"]]
+    if not finished:
+        return []
+    shown = max(finished, key=lambda row: row["validation"])["runs"][0]
+    with drawing.house_style():
+        return [*curve_figures(result["summary"]), _in_action(result, shown, episodes[shown])]
+
+
+def curve_figures(summary: list[dict[str, Any]]) -> list[Plot]:
+    """One figure for each kind of curve."""
+    drawn = [row for row in summary if row["curve"]]
+    with drawing.house_style():
+        return [
+            _curves(kind, rows)
+            for kind in _CURVES
+            if (rows := [row for row in drawn if row["curve"]["name"] == kind])
+        ]
+
+
+def _curves(kind: str, rows: list[dict[str, Any]]) -> Plot:
+    title, across, upward, caption = _CURVES[kind]
+    if len(rows) > MOST_CURVES:
+        rows = sorted(rows, key=lambda row: -row["mean"])[:MOST_CURVES]
+        caption += f" Only the {MOST_CURVES} best are drawn."
+    figure = Figure((drawing.WIDTH, 3.8), layout="constrained")
+    axes, styles = figure.subplots(), itertools.product(("-", "--"), drawing.PALETTE)
+    for row, (line, colour) in zip(rows, styles, strict=False):
+        curve, label = row["curve"], f" {drawing.short(row['name'], 44)}"
+        steps, mean = curve["steps"], np.array(curve["mean"], float)
+        axes.plot(
+            steps, mean, line, color=colour, marker="o" * (len(steps) < 15), ms=3, label=label
+        )
+    # The bands of a few seeds are wide, and must not flatten the means.
+    low, high = axes.get_ylim()
+    for row, line in zip(rows, axes.lines, strict=True):
+        if row["curve"]["lower"]:
+            ends = (np.array(row["curve"][end], float) for end in ("lower", "upper"))
+            axes.fill_between(line.get_xdata(), *ends, color=line.get_color(), alpha=0.15, lw=0)
+    margin = 0.1 * (high - low)
+    axes.set(xlabel=across, ylabel=upward, ylim=(low - margin, high + margin))
+    figure.legend(loc="outside right upper")
+    if any(row["curve"]["lower"] for row in rows):
+        caption += " Lines are means over seeds, and bands their 95% intervals."
+    return Plot.of(figure, title, caption)
+
+
+def _in_action(result: dict[str, Any], run: int, played: dict[str, np.ndarray]) -> Plot:
+    data, length = result["data"], np.argmax(played["terminals"] | played["timeouts"]) + 1
+    series = [
+        (data[role][place], played[role][:length, place], colour)
+        for role, most, colour in (("observations", 6, 0), ("actions", 3, 1))
+        for place in range(min(len(data[role]), most))
+    ]
+    series.append(("reward", played["rewards"][:length], 2))
+    figure, grid = drawing.panels(-(-len(series) // 2), 2)
+    times = np.arange(length) * (data["dt"] or 1)
+    for axes, one in itertools.zip_longest(grid.flat, series):
+        if one is None:
+            axes.remove()
+            grid[-2, 1].xaxis.set_tick_params(labelbottom=True)
+            continue
+        axes.plot(times, one[1], color=drawing.PALETTE[one[2]], lw=1.2)
+        axes.set_ylabel(drawing.short(one[0], 15))
+        axes.locator_params(nbins=4)
+    grid[-1, 0].set_xlabel("Seconds" if data["dt"] else "Step")
+    where = "" if result["metric"] == "return" else ", as the model imagines it"
+    caption = (
+        f"The first test episode of run {run}{where}: the first observations in blue, the first "
+        "actions in orange, and the reward in green."
+    )
+    return Plot.of(figure, "The policy in action", caption)
