@@ -1,4 +1,4 @@
-"""``python -m benchmarks NAME [FILE ...] [--json]``."""
+"""``python -m benchmarks NAME [ARGUMENT ...] [--json]``."""
 
 import importlib
 import json
@@ -13,34 +13,37 @@ from fmrl_jax.runs.process import configure_process
 
 Name = Literal[
     "ensemble", "multistep", "physics", "incontext", "scale", "case-studies", "table-b3",
-    "dicl-errors", "dicl-returns", "dicl-components", "dicl-models",
+    "dicl-errors", "dicl-returns", "dicl-components", "dicl-models", "planning", "sac", "control",
+    "table-b3-replay", "offline-loss", "augmentation", "policy-effect",
 ]  # fmt: skip
 
 
 def main(
     name: Name,
-    files: tuple[str, ...] = (),
+    arguments: tuple[str, ...] = (),
     /,
     as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
 ) -> None:
     """Run one benchmark.
 
     Args:
-        name: ensemble, multistep, physics and incontext time us beside a peer; scale measures fit
-            on a million transitions; the others reproduce the thesis.
-        files: The recordings for a dicl study, with actions and rewards.
+        name: ensemble, multistep, physics, incontext, planning and sac time us beside a peer; scale
+            measures fit on a million transitions; control gives each algorithm's return; the others
+            reproduce the thesis.
+        arguments: The recordings for a dicl study, with actions and rewards; or some cases of
+            control, in place of all.
         as_json: Print only the result object.
     """
     study = name.startswith("dicl-")
-    if study != bool(files):
+    if study != bool(arguments) and name != "control":
         raise InputError(
             f"{name} takes {'one or more files of recordings' if study else 'no files'}."
         )
     configure_process()
     module = "dicl_studies" if study else name.replace("-", "_")
     benchmark = importlib.import_module(f"benchmarks.{module}")
-    arguments = (getattr(benchmark, name.removeprefix("dicl-")), files) if study else ()
-    result = plain({"benchmark": name, **benchmark.run(*arguments)})
+    given = (getattr(benchmark, name.removeprefix("dicl-")), arguments) if study else arguments
+    result = plain({"benchmark": name, **benchmark.run(*given)})
     sys.stdout.write((json.dumps(result) if as_json else benchmark.show(result)) + "\n")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.context_mlp import ContextMlp
+from benchmarks.tables import show as show
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.jobs import CompareConfig, EvaluateConfig, compare, evaluate
 
@@ -74,14 +75,3 @@ def models(file: str) -> Rows:
 
 def run(study: Callable[[str], Rows], files: tuple[str, ...]) -> dict[str, Any]:
     return {"rows": [{"file": Path(file).stem, **row} for file in files for row in study(file)]}
-
-
-def show(result: dict[str, Any]) -> str:
-    rows = result["rows"]
-    keys = [key for key, value in rows[0].items() if not isinstance(value, list | dict)]
-    cells = [[row.get(key, "") for key in keys] for row in rows]
-    lines = [keys, ["---"] * len(keys), *cells]
-    return "\n".join(
-        f"| {' | '.join(f'{x:.3g}' if isinstance(x, float) else str(x) for x in line)} |"
-        for line in lines
-    )

@@ -22,28 +22,28 @@ PRINTED = (
 )
 
 
-def _row(task: str, noise: float, beta: float, *printed: float) -> dict[str, Any]:
+def compare_losses(name: str, default: FitConfig, data: Any, *printed: float) -> dict[str, Any]:
+    """One row: our defaults and the thesis's settings, beside its noise, beta and two scores."""
+    noise, beta, *scores = printed
     with tempfile.TemporaryDirectory() as folder:
-        default = FitConfig(
-            (task,),
-            noise=noise,
-            episodes=EPISODES[task],
-            physics="mujoco",
-            out=Path(folder, "default"),
-        )
         thesis = replace(default, history=1, loss_horizon=10, beta=beta, out=Path(folder, "thesis"))
-        ours, repeated = fit(default), fit(thesis)
+        ours, repeated = fit(replace(default, out=Path(folder, "default")), data), fit(thesis, data)
     return {
-        "task": task,
+        "task": name,
         "noise": noise,
         "beta": beta,
-        "printed_h1": printed[0],
-        "printed_h10": printed[1],
+        "printed_h1": scores[0],
+        "printed_h10": scores[1],
         "h1": repeated["baselines"]["one-step"]["r2_mean"],
         "h10": repeated["runs"][0]["metrics"]["r2_mean"],
         "linear": ours["baselines"]["linear"]["r2_mean"],
         "default": ours["runs"][0]["metrics"]["r2_mean"],
     }
+
+
+def _row(task: str, noise: float, *printed: float) -> dict[str, Any]:
+    config = FitConfig((task,), noise=noise, episodes=EPISODES[task], physics="mujoco")
+    return compare_losses(task, config, None, noise, *printed)
 
 
 def run() -> dict[str, Any]:

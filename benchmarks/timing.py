@@ -36,6 +36,22 @@ class Turns:
         ours = peers.pop("ours")
         return {"ours_s": ours, "peers": peers, "speedup": {k: v / ours for k, v in peers.items()}}
 
+    def result(self, flops: float, compile_s: float, sizes: Any) -> dict[str, Any]:
+        """The medians, and how near ``flops`` in our time comes to the matrix peak."""
+        medians, peak = self.medians(), matrix_peak()
+        return medians | {
+            "fraction_of_peak": flops / medians["ours_s"] / peak,
+            "peak_gflops": peak / 1e9,
+            "compile_s": compile_s,
+            "sizes": sizes,
+            "hardware": hardware(),
+        }
+
+
+def beside_peers() -> None:
+    jax.config.update("jax_enable_compilation_cache", False)  # so that compile_s is a cold start's
+    jax.config.update("jax_platforms", "cpu")  # where the peers run
+
 
 def seconds(function: Callable[[], Any]) -> float:
     began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""Timing a gradient step of an ensemble, through the runner and the learner that ``fit`` uses."""
+"""Timing a step of training, through the runner and the learners that the commands use."""
 
 import time
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import jax
 import numpy as np
 
-from benchmarks.peers.environment import torch_peer
-from benchmarks.timing import ROUNDS, Turns, hardware, matrix_peak
+from benchmarks.peers.environment import peer
+from benchmarks.timing import ROUNDS, Turns, beside_peers
+from fmrl_jax import Learner
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.dynamics import EnsembleLearner, TrainingData
 from fmrl_jax.runs import Run, train
@@ -21,10 +21,7 @@ OBSERVATIONS, ACTIONS = 17, 6  # HalfCheetah's
 STEPS = 100
 
 
-def time_learner(learner: EnsembleLearner, peers: Sequence[str]) -> dict[str, Any]:
-    """Seconds for one step of all members, with sampling, logging and validation included."""
-    jax.config.update("jax_enable_compilation_cache", False)  # so that compile_s is a cold start's
-    jax.config.update("jax_platforms", "cpu")  # where the peers run
+def random_data() -> TrainingData:
     random = np.random.default_rng(0)
     recordings = load_trajectories(
         {
@@ -32,7 +29,12 @@ def time_learner(learner: EnsembleLearner, peers: Sequence[str]) -> dict[str, An
             "actions": random.normal(size=(20, 1000, ACTIONS)),
         }
     )
-    data = TrainingData.from_trajectories(recordings, recordings)
+    return TrainingData.from_trajectories(recordings, recordings)
+
+
+def time_learner(learner: EnsembleLearner, peers: Sequence[str]) -> dict[str, Any]:
+    """Seconds for one step of all members, with sampling, logging and validation included."""
+    beside_peers()
     sizes = {
         "members": learner.members,
         "hidden": learner.hidden,
@@ -41,8 +43,20 @@ def time_learner(learner: EnsembleLearner, peers: Sequence[str]) -> dict[str, An
         "obs": OBSERVATIONS,
         "act": ACTIONS,
     }
+    hparams = {"beta": 0.75, "learning_rate": 1e-3}
+    widths = (OBSERVATIONS + ACTIONS, *learner.hidden, OBSERVATIONS * (1 + (learner.loss == "nll")))
+    # Each layer takes three products, for its output and its two gradients.
+    flops = 6 * sum(a * b for a, b in pairwise(widths))
+    flops *= learner.members * learner.batch_size * learner.loss_horizon
+    return time_steps(learner, random_data(), hparams, peers, sizes, flops)
+
+
+def time_steps(
+    learner: Learner, data: Any, hparams: Any, peers: Sequence[str], sizes: Any, flops: float
+) -> dict[str, Any]:
+    """The runner's chunks, taking turns with the peers."""
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(torch_peer(name, sizes)) for name in peers}
+        workers = {name: stack.enter_context(peer(name, sizes)) for name in peers}
         turns = Turns({name: partial(worker, STEPS // 2) for name, worker in workers.items()})
         began = time.perf_counter()
 
@@ -52,28 +66,10 @@ def time_learner(learner: EnsembleLearner, peers: Sequence[str]) -> dict[str, An
             began = time.perf_counter()
 
         with Stopwatch() as stopwatch:
-            runs = [Run(0, {"beta": 0.75, "learning_rate": 1e-3})]
+            runs, steps = [Run(0, hparams)], STEPS * (ROUNDS + 1)
             training = train(
-                learner,
-                data,
-                runs,
-                steps=STEPS * (ROUNDS + 1),
-                log_every=STEPS,
-                on_log=between_chunks,
+                learner, data, runs, steps=steps, log_every=STEPS, on_log=between_chunks
             )
     if training.statuses != ["finished"]:
         raise RuntimeError("Training diverged, so its time means nothing.")
-
-    result = turns.medians()
-    widths = (OBSERVATIONS + ACTIONS, *learner.hidden, OBSERVATIONS * (1 + (learner.loss == "nll")))
-    # Each layer takes three products, for its output and its two gradients.
-    flops = 6 * sum(a * b for a, b in pairwise(widths))
-    flops *= learner.members * learner.batch_size * learner.loss_horizon
-    peak = matrix_peak()
-    return result | {
-        "fraction_of_peak": flops / result["ours_s"] / peak,
-        "peak_gflops": peak / 1e9,
-        "compile_s": stopwatch.timing()["compile_s"],
-        "sizes": sizes,
-        "hardware": hardware(),
-    }
+    return turns.result(flops, stopwatch.timing()["compile_s"], sizes)

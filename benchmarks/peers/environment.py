@@ -21,6 +21,7 @@ TORCH = (
     ("--no-deps", "mbrl==0.2.0"),
 )
 """The arguments of each ``pip install``."""
+BASELINES = (("torch==2.13.0", "stable-baselines3", "sbx-rl"),)
 
 
 def python_with(installs: Sequence[Sequence[str]]) -> Path:
@@ -39,10 +40,12 @@ def python_with(installs: Sequence[Sequence[str]]) -> Path:
 
 
 @contextmanager
-def torch_peer(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
+def peer(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
     """Yields a function that has the peer take some steps, and gives its seconds for each."""
     settings = json.dumps(sizes | {"threads": available_cores()})
-    command = [os.fspath(python_with(TORCH)), "-m", "benchmarks.peers.torch_worker", name, settings]
+    agent = name in ("stable-baselines3", "sbx")
+    installs, module = (BASELINES, "sac_worker") if agent else (TORCH, "torch_worker")
+    command = [os.fspath(python_with(installs)), "-m", f"benchmarks.peers.{module}", name, settings]
     with subprocess.Popen(
         command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as worker:

@@ -1,16 +1,17 @@
-"""The PyTorch peers. Reads a count of steps from each line of stdin, and prints their mean time.
+"""The PyTorch peers.
 
 The peers get their batch ready-made, while our time includes sampling it.
 """
 
 import json
 import sys
-import time
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 import torch
+
+from benchmarks.peers.serving import serve
 
 Step = Callable[[], None]
 
@@ -31,6 +32,53 @@ def mbrl_lib(members: int, hidden: list[int], batch: int, obs: int, act: int, **
     optimiser = torch.optim.Adam(model.parameters(), lr=1e-3, weight_decay=1e-5)
     inputs, targets = torch.randn(members, batch, obs + act), torch.randn(members, batch, obs)
     return lambda: model.update(inputs, optimiser, target=targets)
+
+
+def mbrl_planner(members: int, hidden: list[int], obs: int, act: int, **sizes: Any) -> Step:
+    """One action of mbrl-lib's CEM agent in a Gaussian ensemble, as in its PETS."""
+    import gymnasium
+    import numpy as np
+    from mbrl import models, planning
+    from omegaconf import OmegaConf
+
+    network = models.GaussianMLP(
+        obs + act,
+        obs,
+        "cpu",
+        num_layers=len(hidden),
+        ensemble_size=members,
+        hid_size=hidden[0],
+        propagation_method="fixed_model",
+        activation_fn_cfg={"_target_": "torch.nn.SiLU"},
+    )
+    model = models.OneDTransitionRewardModel(network, normalize=True, learned_rewards=False)
+    task = gymnasium.Env()
+    task.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (obs,))
+    task.action_space = gymnasium.spaces.Box(-1, 1, (act,))
+    env = models.ModelEnv(
+        task,
+        model,
+        lambda actions, _: torch.zeros(len(actions), 1, dtype=torch.bool),
+        lambda actions, following: following[:, :1] - 0.1 * actions.square().sum(1, keepdim=True),
+    )
+    search = {
+        "_target_": "mbrl.planning.CEMOptimizer",
+        "num_iterations": sizes["rounds"],
+        "elite_ratio": 0.1,
+        "population_size": sizes["candidates"],
+        "alpha": 0.1,
+        "device": "cpu",
+        "lower_bound": "???",
+        "upper_bound": "???",
+        "return_mean_elites": True,
+    }
+    agent = planning.TrajectoryOptimizerAgent(
+        OmegaConf.create(search), [-1.0] * act, [1.0] * act, planning_horizon=sizes["horizon"]
+    )
+    agent.set_trajectory_eval_fn(
+        lambda start, plans: env.evaluate_action_sequences(plans, start, sizes["particles"])
+    )
+    return lambda: agent.act(np.zeros(obs))
 
 
 def _multistep(
@@ -95,15 +143,17 @@ def main() -> None:
         "pytorch-batched": pytorch_batched,
     }
     settings = json.loads(sys.argv[2])
+    if "candidates" in settings:
+        peers["mbrl-lib"] = mbrl_planner
     torch.set_flush_denormal(True)  # as XLA does; denormals would slow the peer down
     torch.set_num_threads(settings.pop("threads"))
     step = peers[sys.argv[1]](**settings)
-    for line in sys.stdin:
-        step()  # to warm the caches that our turn has emptied
-        began = time.perf_counter()
-        for _ in range(int(line)):
+
+    def advance(count: int) -> None:
+        for _ in range(count):
             step()
-        print((time.perf_counter() - began) / int(line), flush=True)
+
+    serve(advance)
 
 
 if __name__ == "__main__":
