@@ -13,6 +13,8 @@ from benchmarks.trained import CARTPOLE, cartpole_replay, returns, trained
 from fmrl_jax.jobs import DqnConfig, MbpoConfig, OfflineConfig, PetsConfig, SacConfig
 
 SEEDS, GYMNASIUM_EPISODES = 3, 30
+FIRST_SEED = 10
+"""The defaults were chosen on the seeds below it."""
 GYMNASIUM = {"pendulum": "Pendulum-v1", "gym:CartPole-v1": "CartPole-v1", "hopper": "Hopper-v5"}
 CASES: dict[str, Any] = {
     "sac-pendulum": SacConfig("pendulum", steps=15_000),
@@ -48,7 +50,7 @@ def in_gymnasium(policy: fmrl_jax.Policy, name: str, episodes: int) -> np.ndarra
 
 def _row(name: str) -> dict[str, Any]:
     config = CASES[name]
-    config = replace(config, seeds=1 if config.task == "hopper" else SEEDS)
+    config = replace(config, seed=FIRST_SEED, seeds=1 if config.task == "hopper" else SEEDS)
     offline = isinstance(config, OfflineConfig)
     result = trained(
         name, config, cartpole_replay("mixed-replay", config.noise) if offline else None

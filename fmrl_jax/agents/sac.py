@@ -1,6 +1,7 @@
 """Soft actor-critic in a task. MBPO and DICL-SAC are this learner with other batches."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import jax
@@ -95,8 +96,10 @@ class SacLearner(OnlineLearner):
 
 def updates_due(since: Array, every: int, rate: float) -> Array:
     """How many updates fall on this step, at ``rate`` for each step on average."""
-    every = max(every, round(1 / rate))
-    return due(since, every) * max(round(rate * every), 1)
+    whole, part = divmod(Fraction(rate * every).limit_denominator(10_000), 1)
+    turn = since // every % part.denominator
+    extra = -turn * part.numerator % part.denominator < part.numerator
+    return due(since, every) * (whole + extra)
 
 
 def joined(*batches: Any) -> Any:

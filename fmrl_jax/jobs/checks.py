@@ -55,7 +55,7 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "temperature": (1e-12, 1e12),
     "test_episodes": (1, 100_000),
     "update_every": (1, 10**6),
-    "updates": (1e-6, 1000),
+    "updates": (1e-4, 1000),
     "weight_decay": (0, 1e6),
     "weights": (0, 1e38),
     "windows": (1, 100_000),

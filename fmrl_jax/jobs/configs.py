@@ -247,7 +247,7 @@ class EvaluateConfig(InContextConfig):
 class ReportConfig:
     """Compare runs on one page: their scores, and their curves with intervals over seeds."""
 
-    folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")]
+    folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")] = ()
     """Run folders, made all by train or all by fit."""
     _: KW_ONLY
     out: Out = None

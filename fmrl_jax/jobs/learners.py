@@ -24,7 +24,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Learner
 from fmrl_jax.jobs import train_configs as configs
 from fmrl_jax.jobs.checks import parse_sweep
-from fmrl_jax.jobs.fit_plan import loss_hparams
+from fmrl_jax.jobs.fit_plan import LONGEST_GATED, loss_hparams
 from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.world_models import LANGUAGE, world_model
 from fmrl_jax.planning.planners import NamedPlanner
@@ -34,6 +34,8 @@ EPISODES = {"sac": 100, "dqn": 100, "dicl-sac": 50, "mbpo": 20, "pets": 10}
 """The default length of training, in whole episodes."""
 FEW_OBSERVATIONS = 8
 LONGEST_CONTEXT = 500
+IMAGINED = 400
+"""Transitions that a model makes at a time."""
 _RATES = ("learning_rate", "discount", "target_rate", "temperature", "epsilon", "penalty")
 _MODEL_RATES = ("model_learning_rate", "weight_decay")
 
@@ -49,11 +51,15 @@ def algorithm_of(config: configs.TrainConfig) -> str:
 def with_defaults(config: Any, spec: EnvSpec) -> Any:
     """The config with every unset size chosen for this task."""
     name, small = algorithm_of(config), len(spec.observation_names) <= FEW_OBSERVATIONS
+    # A small system's model is good far ahead, and long rollouts find what short ones miss.
+    length = getattr(config, "branch_length", None) or (_steps_in(0.5, spec, 10) if small else 5)
     defaults: dict[str, Any] = {
         "hidden": (64, 64) if small else (256, 256),
         "model_hidden": (64, 64) if small else (200, 200),
         "target_rate": 0.02 if name == "dqn" else 0.01,
         "steps": 50_000,
+        "branch_length": length,
+        "branches": math.ceil(IMAGINED / length),
     }
     if name != "offline":
         steps = config.steps or EPISODES[name] * spec.max_steps
@@ -69,13 +75,14 @@ def with_defaults(config: Any, spec: EnvSpec) -> Any:
             "history": memory,
             "loss_horizon": loss_horizon,
             "model_steps": 300,
+            "activation": "gated" if small and loss_horizon <= LONGEST_GATED else "silu",
             "model_batch_size": max(256 // loss_horizon, 32),
             "model_learning_rate": 5e-3,
             "refit_every": max(spec.max_steps // 4, 1),
-            "horizon": int(np.clip(round(1 / (spec.dt or 1)), 20, 50)),
+            "horizon": _steps_in(1.0, spec, 20),
         }
     return replace(
-        config, **{k: v for k, v in defaults.items() if getattr(config, k, 0) in (None, ())}
+        config, **{k: v for k, v in defaults.items() if getattr(config, k, 0) in (None, (), "auto")}
     )
 
 
@@ -152,6 +159,10 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
     check_memory(needed, "fewer runs or --candidates, or a smaller --buffer-size or --hidden")
 
 
+def _steps_in(seconds: float, spec: EnvSpec, fewest: int) -> int:
+    return int(np.clip(round(seconds / spec.dt), fewest, 5 * fewest)) if spec.dt else fewest
+
+
 def _taken(config: Any, *names: str) -> dict[str, Any]:
     return {name: getattr(config, name) for name in names}
 
@@ -163,7 +174,7 @@ def _model(config: Any, env: Env) -> OnlineEnsemble:
         )
     learner = EnsembleLearner(
         hidden=tuple(config.model_hidden),
-        activation="gated" if config.activation == "gated" else "silu",
+        activation=config.activation,
         batch_size=config.model_batch_size,
         **_taken(config, "members", "history", "loss_horizon", "loss", "rollout"),
     )

@@ -61,7 +61,7 @@ def train_offline(
     has_reward = goal.reward_fn is not None or recorded.rewards is not None
     learners.check_task("offline", label, replace(spec, has_reward=has_reward))
     config = learners.with_defaults(config, spec)
-    runs, baseline = learners.plan_runs(config), _recorded_return(recorded, goal, spec)
+    runs = learners.plan_runs(config)
     if goal.reward_fn is not None:
         recorded = replace(recorded, rewards=None, schema=replace(recorded.schema, rewards=None))
     fitting = _fit_config(config, folder.path / MODEL_FOLDER)
@@ -93,7 +93,7 @@ def train_offline(
     metric = "estimated_return" if env is None else "return"
     notes.append(f"The model, in {MODEL_FOLDER}/report.html: {fitted['verdict']}")
     source = f"{Path(config.task).name} from {label}" if config.task else label
-    baselines = {"recorded": {metric: baseline}}
+    baselines = {"recorded": {metric: _recorded_return(recorded, goal, spec)}}
     return Outcome(config, source, trained, journal, metric, baselines, notes, warnings)
 
 

@@ -87,7 +87,8 @@ class ModelConfig:
     model_hidden: Sizes = ()
     """The sizes of their hidden layers: 64 64 for up to 8 observations, and else 200 200."""
     activation: Literal["auto", "silu", "gated"] = "auto"
-    """Gated units multiply, which suits clean mechanics. Auto is silu, or for offline as in fit."""
+    """Gated units multiply, which suits clean mechanics. Auto picks them for up to 8 observations
+    and a loss of up to 4 steps. offline chooses on validation data."""
     history: Count = None
     """Observations that the state is estimated from: 1, or 8 under --noise. offline chooses on
     validation data."""
@@ -120,6 +121,16 @@ class RefitConfig(ModelConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class BranchConfig:
+    """The rollouts in a model that an agent learns from."""
+
+    branch_length: Count = None
+    """Steps in each: those of half a second, from 10 to 50; or 5 for more than 8 observations."""
+    branches: Count = None
+    """How many start at a time, from real states; by default as many as hold 400 transitions."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class SacConfig(UpdateConfig, AgentConfig, OnlineConfig, TrainConfig):
     """Soft actor-critic: no model, for continuous actions and cheap experience."""
 
@@ -142,7 +153,7 @@ class PetsConfig(RefitConfig, OnlineConfig, TrainConfig):
     planner: Literal["cem", "mppi", "random-shooting"] = "cem"
     """What searches for the plan."""
     horizon: Count = None
-    """Steps in a plan: those of one second, from 20 to 50."""
+    """Steps in a plan: those of one second, from 20 to 100."""
     candidates: int = 128
     """Plans in each round."""
     rounds: int = 3
@@ -154,13 +165,9 @@ class PetsConfig(RefitConfig, OnlineConfig, TrainConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MbpoConfig(RefitConfig, SacConfig):
+class MbpoConfig(BranchConfig, RefitConfig, SacConfig):
     """SAC on short rollouts of a learned ensemble: few steps, and a policy that acts at once."""
 
-    branches: int = 64
-    """Rollouts in the model after each step, from real states."""
-    branch_length: int = 5
-    """Steps in each of them."""
     real_share: float = 0.05
     """The share of each batch that is real."""
 
@@ -186,7 +193,7 @@ class DiclSacConfig(SacConfig):
 
 
 @dataclass(frozen=True)
-class OfflineConfig(ColumnConfig, ModelConfig, AgentConfig, TrainConfig):
+class OfflineConfig(ColumnConfig, BranchConfig, ModelConfig, AgentConfig, TrainConfig):
     """Learn from recordings alone: fit a model, train SAC in it, and act by guided MPC."""
 
     task: Annotated[Positional[str], arg(metavar="TASK")] = ""
@@ -202,10 +209,6 @@ class OfflineConfig(ColumnConfig, ModelConfig, AgentConfig, TrainConfig):
     """The first weight of the entropy. It is learned from there."""
     penalty: float = 0.0
     """The reward lost for each unit of the members' disagreement, as in MOPO."""
-    branches: int = 64
-    """Rollouts made together in the model, from recorded states."""
-    branch_length: int = 20
-    """Steps in each of them."""
     horizon: int = 20
     """Steps that guided MPC looks ahead, before the critics take over."""
     candidates: int = 64

@@ -1,0 +1,64 @@
+"""Tiny tasks whose values are known."""
+
+import jax
+import jax.numpy as jnp
+
+from fmrl_jax import Transition
+from fmrl_jax.envs import EnvSpec
+
+
+class Probe:
+    """Observes a random cue of ±1 and the step. It ends after ``length`` steps, in one of two ways."""
+
+    def __init__(self, reward, *, length=1, terminates=True, discrete=False, bounds=(-1.0, 1.0)):
+        self.reward, self.length, self.terminates = reward, length, terminates
+        ends = {} if discrete else {"action_low": bounds[:1], "action_high": bounds[1:]}
+        self.spec = EnvSpec(
+            observation_names=("cue", "step"),
+            action_names=("action",),
+            num_actions=2 if discrete else None,
+            max_steps=length,
+            **ends,
+        )
+
+    def reset(self, key):
+        observation = jnp.array([jax.random.rademacher(key, (), float), 0.0])
+        return (observation, jnp.zeros((), int)), observation
+
+    def step(self, key, state, action):
+        observation, count = state
+        # A time limit is no part of a task, so one that only truncates does not show the step.
+        following = observation.at[1].add(float(self.terminates))
+        ended, reward = count + 1 >= self.length, self.reward(*observation, action[0])
+        flags = ended & self.terminates, ended & (not self.terminates)
+        return (following, count + 1), Transition(
+            observation, action, jnp.asarray(reward, float), following, *flags
+        )
+
+
+class Slider:
+    """Push a point to 1 without passing 1.5, which ends the episode. Only its reward is hidden."""
+
+    spec = EnvSpec(
+        observation_names=("x",),
+        action_names=("push",),
+        action_low=(-1.0,),
+        action_high=(1.0,),
+        max_steps=20,
+        observation_range=(3.0,),
+    )
+
+    @staticmethod
+    def done_fn(observation, action, following):
+        return following[0] > 1.5
+
+    def reset(self, key):
+        position = jax.random.uniform(key, (1,), minval=-1, maxval=1.2)
+        return (position, jnp.zeros((), int)), position
+
+    def step(self, key, state, action):
+        position, count = state
+        following = position + 0.3 * action
+        done, reward = self.done_fn(position, action, following), 2 - jnp.abs(following[0] - 1)
+        late = (count + 1 >= self.spec.max_steps) & ~done
+        return (following, count + 1), Transition(position, action, reward, following, done, late)
