@@ -13,6 +13,8 @@ from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Simulation
 from fmrl_jax.interfaces import Transition
 
+KEPT_TRANSITIONS = 100_000
+
 
 def imagine(
     key: PRNGKeyArray,
@@ -29,23 +31,21 @@ def imagine(
     each = _for_each_member(branches, simulation.members)
 
     def member(inputs: tuple[Array, PRNGKeyArray]) -> Transition:
-        particle, (start_key, steps_key) = (
-            simulation.particle(inputs[0]),
-            jax.random.split(inputs[1]),
-        )
+        particle, keys = simulation.particle(inputs[0]), jax.random.split(inputs[1], 3)
 
-        def branch(keys: PRNGKeyArray, past: Any, observation: Array) -> Transition:
-            start = particle.start(keys[0, 0], past, observation, len(actor.low))
+        def branch(keys: PRNGKeyArray, noise: Array, past: Any, observation: Array) -> Transition:
+            start = particle.start(keys[0], past, observation, len(actor.low))
 
-            def advance(state: Any, keys: PRNGKeyArray) -> tuple[Any, Transition]:
-                _, action = actor.act(keys[0], None, state.observation)
-                state, transition = particle.step(keys[1], state, action)
+            def advance(state: Any, step: tuple[PRNGKeyArray, Array]) -> tuple[Any, Transition]:
+                action = actor.from_unit(actor.draw(step[1], state.observation)[0])
+                state, transition = particle.step(step[0], state, action)
                 return select(transition.terminated, start, state), transition
 
-            return jax.lax.scan(advance, start, keys[1:])[1]
+            return jax.lax.scan(advance, start, (keys[1:], noise))[1]
 
-        starts = real.sample_starts(start_key, each, simulation.history)
-        return jax.vmap(branch)(jax.random.split(steps_key, (each, length + 1, 2)), *starts)
+        starts = real.sample_starts(keys[0], each, simulation.history)
+        noise = jax.random.normal(keys[1], (each, length, len(actor.low)))
+        return jax.vmap(branch)(jax.random.split(keys[2], (each, length + 1)), noise, *starts)
 
     members = jnp.arange(simulation.members), jax.random.split(key, simulation.members)
     return jax.tree.map(
@@ -53,10 +53,10 @@ def imagine(
     )
 
 
-def imagined_buffer(real: Replay, members: int, branches: int, length: int, rows: int) -> Replay:
-    """An empty buffer for what ``rows`` calls of ``imagine`` make."""
+def imagined_buffer(real: Replay, members: int, branches: int, length: int) -> Replay:
+    """An empty buffer for what ``imagine`` makes. The oldest goes, as the model and actor move on."""
     lanes = members * _for_each_member(branches, members) * length
-    return real.blank(rows, lanes)
+    return real.blank(-(-KEPT_TRANSITIONS // lanes), lanes)
 
 
 def _for_each_member(branches: int, members: int) -> int:

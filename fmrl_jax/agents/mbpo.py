@@ -6,6 +6,7 @@ import jax
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.branches import imagine, imagined_buffer
+from fmrl_jax.agents.online import due
 from fmrl_jax.agents.online_model import OnlineEnsemble, simulation_of
 from fmrl_jax.agents.policies import Actor, FilteredActor
 from fmrl_jax.agents.sac import Batches, joined
@@ -14,8 +15,7 @@ from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Simulation
 from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
 
-KEPT_STEPS = 250
-"""Imagined transitions are dropped after this many steps of the task, as the model moves on."""
+IMAGINED_FOR_EACH_STEP = 400
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,13 +24,13 @@ class ModelBatches(Batches):
 
     model: OnlineEnsemble = field(default_factory=OnlineEnsemble)
     branches: int = 64
-    """Rollouts after each step of the task."""
+    """Rollouts made together, as often as gives 400 transitions for each real one."""
     branch_length: int = 5
     real_share: float = 0.05
     """The share of each batch that is real."""
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> State:
-        sizes = self.model.learner.members, self.branches, self.branch_length, KEPT_STEPS
+        sizes = self.model.learner.members, self.branches, self.branch_length
         return self.model.init(key, hparams, env, replay), imagined_buffer(replay, *sizes)
 
     def advance(
@@ -53,7 +53,8 @@ class ModelBatches(Batches):
             )
             return imagined.add(imagine(branch_key, simulation, actor, replay, *sizes))
 
-        return (fitted, when(since >= 0, branch, state[1])), {"model_loss": fitted.loss}
+        every = -(-state[1].shape[1] // (IMAGINED_FOR_EACH_STEP * replay.shape[1]))
+        return (fitted, when(due(since, every), branch, state[1])), {"model_loss": fitted.loss}
 
     def sample(self, key: PRNGKeyArray, state: State, replay: Replay, size: int) -> Transition:
         real, keys = round(self.real_share * size), jax.random.split(key)

@@ -22,7 +22,6 @@ from fmrl_jax.interfaces import Hparams, Info
 from fmrl_jax.planning import GuidedMPC
 
 IMAGINED_FOR_EACH_UPDATE = 32
-KEPT_TRANSITIONS = 250_000
 
 
 class OfflineData(struct.PyTreeNode):
@@ -81,8 +80,8 @@ class OfflineLearner:
         model = jax.tree.map(lambda leaf: leaf[hparams.get("model", 0)], data.models)
         scaler, schema = model.coordinates.observations, model.schema
         encoder = Encoder.create(schema.observations, schema.angles, scaler.offset, scaler.scale)
-        bounds, made = (data.low, data.high), self.branches * self.branch_length
-        sizes = model.members, self.branches, self.branch_length, -(-KEPT_TRANSITIONS // made)
+        bounds = data.low, data.high
+        sizes = model.members, self.branches, self.branch_length
         return OfflineState(
             key=key,
             count=jnp.zeros((), jnp.int32),

@@ -32,8 +32,7 @@ class Actor(struct.PyTreeNode):
     def act(self, key: PRNGKeyArray, memory: None, observation: Array) -> tuple[None, Array]:
         _check(self.network, observation)
         noise = jax.random.normal(key, self.low.shape) if self.explore else 0.0
-        action = self.low + (self.high - self.low) * (self.draw(noise, observation)[0] + 1) / 2
-        return None, jnp.clip(action, self.low, self.high)
+        return None, self.from_unit(self.draw(noise, observation)[0])
 
     def draw(self, noise: Any, observation: Array) -> tuple[Array, Array]:
         """The action for standard normal noise, scaled to ±1, and its log-density there."""
@@ -45,6 +44,10 @@ class Actor(struct.PyTreeNode):
         # This is log(1 - tanh²), which would round to -inf as it stands.
         squash = 2 * (math.log(2) - drawn - jax.nn.softplus(-2 * drawn))
         return jnp.tanh(drawn), jnp.sum(gaussian - squash)
+
+    def from_unit(self, action: Array) -> Array:
+        """An action in ±1, in the task's units."""
+        return jnp.clip(self.low + (self.high - self.low) * (action + 1) / 2, self.low, self.high)
 
     def to_unit(self, action: Array) -> Array:
         """An action in the task's units, scaled to ±1."""

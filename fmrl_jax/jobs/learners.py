@@ -34,8 +34,6 @@ EPISODES = {"sac": 100, "dqn": 100, "dicl-sac": 50, "mbpo": 20, "pets": 10}
 """The default length of training, in whole episodes."""
 FEW_OBSERVATIONS = 8
 LONGEST_CONTEXT = 500
-IMAGINED = 400
-"""Transitions that a model makes at a time."""
 _RATES = ("learning_rate", "discount", "target_rate", "temperature", "epsilon", "penalty")
 _MODEL_RATES = ("model_learning_rate", "weight_decay")
 
@@ -51,15 +49,13 @@ def algorithm_of(config: configs.TrainConfig) -> str:
 def with_defaults(config: Any, spec: EnvSpec) -> Any:
     """The config with every unset size chosen for this task."""
     name, small = algorithm_of(config), len(spec.observation_names) <= FEW_OBSERVATIONS
-    # A small system's model is good far ahead, and long rollouts find what short ones miss.
-    length = getattr(config, "branch_length", None) or (_steps_in(0.5, spec, 10) if small else 5)
     defaults: dict[str, Any] = {
         "hidden": (64, 64) if small else (256, 256),
         "model_hidden": (64, 64) if small else (200, 200),
         "target_rate": 0.02 if name == "dqn" else 0.01,
         "steps": 50_000,
-        "branch_length": length,
-        "branches": math.ceil(IMAGINED / length),
+        # A small system's model is good far ahead, and long rollouts find what short ones miss.
+        "branch_length": _steps_in(0.5, spec, 10) if small else 5,
     }
     if name != "offline":
         steps = config.steps or EPISODES[name] * spec.max_steps

@@ -126,8 +126,8 @@ class BranchConfig:
 
     branch_length: Count = None
     """Steps in each: those of half a second, from 10 to 50; or 5 for more than 8 observations."""
-    branches: Count = None
-    """How many start at a time, from real states; by default as many as hold 400 transitions."""
+    branches: int = 64
+    """How many start at a time, from real states."""
 
 
 @dataclass(frozen=True, kw_only=True)
