@@ -52,5 +52,5 @@ def run() -> dict[str, Any]:
 
 
 def show(result: dict[str, Any]) -> str:
-    title = "One action: {rounds} rounds, {candidates} candidates, {horizon} steps, {particles} particles"
-    return show_speed(title.format(**SIZES), result)
+    sizes = ", ".join(f"{name} {size}" for name, size in SIZES.items())
+    return show_speed(f"One action of CEM: {sizes}", result)

@@ -11,7 +11,7 @@ from fmrl_jax.envs import make_env
 HIDDEN, BATCH, RANDOM_STEPS = (256, 256), 256, 50
 """The peers' own default networks and batch."""
 PASSES = 16
-"""Products for each layer in an update: 1 + 2 for the target, 6 for the critics, 3 + 4 for the actor."""
+"""A layer's products in an update: 3 for the target, 6 for the critics and 7 for the actor."""
 
 
 def run() -> dict[str, Any]:

@@ -19,7 +19,7 @@ REPLAYS = {
         CARTPOLE, steps=50_000, updates=0.5, model_hidden=(16,), model_steps=50
     ),
 }
-"""The thesis's data sets are the 50 episodes of a good model-based agent, and of an unsteady one."""
+"""As in the thesis: the 50 episodes of a good model-based agent, and of an unsteady one."""
 
 
 def trained(name: str, config: Any, data: Any = None) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from fmrl_jax.envs import EnvSpec
 
 
 class Probe:
-    """Observes a random cue of ±1 and the step. It ends after ``length`` steps, in one of two ways."""
+    """Observes a random cue of ±1 and the step. It terminates or times out at ``length``."""
 
     def __init__(self, reward, *, length=1, terminates=True, discrete=False, bounds=(-1.0, 1.0)):
         self.reward, self.length, self.terminates = reward, length, terminates

@@ -54,7 +54,7 @@ def imagine(
 
 
 def imagined_buffer(real: Replay, members: int, branches: int, length: int) -> Replay:
-    """An empty buffer for what ``imagine`` makes. The oldest goes, as the model and actor move on."""
+    """An empty buffer for what ``imagine`` makes. It is short, as model and actor move on."""
     lanes = members * _for_each_member(branches, members) * length
     return real.blank(-(-KEPT_TRANSITIONS // lanes), lanes)
 

@@ -110,6 +110,9 @@ class OnlineLearner:
         episodes = self._start(start_key, self._behaviour(state.agent, hparams))
         return state.replace(key=key, episodes=episodes, replay=state.replay.cut())
 
+    def export(self, state: OnlineState) -> Policy:
+        raise NotImplementedError
+
     def _start(self, key: PRNGKeyArray, policy: Policy) -> Episode:
         def one(keys: PRNGKeyArray) -> Episode:
             task, observation = without_auto_reset(self.env).reset(keys[0])

@@ -99,9 +99,8 @@ class QPolicy(struct.PyTreeNode):
         _check(self.network, observation)
         chance, choice = jax.random.uniform(key, (2,))
         random = (choice * self.network.outputs).astype(int)
-        return None, jnp.where(chance < self.epsilon, random, self.network(observation).argmax())[
-            None
-        ]
+        best = self.network(observation).argmax()
+        return None, jnp.where(chance < self.epsilon, random, best)[None]
 
 
 def _check(network: Network, observation: Array) -> None:

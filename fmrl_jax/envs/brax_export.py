@@ -18,7 +18,7 @@ with contextlib.redirect_stdout(io.StringIO()):
 
 
 class BraxEnv(brax.envs.Env):
-    """``env`` needs a ``spec``. As brax expects, actions lie in ±1, and its wrappers keep the time."""
+    """``env`` needs a ``spec``. Actions lie in ±1, and brax's own wrappers keep the time."""
 
     def __init__(self, env: Env) -> None:
         self._spec, self._env = spec_of(env), without_auto_reset(env)

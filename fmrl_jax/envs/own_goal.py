@@ -38,7 +38,7 @@ class OwnGoal(Wrapper):
                 raise InputError("The task's actions are discrete. Leave out --action-bounds.")
             low, high = read_bounds(bounds, spec.action_names)
             for name, *ends in zip(spec.action_names, spec.action_low, low, high, spec.action_high):  # noqa: B905
-                if (np.diff(np.float32(ends)) < 0).any():
+                if (np.diff(np.array(ends, np.float32)) < 0).any():
                     raise InputError(
                         f"--action-bounds lets {name} leave the task's own limits, {ends[0]:g} to "
                         f"{ends[3]:g}. Keep within them."

@@ -42,7 +42,7 @@ class Goal:
         """A fingerprint of what the functions compute, so that a run never resumes on others."""
         sizes = (observations, actions, observations)
         probes = [np.sin(np.arange(8 * n).reshape(8, n) + place) for place, n in enumerate(sizes)]
-        functions = self.reward_fn, self.done_fn
+        functions: Any = self.reward_fn, self.done_fn
         found = [f and [f"{x:.4g}" for x in np.ravel(jax.vmap(f)(*probes))] for f in functions]
         return hashlib.sha256(repr(found).encode()).hexdigest()
 

@@ -114,7 +114,7 @@ def online_learner(config: Any, env: Env) -> OnlineLearner:
             f"--steps is {config.steps:,}, which leaves no step for learning after "
             f"{config.random_steps:,} random ones in {config.num_envs:,} environments. Raise it."
         )
-    shared = _taken(config, "num_envs", "buffer_size", "random_steps") | {"env": env}
+    shared: Any = _taken(config, "num_envs", "buffer_size", "random_steps") | {"env": env}
     if isinstance(config, configs.PetsConfig):
         planner = NamedPlanner(config.planner, config.candidates, config.rounds, config.elites)
         sizes = _taken(config, "horizon", "particles")
@@ -184,7 +184,8 @@ def _batches(config: Any, env: Env) -> Batches:
     if not isinstance(config, configs.DiclSacConfig):
         return Batches()
     context, kind = config.context or 0, config.model.partition(":")[0].strip().lower()
-    if not 2 <= context <= (most := min(config.steps, config.buffer_size or 0) // config.num_envs):  # type: ignore[type-var, operator]
+    most = min(config.steps or 0, config.buffer_size or 0) // config.num_envs
+    if not 2 <= context <= most:
         raise InputError(
             f"--context is {context:,}, and each environment keeps {most:,} steps. Give a context "
             "from 2 to that, or raise --steps."

@@ -40,7 +40,7 @@ def train(
 ) -> dict[str, Any]:
     """Learn a controller, score it, and write its run folder.
 
-    ``data`` is recordings in memory for ``OfflineConfig``, and the functions take the place of those
+    ``data`` is recordings in memory for ``OfflineConfig``, and the functions replace those
     that the config would name. ``fmrl_jax.load(result["out"])`` gives the policy.
     """
     config, name = replace(config, task=os.fspath(config.task)), learners.algorithm_of(config)

@@ -1,7 +1,7 @@
 """Searches for the action sequence with the highest score. They know nothing of models.
 
-Each takes a key, the ``score`` of one ``[horizon, act]`` sequence, a ``plan`` to start from, and the
-action bounds. A score that is not finite ranks last; if none is finite, the plan comes back.
+Each takes a key, the ``score`` of one ``[horizon, act]`` sequence, a ``plan`` to start from, and
+the action bounds. A score that is not finite ranks last; if none is finite, the plan comes back.
 ``correlation`` is that of the random part of two successive actions. Smooth candidates reach
 further than white noise, whose pushes cancel.
 """
@@ -93,8 +93,8 @@ def mppi(
 ) -> Plan:
     """Path-integral control (Williams et al. 2017): average the draws by a softmax of their scores.
 
-    ``temperature`` is a share of the gap between the best score and the median, so the scores' units
-    do not matter. ``spread`` is the draws' deviation, as a share of the actions' range.
+    ``temperature`` is a share of the gap between the best score and the median, so the scores'
+    units do not matter. ``spread`` is the draws' deviation, as a share of the actions' range.
     """
     plan, low, high = _bounded(plan, low, high)
 

@@ -14,7 +14,7 @@ def metric_of(result: dict[str, Any]) -> str:
 
 
 def summarise(result: dict[str, Any], label: str | None = None) -> list[dict[str, Any]]:
-    """A row for each setting of a result of ``train`` or ``fit``. Diverged seeds are counted apart."""
+    """A row for each setting of ``train`` or ``fit``. Diverged seeds are counted apart."""
     groups: dict[str, list[int]] = {}
     for index, run in enumerate(result["runs"]):
         setting = ", ".join(f"{name} {run['hparams'][name]:g}" for name in swept(result))

@@ -53,18 +53,20 @@ def _curves(kind: str, rows: list[dict[str, Any]]) -> Plot:
         caption += f" Only the {MOST_CURVES} best are drawn."
     figure = Figure((drawing.WIDTH, 3.8), layout="constrained")
     axes, styles = figure.subplots(), itertools.product(("-", "--"), drawing.PALETTE)
-    for row, (line, colour) in zip(rows, styles, strict=False):
+    for row, (dashes, colour) in zip(rows, styles, strict=False):
         curve, label = row["curve"], f" {drawing.short(row['name'], 44)}"
         steps, mean = curve["steps"], np.array(curve["mean"], float)
         axes.plot(
-            steps, mean, line, color=colour, marker="o" * (len(steps) < 15), ms=3, label=label
+            steps, mean, dashes, color=colour, marker="o" * (len(steps) < 15), ms=3, label=label
         )
     # The bands of a few seeds are wide, and must not flatten the means.
     low, high = axes.get_ylim()
     for row, line in zip(rows, axes.lines, strict=True):
         if row["curve"]["lower"]:
-            ends = (np.array(row["curve"][end], float) for end in ("lower", "upper"))
-            axes.fill_between(line.get_xdata(), *ends, color=line.get_color(), alpha=0.15, lw=0)
+            lower, upper = (np.array(row["curve"][end], float) for end in ("lower", "upper"))
+            axes.fill_between(
+                line.get_xdata(), lower, upper, color=line.get_color(), alpha=0.15, lw=0
+            )
     margin = 0.1 * (high - low)
     axes.set(xlabel=across, ylabel=upward, ylim=(low - margin, high + margin))
     figure.legend(loc="outside right upper")

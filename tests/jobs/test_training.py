@@ -22,8 +22,8 @@ MODEL = {"members": 2, "model_hidden": (32,), "history": 1, "loss_horizon": 1, "
 SLIDE = """
 <mujoco>
   <option timestep="0.05"/>
-  <worldbody><body><joint name="x" type="slide" axis="1 0 0" damping="2"/><geom size="0.1" mass="1"/>
-  </body></worldbody>
+  <worldbody><body><joint name="x" type="slide" axis="1 0 0" damping="2"/>
+  <geom size="0.1" mass="1"/></body></worldbody>
   <actuator><motor name="push" joint="x" ctrlrange="-9 9"/></actuator>
 </mujoco>
 """

@@ -33,7 +33,7 @@ class GymState(struct.PyTreeNode):
 class GymTask:
     """An episode borrows an environment at its first step, and gives it back at its last.
 
-    So a reset costs no environment and can be discarded, but a later state can be stepped only once.
+    So a reset costs no environment and can be discarded, but a later state is good for one step.
     """
 
     reward_fn = None
