@@ -30,8 +30,17 @@ def when(flag: Array, function: Callable[[Value], Value], value: Value) -> Value
     >>> jax.vmap(lambda x: when(x > 1, lambda x: -x, x))(jax.numpy.arange(3)).tolist()
     [0, -1, -2]
     """
+    traced = jax.make_jaxpr(function)(value)
+
+    def body(index: Array, value: Value) -> Value:
+        # The compiler would move work on what the function closes over out of the loop, and so
+        # do it whatever the flag. The barrier makes that work depend on the loop's index.
+        _, closure = jax.lax.optimization_barrier((index, traced.consts))
+        leaves, structure = jax.tree.flatten(value)
+        return structure.unflatten(jax.core.eval_jaxpr(traced.jaxpr, closure, *leaves))
+
     # A loop updates a large buffer in place, where a conditional would copy it.
-    return jax.lax.fori_loop(0, unbatched(flag).astype(int), lambda _, x: function(x), value)
+    return jax.lax.fori_loop(0, unbatched(flag).astype(int), body, value)
 
 
 def map_members(function: Callable[[Any], Any], members: Any) -> Any:
