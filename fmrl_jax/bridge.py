@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -38,14 +37,16 @@ def call_host(
         arguments: One example, as pytrees of arrays.
         chunk: The most examples that ``function`` gets at a time, which bounds its memory.
         gradient: ``gradient(cotangent, *arguments)`` returns a tuple with the cotangent of each
-            argument, batched alike; an integer argument's is ignored. It gives first derivatives
-            in reverse mode only.
+            argument, batched alike; None stands for zeros. It gives first derivatives in
+            reverse mode only.
 
     >>> double = lambda row: call_host(lambda batch: 2 * batch, row, row)
     >>> jax.jit(jax.vmap(double))(np.eye(2)).tolist()
     [[2.0, 0.0], [0.0, 2.0]]
     """
     arguments = jax.tree.map(jnp.asarray, arguments)
+    if any(jnp.issubdtype(x.dtype, jax.dtypes.prng_key) for x in jax.tree.leaves(arguments)):
+        raise InputError("A random key is no NumPy array. Pass jax.random.key_data(key).")
 
     @jax.custom_vjp
     def call(*arguments: Any) -> Any:
@@ -59,7 +60,12 @@ def call_host(
             )
         # An integer's cotangent has a dtype without bytes, which no callback can carry.
         cotangent = jax.tree.map(_as_float, cotangent)
-        return _call_example(gradient, arguments, chunk, (cotangent, *arguments))
+
+        def filled(cotangent: Any, *batch: Any) -> tuple[Any, ...]:
+            pairs = zip(gradient(cotangent, *batch), batch, strict=True)
+            return tuple(jax.tree.map(np.zeros_like, x) if g is None else g for g, x in pairs)
+
+        return _call_example(filled, arguments, chunk, (cotangent, *arguments))
 
     call.defvjp(lambda *arguments: (call(*arguments), arguments), backward)
     return call(*arguments)
@@ -107,12 +113,18 @@ def _call_batch(function: HostFunction, result: Any, chunk: int | None, batch: A
             function(*jax.tree.unflatten(structure, [leaf[first : first + size] for leaf in whole]))
             for first in range(0, count, size)
         ]
-        return jax.tree.map(lambda like, *parts: _join(parts, dtype=like.dtype), wanted, *found)
+        return jax.tree.map(_join, wanted, *found)
 
     return jax.pure_callback(on_host, wanted, [_pieces(leaf.ravel()) for leaf in leaves])
 
 
-_join = partial(np.concatenate, casting="unsafe")
+def _join(like: Any, *parts: Any) -> np.ndarray:
+    if any(np.ndim(part) != like.ndim for part in parts):
+        raise InputError(
+            f"The host function returned the shape {np.shape(parts[0])}. Return a batch of "
+            f"{like.shape[1:]}, with the batch axis first."
+        )
+    return np.concatenate(parts, dtype=like.dtype, casting="unsafe")
 
 
 def _pieces(flat: jax.Array) -> list[jax.Array]:

@@ -71,7 +71,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"fmrl {command}: {error}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, RuntimeError, ValueError) as error:
+        # Inside a host callback, JAX turns the interrupt into an error of its own.
+        if not isinstance(error, KeyboardInterrupt) and "KeyboardInterrupt" not in str(error):
+            raise
         print(f"fmrl {command}: interrupted.", file=sys.stderr)
         return 130
     if as_json:

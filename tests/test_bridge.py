@@ -30,6 +30,13 @@ def test_a_failure_on_the_host_reaches_the_caller():
         jax.jit(lambda value: call_host(fail, value, value))(np.ones(1)).block_until_ready()
 
 
+def test_a_random_key_and_a_result_without_its_batch_axis_are_named():
+    with pytest.raises(InputError, match="key_data"):
+        call_host(np.copy, np.ones(1), jax.random.key(0))
+    with pytest.raises(Exception, match="batch axis first"):
+        call_host(np.sum, np.float32(0), np.ones(3)).block_until_ready()
+
+
 def test_nested_maps_in_a_scan_are_one_batch_cut_into_chunks():
     sizes = []
 
@@ -56,9 +63,8 @@ def test_gradients_come_from_the_host_model():
 
     def backward(cotangent, rows, counts):
         weighted = torch.tensor(cotangent * counts[:, None].astype(np.float32))
-        return torch.func.vjp(layer, torch.tensor(rows))[1](weighted)[
-            0
-        ].detach().numpy(), 0 * counts
+        (slopes,) = torch.func.vjp(layer, torch.tensor(rows))[1](weighted)
+        return slopes.detach().numpy(), None
 
     def bridged(row):
         return call_host(forward, row[:2], row, 3, gradient=backward).sum() ** 2

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from fmrl_jax import cli, jobs
+from fmrl_jax import call_host, cli, jobs
 from fmrl_jax.runs import process
 from fmrl_jax.runs.stopwatch import Stopwatch
 from tests.systems import spring_table, write_csv
@@ -152,6 +152,16 @@ jax.config.update("jax_num_cpu_devices", 3)  # An error, once a backend has star
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_an_interrupt_inside_a_host_call_ends_like_any_other(files, monkeypatch, capsys):
+    def interrupt(value):
+        raise KeyboardInterrupt
+
+    one = np.ones(1)
+    monkeypatch.setattr(jobs, "fit", lambda _: call_host(interrupt, one, one).block_until_ready())
+    assert cli.main(["fit", "log.csv"]) == 130
+    assert capsys.readouterr().err.endswith("interrupted.\n")
 
 
 @pytest.mark.slow

@@ -244,14 +244,20 @@ def _differ(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return ((first != second) & ~np.isnan(first) & ~np.isnan(second)).any(axis=1)
 
 
+def at_time_limit(lengths: np.ndarray) -> np.ndarray:
+    """Which episodes ran out of time: the longest, if two share that length or it is round."""
+    longest = lengths == lengths.max()
+    return longest & (longest.sum() > 1 or not lengths.max() % 100)
+
+
 def _without_time_limits(
     source: str, terminals: np.ndarray, ends: np.ndarray
 ) -> tuple[np.ndarray, list[str]]:
     """Clear the terminal flags that mark a time limit, in formats with one flag for both."""
     last = np.flatnonzero(ends)
     lengths = np.diff(last, prepend=-1)
-    longest = last[lengths == lengths.max()]
-    if not terminals[longest].any() or (len(longest) < 2 and lengths.max() % 100):
+    longest = last[at_time_limit(lengths)]
+    if not terminals[longest].any():
         return terminals, []
     terminals[longest] = False
     return terminals, [

@@ -114,6 +114,13 @@ def _cut_into_segments(source: str, recording: Recording, dt: float | None) -> T
         )
     if dropped:
         notes.append(f"Left out {dropped:,} row(s) of {source} that are in no whole transition.")
+    if recording.rewards is not None:
+        final = recording.rewards[np.diff(timeline.episodes, append=-1) != 0]
+        if np.nan_to_num(final).any():
+            notes.append(
+                f"An episode's last row in {source} starts no step, so its reward (on average "
+                f"{np.nanmean(final):.4g}) counts in no return. Add the final observation as a row."
+            )
     data = replace(data, dropped_rows=dropped + timeline.duplicates, notes=tuple(notes))
     if dt is None:
         return data

@@ -16,6 +16,7 @@ from fmrl_jax.envs.tasks.base import Task
 from fmrl_jax.envs.wrapper import Wrapper
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Dynamics, Env
+from fmrl_jax.transforms.scaling import on_host
 
 
 def sensitivity(
@@ -37,6 +38,15 @@ def sensitivity(
     >>> sensitivity(swap, jax.random.key(0), rows, nudge=0.5).tolist()
     [[0.0, 0.5], [1.0, 0.0]]
     """
+    if not (isinstance(model, Dynamics) or callable(model)):
+        raise InputError("The model needs start and step. Wrap any other in a function.")
+    if on_host(observations) and np.ndim(observations) == 2:
+        spread, level = np.std(observations, axis=0), np.abs(np.asarray(observations)).max(axis=0)
+        if (lost := (spread > 1e-14 * level) & (abs(nudge) * spread < 1e-5 * level)).any():
+            raise InputError(
+                f"Float32 rounds off a nudge of observation {lost.argmax()}, on its level of "
+                f"{level[lost.argmax()]:.3g}. Subtract that level from the data, or raise nudge."
+            )
     observations = jnp.asarray(observations, float)
     actions = None if actions is None else jnp.asarray(actions)
     if observations.ndim != 2 or (

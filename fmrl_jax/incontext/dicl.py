@@ -13,6 +13,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.base import InContextModel
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.transforms import PCA, Scaler, Transform
+from fmrl_jax.transforms.scaling import on_host
 
 JITTER = 1e-4
 """Added to variances in standard units, so that constant and repeated columns are legal."""
@@ -55,14 +56,15 @@ class DICL(InContextModel):
     use_actions: bool = struct.field(pytree_node=False, default=False, kw_only=True)
     """Encode each observation with the action that led to it, and follow known future actions."""
 
-    def next_observations(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> Array:
+    def next_observations(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> Any:
         """From one pass, a successor for every row: the mode, or what the forecaster rolls out.
 
         ``actions`` has a row fewer. The scales and components come from all the rows, so this
         serves to retell a known trajectory, and not to score a model. The forecaster needs
         ``next_values`` and ``rollout``, as a ``LanguageModel`` has.
         """
-        observations, forecaster = jnp.asarray(observations), cast(Any, self.forecaster)
+        xp: Any = np if on_host(observations) else jnp
+        observations, forecaster = xp.asarray(observations), cast(Any, self.forecaster)
         features = self._features(observations)
         scaler, size = Scaler.fit(features), features.shape[1]
         rows = scaler.transform(features)
@@ -79,8 +81,11 @@ class DICL(InContextModel):
         encoder = self._fit(rows)
         latent = encoder.transform(rows)
         found = jax.vmap(successors, (0, 1), 1)(jax.random.split(key, latent.shape[1]), latent)
-        restored = scaler.inverse(encoder.inverse(found)[:, :size])
-        return self._restore(restored, jnp.zeros_like(observations))  # with angles in ±π
+        found = encoder.inverse(found)[:, :size]
+        if on_host(found, scaler) and observations.dtype == np.float64:
+            found = np.asarray(found, np.float64)
+        around_zero = np.zeros(observations.shape)  # so that angles lie in ±π
+        return self._restore(scaler.inverse(found), around_zero)
 
     def _continue(
         self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int

@@ -7,6 +7,7 @@ from jaxtyping import Int
 
 from fmrl_jax.data import Trajectories
 from fmrl_jax.data.limits import check_size
+from fmrl_jax.data.tables import listed
 from fmrl_jax.dynamics.coordinates import TURN
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.configs import CompareConfig
@@ -94,4 +95,11 @@ def cut_windows(config: CompareConfig, sources: Sources) -> Windows:
         raise InputError(
             f"No observation of {sources.label} changes in any context. Check --observations."
         )
+    unscored = np.zeros(size, bool)
+    for index, start in enumerate(starts):
+        moves = (windows.targets(index) != data.observations[start - 1]).any(axis=0)
+        unscored |= moves & np.isnan(windows.scale(index))
+    if unscored.any():
+        names = listed([data.schema.observations[place] for place in np.flatnonzero(unscored)])
+        notes.append(f"The scores leave out {names} where it is constant in a window's context.")
     return windows

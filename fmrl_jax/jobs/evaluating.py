@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from fmrl_jax.data import Trajectories
+from fmrl_jax.data.layouts import at_time_limit
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext import ContextMean, forecast_rewards
@@ -30,13 +31,13 @@ from fmrl_jax.runs.checkpoints import Arrays
 from fmrl_jax.runs.files import plain, write_json, write_text
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.ledger import Ledger
-from fmrl_jax.runs.models import load
 from fmrl_jax.runs.progress import announce
 from fmrl_jax.runs.stopwatch import Stopwatch
 
 CONTEXT = 500
 RESAMPLES = 4000
 BASELINE = "mean-reward"
+_ESTIMATE = ("estimated_return", "estimated_return_lower", "estimated_return_upper")
 
 
 def evaluate(
@@ -50,12 +51,11 @@ def evaluate(
     config = replace(config, sources=as_paths(config.sources), model=as_paths(config.model)[0])
     check_settings(config)
     if model is None and kind_of(config.model) == "folder":
-        reason = "future actions, which would give the answer away"
-        if not load(config.model).schema.actions:
-            reason = "the columns that it was trained on, and cannot take the reward as one more"
         raise InputError(
-            f"The model in {config.model} needs {reason}. Choose one that works from its context, "
-            "such as linear or dicl-s:ID."
+            f"{config.model} is a folder. A fitted model needs future actions, which would give "
+            "the answer away, and cannot take the reward as one more column. Choose one that works "
+            "from its context, such as linear or dicl-s:ID. To score a trained policy, use "
+            "collect --policy."
         )
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "evaluate", source_settings(config)) as folder:
@@ -122,14 +122,17 @@ class _Starts:
             raise InputError(f"{label} has no rewards. Name their column with --rewards.")
         opening = np.flatnonzero(np.diff(data.episodes, prepend=-1))
         lengths, fell = np.diff(data.bounds)[opening] - 1, data.terminated[opening]
+        gaps = np.bincount(data.episodes) - 1
+        # How much a gap hides is not known. Each counts as one missing row.
+        whole = np.bincount(data.episodes, np.diff(data.bounds)).astype(int) - 1 + gaps
         longest = int(lengths.max())
-        context = config.context or int(np.clip(longest // 2, 2, CONTEXT))
-        horizon = config.horizon or longest - context
+        context = config.context or max(min(int(whole.max()) // 2, longest, CONTEXT), 2)
+        horizon = config.horizon or int(whole.max()) - context
         if not 2 <= context <= longest or horizon < 1:
             raise InputError(
                 f"The context is {context:,} steps, and the longest episode of {label} has "
-                f"{longest:,}. Give a --context from 2 that leaves steps to predict, or say with "
-                "--horizon how many follow the recordings."
+                f"{longest:,}{' before a gap' if gaps.any() else ''}. Give a --context from 2 that "
+                "leaves steps to predict, or say with --horizon how many follow the recordings."
             )
         check_size(
             "The forecasts", len(opening) * (context + horizon), 8, "Lower --episodes or --horizon."
@@ -140,8 +143,8 @@ class _Starts:
             data.observations.shape[1] + 1,
             "Lower --samples or --horizon.",
         )
-        # Some files mark the time limit as terminal. An episode that reaches it did not fall.
-        fell = fell & (lengths < longest)
+        # Some files mark the time limit as terminal. It may count steps or rows.
+        fell = fell & ~(at_time_limit(whole) | at_time_limit(whole + 1))
         kept = (lengths >= context) | fell
         rows, lengths, fell = data.bounds[opening][kept], lengths[kept], fell[kept]
         steps = np.arange(context + horizon)
@@ -150,6 +153,12 @@ class _Starts:
         notes, warnings = [], []
         if not kept.all():
             notes.append(f"Left out {(~kept).sum():,} episodes that break off within the context.")
+        if gaps.any() or data.dropped_rows:
+            warnings.append(
+                "Rows are missing. Each episode is read from its first whole row to its first gap, "
+                f"and the return is for {len(steps):,} steps from there. If episodes are longer, "
+                "give the --horizon."
+            )
         if (late := (fell & (lengths > context) & (lengths < len(steps))).sum()) > 0:
             warnings.append(
                 f"{late:,} of the {len(rows):,} episodes terminate within the horizon. No model "
@@ -199,7 +208,7 @@ class _Starts:
         picks = np.random.default_rng(0).choice
         means = [picks(samples.ravel(), len(samples)).mean() for _ in range(RESAMPLES)]
         low, high = np.quantile(means, [0.05, 0.95]) - samples.mean() + estimates.mean()
-        metrics = {"return": estimates.mean(), "return_lower": low, "return_upper": high}
+        metrics = dict(zip(_ESTIMATE, (estimates.mean(), low, high), strict=True))
         entry: dict[str, Any] = {"status": "finished", "metrics": metrics}
 
         if (known := ~np.isnan(recorded)).all():
@@ -211,6 +220,6 @@ class _Starts:
             metrics["relative_error"] = entry["relative_error_by_step"][-1]
             metrics["coverage_90"] = ((lower <= recorded) & (recorded <= upper))[judged].mean()
         metrics["seconds"] = found["seconds"].sum()
-        names = ("return", "return_lower", "return_upper", "recorded_return")
+        names = (*_ESTIMATE, "recorded_return")
         rows = zip(estimates, lower, upper, recorded, strict=True)
         return entry | {"episodes": [dict(zip(names, row, strict=True)) for row in rows]}

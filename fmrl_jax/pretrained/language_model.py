@@ -50,7 +50,8 @@ class Binned(struct.PyTreeNode):
 
     def mode(self) -> Any:
         values: Any = self.values
-        return values[jnp.argmax(self.probabilities, axis=-1)]
+        places = jnp.argmax(self.probabilities, axis=-1)
+        return (values if on_host(places) else jnp.asarray(values))[places]
 
     def sample(self, key: PRNGKeyArray, num_samples: int = 32) -> Any:
         """``[samples, rows]`` draws, spread evenly over each bin."""
@@ -107,6 +108,8 @@ class LanguageModel(struct.PyTreeNode):
         series = np.asarray(series) if on_host(series) else jnp.asarray(series)
         if series.ndim != 1 or not len(series):
             raise InputError(f"series has shape {series.shape}; give one column of a row or more.")
+        if on_host(series) and not (finite := np.isfinite(series)).all():
+            raise InputError(f"Row {finite.argmin()} of series is not finite. Start after it.")
         self.check(len(series))
         host, scaler = self._host(), Scaler.fit(series)
         numerals, standard = host.numerals, scaler.transform(series)

@@ -101,6 +101,11 @@ class Ruler:
         width = (high - low) / (bins - 1 - 2 * margin)
         return cls(low - margin * width, width, bins)
 
+    @property
+    def margin(self) -> int:
+        """The bins at each end that lie outside the context's range."""
+        return round(HEADROOM * self.bins)
+
     def nearest(self, values: Any) -> Any:
         """The bin of each value. One past the headroom takes the outermost bin."""
         xp = values.__array_namespace__()

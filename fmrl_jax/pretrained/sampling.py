@@ -72,15 +72,14 @@ def continue_series(
     ``most_paths`` paths of each series are held at a time.
     """
     ruler = Ruler.fit(context.astype(np.float64), numerals.bins)
-    decoder = read(
-        numerals.spell(ruler.nearest(context)).reshape(-1, numerals.length(context.shape[-1]))
-    )
+    bins = ruler.nearest(context)
+    decoder = read(numerals.spell(bins).reshape(-1, numerals.length(context.shape[-1])))
     count = uniforms.shape[2]
     size = most_paths if rollout == "sampled" else count
     means, samples = [], []
     for part in np.array_split(np.arange(count), -(-count // size)):
         seen = evidence and evidence._replace(draws=evidence.draws[:, part])
-        mean, paths = _roll_out(decoder, numerals, ruler, uniforms[:, :, part], seen, rollout)
+        mean, paths = _roll_out(decoder, numerals, ruler, bins, uniforms[:, :, part], seen, rollout)
         means.append(mean * len(part) / count)
         samples.append(paths)
     return np.sum(means, axis=0), np.concatenate(samples, axis=2)
@@ -90,6 +89,7 @@ def _roll_out(
     decoder: Decoder,
     numerals: Numerals,
     ruler: Ruler,
+    context: np.ndarray,
     uniforms: np.ndarray,
     evidence: Evidence | None,
     rollout: Rollout,
@@ -97,11 +97,12 @@ def _roll_out(
     batch, series, count, horizon = uniforms.shape
     paths = count if rollout == "sampled" else 1
     decoder.fork(1, 0)
-    logits, means, samples = decoder.logits[:, -1:], [], []
+    logits, fed, means, samples = decoder.logits[:, -1:], context[..., -1:], [], []
     for step in range(horizon):
         draws = uniforms[..., step].reshape(batch * series, count).astype(np.float64)
         places = _draw(decoder, numerals, logits, draws, apart=step > 0 and rollout == "sampled")
         drawn, mean, mode, spread = (np.reshape(x, (batch, series, -1)) for x in places)
+        drawn, mean, mode = (np.clip(x, *_reach(ruler, context, fed)) for x in (drawn, mean, mode))
         drawn, point = ruler.value(drawn), ruler.value(mode if rollout == "mode" else mean)
         if evidence is not None:
             variance, measured = spread * ruler.width**2, evidence.values[:, None, step]
@@ -117,6 +118,18 @@ def _roll_out(
             fed = ruler.nearest(drawn if rollout == "sampled" else point)
             logits = decoder.extend(numerals.spellings[fed.reshape(batch * series, paths)])
     return np.stack(means, axis=-1), np.stack(samples, axis=-1)
+
+
+def _reach(ruler: Ruler, context: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The bins between which a path goes on.
+
+    A model that counts past the greatest number starts again at the least. So a smooth series that
+    has left its context's range moves no faster than it did there.
+    """
+    step = np.abs(np.diff(context)).max(axis=-1, keepdims=True, initial=0) + 1
+    outside = (last < ruler.margin) | (last >= ruler.bins - ruler.margin)
+    step = np.where(outside & (step <= ruler.margin), step, np.inf)
+    return last - step, last + step
 
 
 def _draw(

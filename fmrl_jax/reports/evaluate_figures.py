@@ -23,15 +23,16 @@ def _returns(models: dict[str, dict[str, Any]]) -> Plot:
     figure, left, right = drawing.pair()
     for shift, colour, (name, found) in zip((-0.15, 0.15), COLOURS, models.items(), strict=False):
         rows, label = found["episodes"], f" {drawing.short(name, 36)}"
-        estimate, lower, upper, recorded = (
-            np.array([row[key] for row in rows])
-            for key in ("return", "return_lower", "return_upper", "recorded_return")
+        estimate, lower, upper = (
+            np.array([row[f"estimated_return{end}"] for row in rows])
+            for end in ("", "_lower", "_upper")
         )
         places = np.arange(len(rows))
         left.vlines(places + shift, lower, upper, color=colour)
         left.plot(places + shift, estimate, "o", color=colour, ms=4, label=label)
         if "relative_error_by_step" in found:
             drawing.by_step(right, 100 * found["relative_error_by_step"], color=colour)
+    recorded = [row["recorded_return"] for row in rows]
     left.plot(places, recorded, "_", color="#222", ms=14, label=" recorded")
     left.set(xlabel="Episode", ylabel="Return")
     left.locator_params(axis="x", integer=True, min_n_ticks=1)

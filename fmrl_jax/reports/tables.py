@@ -43,15 +43,15 @@ def _leaderboard(result: dict[str, Any], intervals: bool) -> list[list[str]]:
 
 
 def _returns(result: dict[str, Any]) -> list[list[str]]:
-    rows = [["Model", "Return", "90% interval", "Recorded", "Error", "In 90%"]]
+    rows = [["Model", "Estimate", "90% interval", "Recorded", "Error", "In 90%"]]
     named = [(run["name"], run["metrics"]) for run in result["runs"]]
     for name, metrics in [*named, *result["baselines"].items()]:
-        ends = [amount(metrics.get(f"return_{end}")) for end in ("lower", "upper")]
+        ends = [amount(metrics.get(f"estimated_return_{end}")) for end in ("lower", "upper")]
         error = metrics.get("relative_error")
         rows.append(
             [
                 name,
-                amount(metrics.get("return")),
+                amount(metrics.get("estimated_return")),
                 " to ".join(ends) if metrics else "n/a",
                 amount(metrics.get("recorded_return")),
                 "n/a" if error is None else f"{error:.2%}",

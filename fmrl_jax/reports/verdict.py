@@ -90,11 +90,12 @@ def evaluate_verdict(result: dict[str, Any]) -> str:
     (run,), (baseline,) = result["runs"], result["baselines"].values()
     if not (ours := run["metrics"]):
         return f"The forecasts of {run['name']} diverged, so there is no estimate."
+    context, horizon = (result["config"][name] for name in ("context", "horizon"))
+    middle, low, high = (amount(ours[f"estimated_return{end}"]) for end in ("", "_lower", "_upper"))
     verdict = (
-        f"From the first {counted(result['config']['context'], 'step')} of "
+        f"From the first {counted(context, 'step')} of "
         f"{counted(result['data']['episodes_used'], 'episode')}, {run['name']} estimates a return "
-        f"of {amount(ours['return'])}, with a 90% interval from {amount(ours['return_lower'])} to "
-        f"{amount(ours['return_upper'])}."
+        f"of {middle} over {context + horizon:,} steps, with a 90% interval from {low} to {high}."
     )
     if "relative_error" not in ours:
         return verdict + " No recorded return can check it."

@@ -1,5 +1,6 @@
 """The process-wide options of the command line. The library itself never sets them."""
 
+import logging
 import os
 from pathlib import Path
 
@@ -26,6 +27,8 @@ def configure_process() -> None:
         jax.config.update("jax_num_cpu_devices", available_cores())
     # With asynchronous dispatch a host callback can deadlock.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    # It logs the traceback of a callback's failure, which is raised with the same text anyway.
+    logging.getLogger("jax._src.callback").disabled = True
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)

@@ -4,10 +4,12 @@ from typing import Any, Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from fmrl_jax.errors import InputError
+from fmrl_jax.transforms.scaling import on_host
 
 NEGLIGIBLE = 1e-5
 """A deviation this small beside the largest is float32's rounding."""
@@ -24,19 +26,22 @@ class Transform(Protocol):
 
 
 class _Linear(struct.PyTreeNode):
-    mean: Float[Array, " features"]
+    mean: Float[Any, " features"]
+    """In float64 after a fit to a NumPy array, so that a small signal on a large level survives."""
     encoder: Float[Array, "components features"]
     decoder: Float[Array, "components features"]
 
     @_exact
     def transform(self, values: Float[ArrayLike, "*rows features"]) -> Array:
         """The components of these values."""
-        return (values - self.mean) @ self.encoder.T
+        return jnp.asarray(values - self.mean) @ self.encoder.T
 
     @_exact
-    def inverse(self, components: Float[ArrayLike, "*rows components"]) -> Array:
+    def inverse(self, components: Float[ArrayLike, "*rows components"]) -> Any:
         """The values that have these components, and no others."""
-        return components @ self.decoder + self.mean
+        centred = jnp.asarray(components) @ self.decoder
+        precise = isinstance(self.mean, np.ndarray) and on_host(centred)
+        return (np.asarray(centred) if precise else centred) + self.mean
 
 
 class PCA(_Linear):
@@ -53,7 +58,7 @@ class PCA(_Linear):
     @classmethod
     def fit(cls, values: Float[ArrayLike, "rows features"], components: int | None = None) -> Self:
         """By default every component is kept. Standardise columns of unlike scales first."""
-        values = jnp.asarray(values, float)
+        values = (np if isinstance(values, np.ndarray) else jnp).asarray(values, float)
         rows, features = values.shape
         components = features if components is None else components
         if not 1 <= components <= features:

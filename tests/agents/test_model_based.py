@@ -145,6 +145,12 @@ class Echo(struct.PyTreeNode):
         return Binned(series, jnp.eye(len(series)))
 
 
+def test_successors_keep_a_small_signal_on_a_large_level():
+    rows = 1e7 + np.random.default_rng(0).normal(0, 0.3, (20, 2))
+    found = DICL(Echo(), components=2).next_observations(KEY, rows)
+    np.testing.assert_allclose(found, rows, rtol=0, atol=1e-4)
+
+
 @pytest.mark.parametrize("model", [None, DICL(Echo(), transform=None)], ids=["control", "vicl"])
 def test_dicl_sac_pairs_real_states_with_new_actions_and_the_model_s_successor(model):
     batches = InContextBatches(model=model, alpha=0.25, context=30)

@@ -27,6 +27,10 @@ def test_a_linear_model_gives_its_matrix_in_spite_of_its_noise():
     assert sensitivity(NoisyLinear(), KEY, rows[:, :2], rows[:, 2:].astype(int)).shape == (2, 2)
     with pytest.raises(InputError, match="rows"):
         sensitivity(NoisyLinear(), KEY, rows[:, :2], rows[1:, 2:])
+    with pytest.raises(InputError, match="Subtract that level"):
+        sensitivity(NoisyLinear(), KEY, 1e6 + rows[:, :2], rows[:, 2:])
+    with pytest.raises(InputError, match="start and step"):
+        sensitivity(object(), KEY, rows[:, :2])
 
 
 def test_the_pendulum_s_torque_moves_its_speed_as_its_equation_says():

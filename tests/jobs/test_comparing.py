@@ -142,3 +142,11 @@ def test_a_task_s_short_episodes_shrink_the_context(tmp_path):
     result = compare(CompareConfig(("pendulum",), episodes=2, context_lengths=1, out=tmp_path))
     assert result["config"]["context"] == 135
     assert "The context shrank from 300 to 135" in result["notes"][0]
+
+
+def test_a_column_that_moves_only_in_the_horizon_is_named(tmp_path):
+    table = spring_table(1, 65)
+    table["valve"] = np.arange(len(table["x"])) // 62 * 1000
+    assert any(
+        "leave out" in n and "valve" in n for n in run(tmp_path, table, models=("mean",))["notes"]
+    )

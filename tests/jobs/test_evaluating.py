@@ -33,10 +33,10 @@ def test_a_linear_model_finds_the_return_that_the_mean_reward_misses(tmp_path, c
     rewards, ours = data["rewards"].reshape(3, 100), result["runs"][0]["metrics"]
     truth, repeated = rewards.sum(axis=1).mean(), 100 * rewards[:, :40].mean()
     assert ours["recorded_return"] == pytest.approx(truth)
-    assert ours["return"] == pytest.approx(truth, rel=1e-3)
-    assert ours["return_lower"] < truth < ours["return_upper"]
+    assert ours["estimated_return"] == pytest.approx(truth, rel=1e-3)
+    assert ours["estimated_return_lower"] < truth < ours["estimated_return_upper"]
     baseline = result["baselines"]["mean-reward"]
-    assert baseline["return"] == pytest.approx(repeated)
+    assert baseline["estimated_return"] == pytest.approx(repeated)
     assert baseline["relative_error"] == pytest.approx(repeated / truth - 1, rel=1e-5)
     assert "Repeating the mean reward does worse" in result["verdict"]
     assert (tmp_path / "report.html").read_text().count('src="data:image/png') == 2
@@ -61,14 +61,16 @@ def test_the_model_sees_no_future_action_and_no_later_row(tmp_path):
 def test_past_the_recordings_there_is_an_estimate_and_no_error(tmp_path):
     result = evaluate(replace(QUICK, context=100, horizon=50, out=tmp_path), cooling())
     ours = result["runs"][0]["metrics"]
-    assert ours["return"] == pytest.approx(cooling((150,) * 3)["rewards"].sum() / 3, rel=1e-3)
+    assert ours["estimated_return"] == pytest.approx(
+        cooling((150,) * 3)["rewards"].sum() / 3, rel=1e-3
+    )
     assert "relative_error" not in ours
 
 
 def test_an_episode_that_ended_in_the_context_counts_with_its_own_return(tmp_path):
     data = cooling((100, 10, 60))
     result = evaluate(replace(QUICK, out=tmp_path), data)
-    assert result["runs"][0]["episodes"][1]["return"] == pytest.approx(
+    assert result["runs"][0]["episodes"][1]["estimated_return"] == pytest.approx(
         data["rewards"][100:110].sum()
     )
     assert "1 of the 3 episodes terminate" in result["warnings"][0]
@@ -86,3 +88,23 @@ def test_other_models_follow_a_periodic_reward(tmp_path, model):
         result["runs"][0]["metrics"]["relative_error"]
         < result["baselines"]["mean-reward"]["relative_error"] / 2
     )
+
+
+def test_a_gap_leaves_the_rest_of_its_episode_unknown(tmp_path):
+    table = {"x": np.sin(np.arange(201.0)), "reward": np.append(np.ones(200), 100)}
+    table["x"][41] = np.nan
+    result = evaluate(EvaluateConfig(model="mean", out=tmp_path), table)
+    ours = result["runs"][0]["metrics"]
+    assert ours["estimated_return"] == pytest.approx(200)
+    assert "recorded_return" not in ours
+    assert "Rows are missing" in result["warnings"][0]
+    assert any("(on average 100) counts in no return" in note for note in result["notes"])
+
+
+def test_the_longest_episode_may_have_terminated_too(tmp_path):
+    data = cooling((41, 15, 30))
+    data |= {"terminals": data["terminals"] | data["timeouts"], "timeouts": 0 * data["timeouts"]}
+    result = evaluate(EvaluateConfig(model="mean", context=20, horizon=80, out=tmp_path), data)
+    ours = result["runs"][0]["metrics"]
+    assert ours["recorded_return"] == pytest.approx(data["rewards"].sum() / 3)
+    assert "2 of the 3 episodes terminate" in result["warnings"][0]

@@ -47,6 +47,9 @@ def test_one_pass_gives_the_model_s_own_distribution_at_every_position(made, nam
     assert found.values[0] < 0 < 3 < found.values[-1]
     assert found.mean()[-1] == pytest.approx(expected @ found.values, abs=1e-3)
     assert found.mode()[-1] == found.values[expected.argmax()]
+    assert jax.jit(lambda: language.next_values(SERIES).mode())()[-1] == pytest.approx(
+        found.mode()[-1]
+    )
     assert found.sample(KEY, 4000)[:, -1].mean() == pytest.approx(float(found.mean()[-1]), abs=0.1)
 
 
@@ -85,6 +88,14 @@ def test_a_periodic_signal_is_continued_on_any_level_and_scale(name, transform):
     assert (found.samples[..., 3] == 7).all()
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_trend_stalls_at_the_end_of_the_scale_and_does_not_start_over(sign):
+    model = DICL(LanguageModel(GPT2), transform=None)
+    found = model.forecast(KEY, sign * np.arange(40.0)[:, None], horizon=24, num_samples=8)
+    assert (sign * found.mean > 38).all()
+    assert (sign * found.mean).max() > 45
+
+
 @pytest.mark.parametrize("rollout", ["mean", "mode"])
 @pytest.mark.parametrize("name", ["llama3", "qwen"])
 def test_a_single_path_starts_at_the_next_value_s_mean_or_mode(made, name, rollout):
@@ -116,6 +127,8 @@ def test_a_context_that_the_model_cannot_hold_is_refused_with_the_figure():
         DICL(language).forecast(KEY, np.ones((1006, 2)), horizon=20)
     with pytest.raises(InputError, match="Use 2 digits"):
         LanguageModel(GPT2, digits=3).check(10)
+    with pytest.raises(InputError, match="Row 1 of series"):
+        language.next_values(np.array([0, np.nan]))
 
 
 def test_pickled_weights_and_remote_code_are_refused(made, tmp_path):

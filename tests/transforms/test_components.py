@@ -29,6 +29,13 @@ def test_pca_is_scikit_learn_s():
     np.testing.assert_allclose(ours.inverse(ours.transform(rows)), restored, atol=1e-3)
 
 
+@pytest.mark.parametrize("kind", [PCA, ICA])
+def test_a_small_signal_on_a_large_level_comes_back(kind):
+    rows = 1e6 + 0.1 * mixed()[1]
+    fitted = kind.fit(rows, 3)
+    np.testing.assert_allclose(fitted.inverse(fitted.transform(rows)), rows, rtol=0, atol=1e-4)
+
+
 def test_ica_finds_the_sources_that_scikit_learn_finds():
     sources, rows = mixed()
     ica = ICA.fit(rows, 3)
