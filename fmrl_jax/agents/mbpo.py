@@ -47,10 +47,8 @@ class ModelBatches(Batches):
         fitted = self.model.advance(fit_key, state[0], hparams, env, replay, since)
 
         def branch(imagined: Replay) -> Replay:
-            simulation, sizes = (
-                simulation_of(env, fitted.model),
-                (self.branches, self.branch_length),
-            )
+            simulation = simulation_of(env, fitted.model)
+            sizes = self.branches, self.branch_length
             return imagined.add(imagine(branch_key, simulation, actor, replay, *sizes))
 
         every = -(-state[1].shape[1] // (IMAGINED_FOR_EACH_STEP * replay.shape[1]))

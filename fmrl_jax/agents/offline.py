@@ -71,7 +71,7 @@ class OfflineLearner:
     branches: int = 64
     branch_length: int = 20
     horizon: int = 20
-    candidates: int = 64
+    candidates: int = 32
     elites: float = 0.25
     particles: int | None = None
 

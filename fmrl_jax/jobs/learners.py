@@ -52,10 +52,10 @@ def with_defaults(config: Any, spec: EnvSpec) -> Any:
     defaults: dict[str, Any] = {
         "hidden": (64, 64) if small else (256, 256),
         "model_hidden": (64, 64) if small else (200, 200),
-        "target_rate": 0.02 if name == "dqn" else 0.01,
+        "target_rate": {"dqn": 0.02, "offline": 0.03}.get(name, 0.01),
         "steps": 50_000,
         # A small system's model is good far ahead, and long rollouts find what short ones miss.
-        "branch_length": _steps_in(0.5, spec, 10) if small else 5,
+        "branch_length": _steps_in(0.5, spec, 10) * (4 if name == "offline" else 1) if small else 5,
     }
     if name != "offline":
         steps = config.steps or EPISODES[name] * spec.max_steps

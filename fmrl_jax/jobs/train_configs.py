@@ -65,7 +65,7 @@ class AgentConfig:
     discount: float = 0.99
     """What a reward one step later is worth."""
     target_rate: Number = None
-    """How far the target networks move at each update: 0.01, or 0.02 for dqn."""
+    """How far the target networks move at each update: 0.01; 0.02 for dqn, 0.03 for offline."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +125,8 @@ class BranchConfig:
     """The rollouts in a model that an agent learns from."""
 
     branch_length: Count = None
-    """Steps in each: those of half a second, from 10 to 50; or 5 for more than 8 observations."""
+    """Steps in each: those of half a second, from 10 to 50, and four times that for offline. For
+    more than 8 observations, 5."""
     branches: int = 64
     """How many start at a time, from real states."""
 
@@ -211,7 +212,7 @@ class OfflineConfig(ColumnConfig, BranchConfig, ModelConfig, AgentConfig, TrainC
     """The reward lost for each unit of the members' disagreement, as in MOPO."""
     horizon: int = 20
     """Steps that guided MPC looks ahead, before the critics take over."""
-    candidates: int = 64
+    candidates: int = 32
     """Rollouts of the actor for each action."""
     elites: float = 0.25
     """The share of the candidates whose first actions are averaged."""

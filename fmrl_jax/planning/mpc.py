@@ -47,7 +47,8 @@ class MPC(struct.PyTreeNode):
 class GuidedMPC(struct.PyTreeNode):
     """MPC whose candidates are a policy's own rollouts, ending in its value (section B.2).
 
-    The action is the mean of the best candidates' first actions.
+    A candidate makes the same draw at every step, so that its score speaks of its first action and
+    not of later luck. The action is the mean of the best candidates' first actions.
     """
 
     simulation: Simulation
@@ -57,7 +58,7 @@ class GuidedMPC(struct.PyTreeNode):
     """A pytree that, called with an observation, gives the discounted return from there."""
     discount: Any = 0.99
     horizon: int = struct.field(pytree_node=False, default=20)
-    candidates: int = struct.field(pytree_node=False, default=64)
+    candidates: int = struct.field(pytree_node=False, default=32)
     elites: float = struct.field(pytree_node=False, default=0.25)
     """The share of candidates that count as the best. One always does."""
     particles: int | None = struct.field(pytree_node=False, default=None)
@@ -76,13 +77,12 @@ class GuidedMPC(struct.PyTreeNode):
         def draw(key: PRNGKeyArray, observation: Array) -> Array:
             return self.policy.act(key, self.policy.reset(key), observation)[1]
 
-        def candidate(keys: PRNGKeyArray) -> tuple[Array, Array]:
-            first = draw(keys[0], estimate)
+        def candidate(key: PRNGKeyArray) -> tuple[Array, Array]:
+            first, keys = draw(key, estimate), jnp.broadcast_to(key, (self.horizon,))
             score = outlook.mean_return(draw, keys, len(first), self.discount, self.value, estimate)
             return first, score
 
-        keys = jax.random.split(policy_key, (self.candidates, self.horizon))
-        firsts, scores = jax.vmap(candidate)(keys)
+        firsts, scores = jax.vmap(candidate)(jax.random.split(policy_key, self.candidates))
         best, weights = choose_elites(scores, self.elites)
         action = jnp.where(weights.any(), weights @ firsts[best], firsts.mean(axis=0))
         return remember(memory, observation, action), action

@@ -40,7 +40,7 @@ def ensemble(**sizes):
 
 
 def score(policy, env=ENV):
-    """The best policy earns about 37.5, and a random one 18."""
+    """The best policy earns about 39, and a random one 18."""
     return collect_episodes(env, KEY, episodes=16, policy=policy)["rewards"].sum() / 16
 
 
@@ -91,8 +91,8 @@ def recorded():
     data = load_trajectories(collect_episodes(ENV, KEY, episodes=60))
     split = split_trajectories(data)
     shared = TrainingData.from_trajectories(split.train, split.validation)
-    learner = EnsembleLearner(members=3, hidden=(32,))
-    return data, train(learner, shared, [Run(0, {"decay_steps": 800})], steps=800).models[0]
+    learner = EnsembleLearner(members=3, hidden=(32, 32))
+    return data, train(learner, shared, [Run(0, {"decay_steps": 1500})], steps=1500).models[0]
 
 
 def test_recordings_alone_give_a_good_policy(recorded):
