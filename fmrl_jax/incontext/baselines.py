@@ -1,6 +1,6 @@
 """The simple models that a pretrained one has to beat on the same context."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +12,7 @@ from fmrl_jax.interfaces import Forecast
 
 ORDERS = (1, 2, 3, 4, 6, 8)
 RIDGES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+TRIALS, LONGEST_TRIAL = 64, 32
 REACH = 3.0
 """An unstable rollout is held at this many times the context's reach from its mean."""
 
@@ -42,8 +43,8 @@ class ContextMean(InContextModel):
 class ContextLinear(InContextModel):
     """Ridge regression on the latest rows, and on the actions if the future ones are known.
 
-    The number of rows and the penalty have the least leave-one-out error in the context. Sample
-    paths are driven by those errors.
+    The number of rows and the penalty are those whose rollouts inside the context do best. Sample
+    paths are driven by the leave-one-out errors.
     """
 
     def _continue(
@@ -63,39 +64,66 @@ class ContextLinear(InContextModel):
         lags = np.arange(orders[-1] - 1, past)[:, None] - np.arange(orders[-1])
         inputs = jnp.concatenate([rows[lags], actions[lags]], axis=-1).reshape(len(lags), -1)
         masks = np.arange(inputs.shape[1]) < width * jnp.where(allowed, orders, 1)[:, None]
-        weights, bias, errors = _best_ridge(inputs, rows[lags[:, 0] + 1], masks)
-        limit = REACH * jnp.abs(rows).max(axis=0)
+        targets, applied = rows[lags[:, 0] + 1], actions[lags[:, 0]]
+        fits, limit = _ridges(inputs, targets, masks), REACH * jnp.abs(rows).max(axis=0)
 
-        def path(shocks: Array) -> Array:
+        def path(fit: _Fit, after: Any, actions: Array, shocks: Array) -> Array:
             def advance(carry: Any, inputs: Any) -> tuple[Any, Array]:
                 (row, earlier), (action, shock) = carry, inputs
                 latest = jnp.concatenate([row, action, earlier[:-width]])
-                row = jnp.clip(latest @ weights + bias + shock, -limit, limit)
+                row = jnp.clip(latest @ fit.weights + fit.bias + shock, -limit, limit)
                 return (row, latest), row
 
-            return jax.lax.scan(advance, (rows[-1], inputs[-1]), (actions[past:], shocks))[1]
+            return jax.lax.scan(advance, (targets[after], inputs[after]), (actions, shocks))[1]
 
+        # The fit that is best for one step may be unstable over many.
+        steps = max(min(horizon, LONGEST_TRIAL, len(lags) // 4), 1)
+        starts = np.unique(np.linspace(0, len(lags) - 1 - steps, TRIALS).astype(int))
+        ahead = starts[:, None] + 1 + np.arange(steps)
+
+        def trial(fit: _Fit) -> Array:
+            if steps == 1:
+                return jnp.mean(fit.errors**2)
+            found = jax.vmap(path, (None, 0, 0, None))(
+                fit, starts, applied[ahead], jnp.zeros(steps)
+            )
+            return fit.optimism * jnp.mean((found - targets[ahead]) ** 2)
+
+        choice = jax.vmap(trial)(fits).argmin()
+        best = jax.tree.map(lambda leaf: leaf[choice], fits)
+        errors = best.errors - best.errors.mean(axis=0)
         shocks = errors[jax.random.randint(key, (num_samples, horizon), 0, len(errors))]
-        paths = jax.vmap(path)(jnp.pad(shocks, ((1, 0), (0, 0), (0, 0))))
+        shocks = jnp.pad(shocks, ((1, 0), (0, 0), (0, 0)))
+        paths = jax.vmap(lambda shocks: path(best, -1, actions[past:], shocks))(shocks)
         return Forecast(mean=paths[0], samples=paths[1:])
 
 
-def _best_ridge(
+class _Fit(NamedTuple):
+    weights: Array
+    bias: Array
+    errors: Array
+    """Each row's, with that row left out of the fit."""
+    optimism: Array
+    """Their mean square over that of the plain errors: how much fitted rows flatter the fit."""
+
+
+def _ridges(
     inputs: Float[Array, "rows inputs"], targets: Float[Array, "rows outputs"], masks: Array
-) -> tuple[Array, Array, Array]:
-    """The weights, bias and leave-one-out errors of the best subset of inputs and penalty."""
+) -> _Fit:
+    """A fit for each subset of the inputs and each penalty, stacked."""
     count, centre, level = len(inputs), inputs.mean(axis=0), targets.mean(axis=0)
     inputs, targets = inputs - centre, targets - level
 
-    def fit(mask: Array, ridge: Array) -> tuple[Array, Array]:
+    def fit(mask: Array, ridge: Array) -> _Fit:
         used = inputs * mask
         # The normal equations would square the condition number, which float32 cannot afford.
         q, r = jnp.linalg.qr(jnp.concatenate([used, (ridge * count) ** 0.5 * jnp.eye(len(mask))]))
         weights = jax.scipy.linalg.solve_triangular(r, q[:count].T @ targets)
         leverage = (q[:count] ** 2).sum(axis=1, keepdims=True) + 1 / count
-        return weights, (targets - used @ weights) / jnp.maximum(1 - leverage, 1e-4)
+        plain = targets - used @ weights
+        errors = plain / jnp.maximum(1 - leverage, 1e-4)
+        optimism = jnp.mean(errors**2) / jnp.maximum(jnp.mean(plain**2), 1e-30)
+        return _Fit(weights, level - centre @ weights, errors, optimism)
 
     pairs = jnp.repeat(masks, len(RIDGES), axis=0), jnp.tile(jnp.array(RIDGES), len(masks))
-    weights, errors = jax.vmap(fit)(*pairs)
-    best = (errors**2).mean(axis=(1, 2)).argmin()
-    return weights[best], level - centre @ weights[best], errors[best] - errors[best].mean(axis=0)
+    return jax.vmap(fit)(*pairs)

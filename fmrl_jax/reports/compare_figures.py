@@ -41,7 +41,7 @@ def _error_axis(axes: Any, which: str, values: list[Any]) -> None:
     """Errors that differ by orders of magnitude need a logarithmic axis."""
     known = np.ma.masked_invalid(np.concatenate(values))
     if known.min() > 0 and known.max() > 30 * known.min():
-        axes.set(**{f"{which}scale": "log"})
+        drawing.log_axis(axes, which)
 
 
 def _by_step(entries: Entries, lines: Entries) -> Plot:

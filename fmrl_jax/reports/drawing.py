@@ -8,7 +8,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogFormatter, MaxNLocator
 
 from fmrl_jax.metrics.calibration import LEVELS
 
@@ -35,6 +35,14 @@ def house_style() -> Iterator[None]:
 def short(name: str, most: int = 18) -> str:
     """The start and the end of a long name, which is where names differ."""
     return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+
+
+def log_axis(axes: Any, which: str) -> None:
+    """Its own labels would be TeX, which the house style does not parse."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = getattr(axes, f"{which}axis")
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter(LogFormatter())
 
 
 def pair() -> tuple[Figure, Any, Any]:

@@ -36,7 +36,8 @@ def _returns(models: dict[str, dict[str, Any]]) -> Plot:
     left.plot(places, recorded, "_", color="#222", ms=14, label=" recorded")
     left.set(xlabel="Episode", ylabel="Return")
     left.locator_params(axis="x", integer=True, min_n_ticks=1)
-    left.legend()
+    left.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+    figure.subplots_adjust(top=0.9)
     right.set(xlabel="Steps predicted", ylabel="Error of the return, in %")
     caption = "Each episode's estimate, with its 90% interval."
     if right.lines:

@@ -106,7 +106,7 @@ def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
             axes.plot(log["step"], log[key], ".-", color=COLOURS[name], label=name)
         axes.set(xlabel="Gradient steps", ylabel=label)
         if all((log[key] > 0).all() for log in curves.values()):
-            axes.set_yscale("log")
+            drawing.log_axis(axes, "y")
             axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.yaxis.set_minor_formatter("")

@@ -82,6 +82,16 @@ def test_linear_recovers_a_linear_system_and_knows_its_noise():
     assert metrics.coverage(pits.reshape(2, -1)) == pytest.approx(0.9, abs=0.05)
 
 
+def test_linear_does_not_choose_a_fit_that_is_unstable_under_given_actions():
+    # Feedback holds an unstable system, so a fit that finds the system drifts without it.
+    random, rows, actions = np.random.default_rng(0), np.zeros((340, 1)), np.zeros((339, 1))
+    for t in range(339):
+        actions[t] = -0.5 * rows[t] + 0.1 * random.normal()
+        rows[t + 1] = 1.4 * rows[t] + actions[t] + 0.01 * random.normal()
+    found = ContextLinear().forecast(KEY, rows[:300], actions, horizon=40)
+    assert np.mean((found.mean - rows[300:]) ** 2) < rows.var()
+
+
 def test_mean_has_the_context_s_moments():
     rows = driven()[0] * [1, 50] + 4
     samples = ContextMean().forecast(KEY, rows, horizon=2, num_samples=5000).samples
