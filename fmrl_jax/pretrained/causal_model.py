@@ -14,6 +14,7 @@ from fmrl_jax.pretrained.decoders import CopiedCache, SharedCache
 from fmrl_jax.pretrained.numerals import Numerals
 from fmrl_jax.pretrained.sampling import Decoder
 
+FEWEST_PATHS, LONG_HORIZON = 48, 100
 CPU_BYTES = 2**29
 """What the attention cache of one call may take on a CPU. Larger batches are no faster there."""
 
@@ -78,7 +79,11 @@ class CausalModel:
         own = longest - prompt if self._sharing(longest) else 2 * longest
         path = series * (own * self._token_bytes + self._working_bytes)
         held = int(np.clip(max(self._budget - reading, self._budget / 2) // path, 1, paths))
-        return max(int(self._budget // (reading + held * path)), 1), held
+        fitting = self._budget / (reading + held * path)
+        if self.model.device.type == "cpu" and longest - prompt >= LONG_HORIZON:
+            # A step reads all the weights, however few its paths. Long horizons get more room.
+            fitting = np.clip(FEWEST_PATHS / (series * held), fitting, 4 * fitting)
+        return max(int(fitting), 1), held
 
     def _sharing(self, longest: int) -> bool:
         return self.shares and longest <= self._span
