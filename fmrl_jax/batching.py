@@ -37,7 +37,7 @@ def when(flag: Array, function: Callable[[Value], Value], value: Value) -> Value
         # do it whatever the flag. The barrier makes that work depend on the loop's index.
         _, closure = jax.lax.optimization_barrier((index, traced.consts))
         leaves, structure = jax.tree.flatten(value)
-        return structure.unflatten(jax.core.eval_jaxpr(traced.jaxpr, closure, *leaves))
+        return jax.tree.unflatten(structure, jax.core.eval_jaxpr(traced.jaxpr, closure, *leaves))
 
     # A loop updates a large buffer in place, where a conditional would copy it.
     return jax.lax.fori_loop(0, unbatched(flag).astype(int), body, value)

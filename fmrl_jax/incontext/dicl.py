@@ -80,8 +80,8 @@ class DICL(InContextModel):
 
         encoder = self._fit(rows)
         latent = encoder.transform(rows)
-        found = jax.vmap(successors, (0, 1), 1)(jax.random.split(key, latent.shape[1]), latent)
-        found = encoder.inverse(found)[:, :size]
+        latent = jax.vmap(successors, (0, 1), 1)(jax.random.split(key, latent.shape[1]), latent)
+        found = encoder.inverse(latent)[:, :size]
         if on_host(found, scaler) and observations.dtype == np.float64:
             found = np.asarray(found, np.float64)
         around_zero = np.zeros(observations.shape)  # so that angles lie in ±π
