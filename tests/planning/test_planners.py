@@ -29,7 +29,9 @@ def test_the_plan_is_that_of_bounded_least_squares(planner):
     plan = planner(KEY, lambda x: -jnp.sum((matrix @ x.ravel() - target) ** 2), MIDDLE, LOW, HIGH)
     assert np.all((plan >= LOW) & (plan <= HIGH))
     errors = [np.sum((matrix @ x - target) ** 2) for x in (plan.ravel(), best, MIDDLE.ravel())]
-    assert errors[0] - errors[1] < 0.01 * (errors[2] - errors[1])
+    # Uniform draws seldom come near a bound, where this optimum lies.
+    share = 0.04 if planner.func is random_shooting else 0.01
+    assert errors[0] - errors[1] < share * (errors[2] - errors[1])
 
 
 @every_planner
