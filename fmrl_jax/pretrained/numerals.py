@@ -97,14 +97,14 @@ class Ruler:
         """The ruler that puts each context's range in the middle of the bins."""
         xp = context.__array_namespace__()
         low, high = xp.min(context, axis=-1, keepdims=True), xp.max(context, axis=-1, keepdims=True)
-        margin = round(HEADROOM * bins)
+        margin = cls.margin_of(bins)
         width = (high - low) / (bins - 1 - 2 * margin)
         return cls(low - margin * width, width, bins)
 
-    @property
-    def margin(self) -> int:
+    @staticmethod
+    def margin_of(bins: int) -> int:
         """The bins at each end that lie outside the context's range."""
-        return round(HEADROOM * self.bins)
+        return round(HEADROOM * bins)
 
     def nearest(self, values: Any) -> Any:
         """The bin of each value. One past the headroom takes the outermost bin."""

@@ -102,7 +102,8 @@ def _roll_out(
         draws = uniforms[..., step].reshape(batch * series, count).astype(np.float64)
         places = _draw(decoder, numerals, logits, draws, apart=step > 0 and rollout == "sampled")
         drawn, mean, mode, spread = (np.reshape(x, (batch, series, -1)) for x in places)
-        drawn, mean, mode = (np.clip(x, *_reach(ruler, context, fed)) for x in (drawn, mean, mode))
+        low, high = _reach(ruler, context, fed)
+        drawn, mean, mode = (np.clip(x, low, high) for x in (drawn, mean, mode))
         drawn, point = ruler.value(drawn), ruler.value(mode if rollout == "mode" else mean)
         if evidence is not None:
             variance, measured = spread * ruler.width**2, evidence.values[:, None, step]
@@ -127,8 +128,9 @@ def _reach(ruler: Ruler, context: np.ndarray, last: np.ndarray) -> tuple[np.ndar
     has left its context's range moves no faster than it did there.
     """
     step = np.abs(np.diff(context)).max(axis=-1, keepdims=True, initial=0) + 1
-    outside = (last < ruler.margin) | (last >= ruler.bins - ruler.margin)
-    step = np.where(outside & (step <= ruler.margin), step, np.inf)
+    margin = ruler.margin_of(ruler.bins)
+    outside = (last < margin) | (last >= ruler.bins - margin)
+    step = np.where(outside & (step <= margin), step, np.inf)
     return last - step, last + step
 
 

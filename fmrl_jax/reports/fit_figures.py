@@ -107,7 +107,6 @@ def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
         axes.set(xlabel="Gradient steps", ylabel=label)
         if all((log[key] > 0).all() for log in curves.values()):
             drawing.log_axis(axes, "y")
-            axes.yaxis.set_major_formatter("{x:g}")
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.yaxis.set_minor_formatter("")
     right.legend()
