@@ -1,12 +1,15 @@
-"""Control flow that stays cheap under ``vmap``."""
+"""Control flow that stays cheap under ``vmap``, and batches that fill a CPU."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array
 
 Value = TypeVar("Value")
+MOST_CORES = 8
+"""A planner's hundred or so candidates are too few to share among more."""
 
 
 @jax.custom_batching.custom_vmap
@@ -48,3 +51,28 @@ def map_members(function: Callable[[Any], Any], members: Any) -> Any:
     if jax.default_backend() == "cpu":
         return jax.lax.map(function, members)
     return jax.vmap(function)(members)
+
+
+def on_cores(function: Callable[..., Value], *arguments: Any) -> Value:
+    """``function(cores, *arguments)``, with a copy of the arguments on each CPU device.
+
+    ``cores`` is None under a transformation, on an accelerator, and with one device.
+    """
+    probe = jax.device_put(0)  # Under jit it is traced, even if no argument is.
+    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((probe, arguments)))
+    if traced or jax.default_backend() != "cpu" or jax.local_device_count() == 1:
+        return function(None, *arguments)
+    cores = Mesh(jax.local_devices()[:MOST_CORES], "cores")
+    result = function(cores, *jax.device_put(arguments, NamedSharding(cores, jax.P())))
+    # By way of the host, so that the result is tied to no device in the caller's next call.
+    return jax.device_put(jax.device_get(result))
+
+
+def share_among(cores: Mesh | None, value: Array) -> Array:
+    """The value. The ``vmap`` around the call, and all that follows from it, is divided up."""
+    if cores is None:
+        return value
+    shared = jax.custom_batching.custom_vmap(lambda value: value)
+    sharding = NamedSharding(cores, jax.P("cores"))
+    shared.def_vmap(lambda size, mapped, x: (jax.lax.with_sharding_constraint(x, sharding), True))
+    return shared(value)

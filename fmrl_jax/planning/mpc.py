@@ -1,6 +1,7 @@
 """Model-predictive control: plan ahead in a model, take the first action, and plan again."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.batching import map_members
+from fmrl_jax.batching import map_members, on_cores, share_among
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.planning.planners import Plan, cem, choose_elites, shift_plan
@@ -30,18 +31,25 @@ class MPC(struct.PyTreeNode):
         middle = (jnp.asarray(self.low, float) + jnp.asarray(self.high, float)) / 2
         return self.simulation.no_past(), jnp.tile(middle, (self.horizon, 1))
 
-    @jax.jit
     def act(
         self, key: PRNGKeyArray, memory: tuple[Past | None, Plan], observation: Array
     ) -> tuple[tuple[Past | None, Plan], Array]:
-        (past, plan), (model_key, planner_key) = memory, jax.random.split(key)
-        outlook = _Outlook(self.simulation, model_key, past, observation, self.particles)
+        if self.simulation.members == 1:  # It may be anyone's model, with host callbacks.
+            return _plan(None, self, key, memory, observation)
+        return on_cores(_plan, self, key, memory, observation)
 
-        def score(plan: Plan) -> Array:
-            return outlook.mean_return(lambda action, _: action, plan, plan.shape[1])
 
-        plan = self.planner(planner_key, score, plan, self.low, self.high)
-        return (remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
+@partial(jax.jit, static_argnums=0)
+def _plan(cores: Any, mpc: MPC, key: PRNGKeyArray, memory: Any, observation: Array) -> Any:
+    (past, plan), (model_key, planner_key) = memory, jax.random.split(key)
+    outlook = _Outlook(mpc.simulation, model_key, past, observation, mpc.particles)
+
+    def score(plan: Plan) -> Array:
+        actions = share_among(cores, plan)
+        return outlook.mean_return(lambda action, _: action, actions, plan.shape[1])
+
+    plan = mpc.planner(planner_key, score, plan, mpc.low, mpc.high)
+    return (remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
 
 
 class GuidedMPC(struct.PyTreeNode):

@@ -79,3 +79,25 @@ def test_the_value_speaks_for_what_lies_past_the_horizon():
     # The greatest of -2a² - 0.5 · 4(a - 1)².
     assert first_action(policy, 0.0) == pytest.approx(0.5, abs=0.02)
     assert first_action(policy.replace(discount=0.0), 0.0) == pytest.approx(0, abs=0.02)
+
+
+class Walkers(Walker):
+    """Members whose steps differ in length."""
+
+    members = 2
+
+    def member(self, index):
+        return Walker(0.1 * index)
+
+
+def test_a_plan_shared_among_the_cores_is_the_plan_of_one_core():
+    planner = partial(cem, candidates=33)
+    policy = MPC(Simulation(Walkers()), LOW, HIGH, horizon=4, planner=planner)
+    arguments = KEY, policy.reset(KEY), jnp.array([0.7])
+    (_, plan), action = policy.act(*arguments)
+    for (_, alone), _ in (
+        jax.jit(policy.act)(*arguments),
+        jax.jit(lambda: policy.act(*arguments))(),
+    ):
+        assert jnp.allclose(plan, alone, atol=1e-5)
+    assert jnp.allclose(action + jax.device_put(1.0, jax.devices()[1]), action + 1)
