@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array
 
 Value = TypeVar("Value")
+MEMBER_AXIS = "members"
+"""The runner's name for the devices that share one run."""
 MOST_CORES = 8
 """A planner's hundred or so candidates are too few to share among more."""
 
@@ -51,6 +54,17 @@ def map_members(function: Callable[[Any], Any], members: Any) -> Any:
     if jax.default_backend() == "cpu":
         return jax.lax.map(function, members)
     return jax.vmap(function)(members)
+
+
+def mean_of_parts(function: Callable[[Any], Value], parts: Any) -> Value:
+    """The mean of a function over the first axis. The runner's devices each take their share."""
+    count = len(jax.tree.leaves(parts)[0])
+    shared = MEMBER_AXIS in jax.sharding.get_abstract_mesh().manual_axes
+    each = -(-count // jax.lax.axis_size(MEMBER_AXIS)) if shared else count
+    places = jnp.arange(each) + (each * jax.lax.axis_index(MEMBER_AXIS) if shared else 0)
+    found = map_members(function, jax.tree.map(lambda x: x[places % count], parts))
+    sums = jax.tree.map(lambda x: jnp.tensordot((places < count) / count, x, 1), found)
+    return jax.lax.psum(sums, MEMBER_AXIS) if shared else sums
 
 
 def on_cores(function: Callable[..., Value], *arguments: Any) -> Value:

@@ -19,6 +19,7 @@ COMMANDS: dict[str, Any] = {
     "compare": jobs.CompareConfig,
     "evaluate": jobs.EvaluateConfig,
     "train": TrainConfig,
+    "forecast": jobs.ForecastConfig,
     "report": jobs.ReportConfig,
 }
 _JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdout.")]

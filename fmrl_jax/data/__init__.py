@@ -2,6 +2,7 @@
 
 from fmrl_jax.data.loading import load_trajectories
 from fmrl_jax.data.replay import Replay
+from fmrl_jax.data.series import Series, load_series
 from fmrl_jax.data.splits import Split, split_trajectories
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.data.windows import Steps, Window
@@ -9,10 +10,12 @@ from fmrl_jax.data.windows import Steps, Window
 __all__ = [
     "Replay",
     "Schema",
+    "Series",
     "Split",
     "Steps",
     "Trajectories",
     "Window",
+    "load_series",
     "load_trajectories",
     "split_trajectories",
 ]

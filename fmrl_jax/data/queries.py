@@ -1,6 +1,5 @@
 """The rows of a user's file that a trained model forecasts from."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +10,7 @@ from fmrl_jax.data.resampling import in_steps, interpolate, latest_rows
 from fmrl_jax.data.segments import clocks_differ
 from fmrl_jax.data.sources import Source, open_source
 from fmrl_jax.data.tables import Table, matching
+from fmrl_jax.data.timelines import names_a_zone
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 
@@ -76,7 +76,7 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
         planned=end > last + 1,
         times=times if times is not None and np.isfinite(times).all() else None,
         origin=timeline.origin,
-        utc=timeline.origin is not None and _names_a_zone(table, asked.time),
+        utc=timeline.origin is not None and names_a_zone(table, asked.time),
         notes=tuple(notes),
     )
     if timeline.times is None or not clocks_differ(timeline.step, schema.dt):
@@ -91,11 +91,6 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
     for row in np.flatnonzero(np.isnan(times)):
         times[row] = times[row - 1] + timeline.step
     return _resample(table.source, query, times, timeline.step, schema.dt, schema)
-
-
-def _names_a_zone(table: Table, name: str | None) -> bool:
-    first = next((text for text in table.texts(name) if text), "") if name else ""
-    return bool(re.search(r":\d\d(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", first.strip()))
 
 
 def _last_stretch(

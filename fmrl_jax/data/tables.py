@@ -113,7 +113,12 @@ class Table:
         """Seconds for each row, and the date that they count from if the column holds dates."""
         kinds = self.kinds[self._index(name)]
         if kinds is None or self.is_numeric(name) or (kinds == Kind.MISSING).all():
-            return self.numbers(name).astype(np.float64), None
+            numbers = self.numbers(name).astype(np.float64)
+            packed = (
+                "date" in fold(name) and ((numbers > 17e6) & (numbers < 22e6)).all()
+            )  # 20240131
+            if not packed:
+                return numbers, None
         day_first, month_first = parse_dates(self.texts(name))
         dates = min(day_first, month_first, key=lambda reading: np.isnat(reading).sum())
         self._refuse_any(

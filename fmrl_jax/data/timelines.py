@@ -1,5 +1,6 @@
 """Put a table's rows in order, and find where episodes start and where the clock breaks."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,8 +30,13 @@ class Timeline:
     notes: tuple[str, ...]
 
 
-def read_timeline(opened: Opened, schema: Schema, columns: list[np.ndarray]) -> Timeline:
-    """``columns`` are the values in use, which tell a row saved twice from a clock that stalls."""
+def read_timeline(
+    opened: Opened, schema: Schema, columns: list[np.ndarray], *, in_episodes: bool = True
+) -> Timeline:
+    """``columns`` are the values in use, which tell a row saved twice from a clock that stalls.
+
+    A table that is not ``in_episodes`` is one series, whose rows may come in any order.
+    """
     table, rows = opened.table, np.arange(len(opened.table))
     notes: list[str] = []
     times, origin = table.clock(schema.time) if schema.time else (None, None)
@@ -38,13 +44,16 @@ def read_timeline(opened: Opened, schema: Schema, columns: list[np.ndarray]) -> 
         times = np.where(np.isfinite(times), times, np.nan)
     if opened.starts is not None:
         starts = opened.starts.copy()
+    elif not in_episodes:
+        rows, starts = _order_series(table, times, notes), rows == 0
     else:
         rows, starts = _order_episodes(table, schema, times, notes)
     cuts = np.zeros(len(rows), bool) if opened.cuts is None else opened.cuts
     step = schema.dt
     if times is not None:
         starts |= _restarts(table, schema, rows, times[rows], starts, notes)
-        kept = ~_duplicates(table, schema, rows, times[rows], starts, columns, notes)
+        remedy = "name the episodes with --episode" if in_episodes else "give each series a column"
+        kept = ~_duplicates(table, schema, rows, times[rows], starts, columns, notes, remedy)
         rows, starts, cuts = rows[kept], starts[kept], cuts[kept]
         times = times[rows]
         steps = _steps(times, starts)
@@ -77,6 +86,11 @@ def read_timeline(opened: Opened, schema: Schema, columns: list[np.ndarray]) -> 
     )
 
 
+def names_a_zone(table: Table, name: str | None) -> bool:
+    first = next((text for text in table.texts(name) if text), "") if name else ""
+    return bool(re.search(r":\d\d(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", first.strip()))
+
+
 def _fill_forward(values: np.ndarray) -> np.ndarray:
     known = ~np.isnan(values)
     return values[np.maximum.accumulate(np.where(known, np.arange(len(values)), known.argmax()))]
@@ -91,6 +105,18 @@ def _median_step(steps: np.ndarray) -> float | None:
     forward = steps[steps > 0]
     # Rounding takes away the error of the subtraction: 0.3 - 0.2 is not 0.1.
     return float(f"{np.median(forward):.9g}") if len(forward) else None
+
+
+def _order_series(table: Table, times: np.ndarray | None, notes: list[str]) -> np.ndarray:
+    rows = np.arange(len(table))
+    if times is None or not (back := np.sum(np.diff(times) < 0)):
+        return rows
+    if back > np.sum(np.diff(times) > 0):
+        rows = rows[::-1]
+        notes.append(f"{table.source} has its latest row first, and was read in reverse.")
+    if back := np.sum(np.diff(times[rows]) < 0):
+        notes.append(f"The clock of {table.source} goes back {back:,} time(s), so it was sorted.")
+    return rows[np.argsort(times[rows], kind="stable")]
 
 
 def _order_episodes(
@@ -176,6 +202,7 @@ def _duplicates(
     starts: np.ndarray,
     columns: list[np.ndarray],
     notes: list[str],
+    remedy: str,
 ) -> np.ndarray:
     """Rows that repeat the time and the values of the row before them."""
     repeats = np.flatnonzero(_steps(times, starts) == 0)
@@ -189,7 +216,7 @@ def _duplicates(
                 rows[stalls[0]],
                 str(schema.time),
                 f"the time repeats with other values, as in {len(stalls):,} of {len(rows):,} rows. "
-                "Save the clock with more digits, or name the episodes with --episode.",
+                f"Save the clock with more digits, or {remedy}.",
             )
         notes.append(
             f"{table.source} is cut at {len(stalls):,} row(s) whose time repeats with other "

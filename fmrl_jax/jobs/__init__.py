@@ -10,6 +10,7 @@ from fmrl_jax.jobs.configs import (
     PredictConfig,
     ReportConfig,
 )
+from fmrl_jax.jobs.forecast_config import ForecastConfig
 from fmrl_jax.jobs.train_configs import (
     DiclSacConfig,
     DqnConfig,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from fmrl_jax.jobs.comparing import compare
     from fmrl_jax.jobs.evaluating import evaluate
     from fmrl_jax.jobs.fitting import fit
+    from fmrl_jax.jobs.forecasting import forecast
     from fmrl_jax.jobs.predicting import predict
     from fmrl_jax.jobs.reporting import report
     from fmrl_jax.jobs.training import train
@@ -36,6 +38,7 @@ __all__ = [
     "DqnConfig",
     "EvaluateConfig",
     "FitConfig",
+    "ForecastConfig",
     "MbpoConfig",
     "OfflineConfig",
     "PetsConfig",
@@ -46,6 +49,7 @@ __all__ = [
     "compare",
     "evaluate",
     "fit",
+    "forecast",
     "predict",
     "report",
     "train",
@@ -57,6 +61,7 @@ __getattr__ = lazy_exports(
         "compare": "comparing",
         "evaluate": "evaluating",
         "fit": "fitting",
+        "forecast": "forecasting",
         "predict": "predicting",
         "report": "reporting",
         "train": "training",

@@ -13,6 +13,7 @@ Number = Annotated[float | None, arg(metavar="X")]
 Out = Annotated[Path | None, arg(metavar="PATH")]
 Physics = Literal["mjx", "mujoco"]
 Function = Annotated[str | None, arg(metavar="MODULE:NAME")]
+Markers = Annotated[tuple[float, ...], arg(metavar="X [X ...]")]
 Sizes = Annotated[tuple[int, ...], arg(metavar="N [N ...]")]
 
 
@@ -162,7 +163,7 @@ class PredictConfig:
     """
 
     folder: Annotated[Positional[Path], arg(metavar="RUN")]
-    """A run folder made by fit."""
+    """A run folder made by fit or forecast."""
     file: Annotated[Positional[Path], arg(metavar="FILE")]
     """Recordings with the model's columns."""
     _: KW_ONLY
@@ -174,6 +175,10 @@ class PredictConfig:
     """Which of the file's episodes, counting from 0; by default the last."""
     level: float = 0.9
     """The share of outcomes that the interval holds."""
+    missing: Markers = ()
+    """For a run of forecast: values that stand for a missing one, beside the run's own."""
+    model: Function = None
+    """For a run of forecast on a function of your own: that function again."""
     run: int = 0
     """Which of the folder's runs."""
     seed: int = 0

@@ -30,8 +30,8 @@ class Goal:
     ) -> "Goal":
         """The functions that the caller passed, or else those that the config names."""
         return cls(
-            reward_fn or _imported("reward_fn", config.reward_fn),
-            done_fn or _imported("done_fn", config.done_fn),
+            reward_fn or imported("reward_fn", config.reward_fn),
+            done_fn or imported("done_fn", config.done_fn),
             tuple(config.action_bounds) or None,
         )
 
@@ -47,7 +47,7 @@ class Goal:
         return hashlib.sha256(repr(found).encode()).hexdigest()
 
 
-def _imported(setting: str, name: str | None) -> StepFunction | None:
+def imported(setting: str, name: str | None) -> Any:
     """``module:name`` or ``path/file.py:name``. The current folder is searched first."""
     if name is None:
         return None

@@ -1,8 +1,5 @@
 """``fmrl predict``."""
 
-import csv
-import io
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -12,12 +9,13 @@ import numpy as np
 
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.queries import Query, read_query
-from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import PredictConfig
+from fmrl_jax.jobs.forecast_tables import forecast_csv
+from fmrl_jax.jobs.series_predicting import predict_series
 from fmrl_jax.runs.files import check_output, plain, write_text
 from fmrl_jax.runs.folder import new_folder, require_command
 from fmrl_jax.runs.models import load
@@ -36,58 +34,73 @@ def predict(config: PredictConfig) -> dict[str, Any]:
             check_output(Path(config.out), ".csv")
             if Path(config.out).exists() and file.exists() and file.samefile(config.out):
                 raise InputError(f"--out would overwrite {file}. Name another file.")
-        require_command(Path(config.folder), ["fit"])
-        model = load(config.folder, config.run)
-        query = read_query(file, model.schema, episode=config.episode_index)
-        scored = len(model.calibration.spread)
-        rows, horizon, notes = _choose_rows(config, query, scored, model.history)
-        size = len(model.schema.observations)
-        check_size("The forecast", SAMPLES * horizon, size, "Lower --horizon.")
-
-        first = max(rows - model.history, 0)
-        context = query.observations[first:rows]
-        actions = None if query.actions is None else query.actions[first : rows - 1 + horizon]
-        warnings = [
-            f"The input leaves the training range, so do not trust this forecast: {finding}."
-            for finding in outside_range(model.coordinates, context, actions)
-        ]
-        columns = _forecast_columns(model, config, context, actions, horizon)
-        if not warnings:
-            warnings = [
-                f"The forecast leaves the training range, and is a guess from there: {finding}."
-                for finding in outside_range(model.coordinates, columns[""], None)
-            ]
-        if rows < model.history:
-            warnings.append(
-                f"The intervals were calibrated on {model.history} rows of context; with {rows} "
-                "they may be too narrow."
-            )
-        if horizon > scored:
-            warnings.append(
-                f"The intervals were calibrated for {scored} steps; past that they are too narrow."
-            )
-        if rows < len(query.observations):
-            columns["_recorded"] = query.observations[rows : rows + horizon]
-
+        of_series = require_command(Path(config.folder), ["fit", "forecast"]) == "forecast"
+        found = predict_series(config) if of_series else _predict_dynamics(config)
         out = Path(config.out or new_folder("predict") / "forecast.csv")
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_text(out, _as_csv(_table(model.coordinates, query, rows, columns)))
-        for line in (*query.notes, *notes, *(f"Warning: {text}" for text in warnings)):
+        write_text(out, found["text"])
+        for line in (*found["notes"], *(f"Warning: {text}" for text in found["warnings"])):
             say(line)
-        run = {"name": "ensemble", "seed": config.seed, "hparams": {}, "status": "finished"}
+        run = {"name": found["name"], "seed": config.seed, "hparams": {}, "status": "finished"}
         result = {
             "command": "predict",
-            "config": asdict(config) | {"horizon": horizon, "context": rows},
-            "verdict": f"Forecast {horizon:,} steps after row {rows:,} of the episode, with "
-            f"{100 * config.level:g}% intervals.",
+            "config": asdict(config) | {"horizon": found["horizon"], "context": found["rows"]},
+            "verdict": f"Forecast {found['horizon']:,} steps after row {found['rows']:,}"
+            f"{'' if of_series else ' of the episode'}, with {100 * config.level:g}% intervals.",
             "runs": [run | {"metrics": {}}],
             "baselines": {},
-            "notes": [*query.notes, *notes],
-            "warnings": warnings,
+            "notes": found["notes"],
+            "warnings": found["warnings"],
             "out": out,
             "timing": stopwatch.timing() | {"resumed_steps": 0},
         }
         return plain(result)
+
+
+def _predict_dynamics(config: PredictConfig) -> dict[str, Any]:
+    if config.missing or config.model:
+        raise InputError("--missing and --model apply to a run of forecast. Leave them out.")
+    model = load(config.folder, config.run)
+    query = read_query(Path(config.file), model.schema, episode=config.episode_index)
+    scored = len(model.calibration.spread)
+    rows, horizon, notes = _choose_rows(config, query, scored, model.history)
+    size = len(model.schema.observations)
+    check_size("The forecast", SAMPLES * horizon, size, "Lower --horizon.")
+
+    first = max(rows - model.history, 0)
+    context = query.observations[first:rows]
+    actions = None if query.actions is None else query.actions[first : rows - 1 + horizon]
+    warnings = [
+        f"The input leaves the training range, so do not trust this forecast: {finding}."
+        for finding in outside_range(model.coordinates, context, actions)
+    ]
+    columns = _forecast_columns(model, config, context, actions, horizon)
+    if not warnings:
+        warnings = [
+            f"The forecast leaves the training range, and is a guess from there: {finding}."
+            for finding in outside_range(model.coordinates, columns[""], None)
+        ]
+    if rows < model.history:
+        warnings.append(
+            f"The intervals were calibrated on {model.history} rows of context; with {rows} "
+            "they may be too narrow."
+        )
+    if horizon > scored:
+        warnings.append(
+            f"The intervals were calibrated for {scored} steps; past that they are too narrow."
+        )
+    if rows < len(query.observations):
+        columns["_recorded"] = query.observations[rows : rows + horizon]
+
+    times = _times(model.schema.dt, query, rows, horizon)
+    return {
+        "text": forecast_csv(model.schema, columns, times, query.utc),
+        "name": "ensemble",
+        "rows": rows,
+        "horizon": horizon,
+        "notes": [*query.notes, *notes],
+        "warnings": warnings,
+    }
 
 
 def _choose_rows(
@@ -132,36 +145,11 @@ def _forecast_columns(
     return {"": np.asarray(forecast.mean), "_lower": lower, "_upper": upper}
 
 
-def _table(
-    coordinates: Coordinates, query: Query, rows: int, columns: dict[str, np.ndarray]
-) -> Iterator[tuple[str, list[Any]]]:
-    schema, steps = coordinates.schema, np.arange(1, len(columns[""]) + 1)
-    own = [
-        (name + suffix, values[:, index].tolist())
-        for index, name in enumerate(schema.observations)
-        for suffix, values in columns.items()
-    ]
-    taken = {schema.time, *(name for name, _ in own)}
-    yield "forecast_step" if "step" in taken else "step", steps.tolist()
-    if schema.time and schema.dt and query.times is not None:
-        recorded = query.times[rows - 1 : rows + len(steps)]
-        ahead = recorded[-1] + schema.dt * steps[: len(steps) + 1 - len(recorded)]
-        times = np.concatenate([recorded[1:], ahead])
-        if query.origin is None:
-            yield schema.time, times.tolist()
-        else:
-            dates = query.origin + np.round(times * 1e9).astype("timedelta64[ns]")
-            zone = "Z" * query.utc
-            yield schema.time, [text.rstrip("0").rstrip(".") + zone for text in dates.astype(str)]
-    yield from own
-
-
-def _as_csv(table: Iterator[tuple[str, list[Any]]]) -> str:
-    names, columns = zip(*table, strict=True)
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    # A spreadsheet would run a name that starts like a formula.
-    writer.writerow("'" + name if name.startswith(tuple("=+-@\t\r")) else name for name in names)
-    for row in range(len(columns[0])):
-        writer.writerow(column[row] if row < len(column) else "" for column in columns)
-    return text.getvalue()
+def _times(dt: float | None, query: Query, rows: int, horizon: int) -> np.ndarray | None:
+    if not dt or query.times is None:
+        return None
+    recorded = query.times[rows - 1 : rows + horizon]
+    times = np.append(recorded[1:], recorded[-1] + dt * np.arange(1, horizon + 2 - len(recorded)))
+    if query.origin is None:
+        return times
+    return query.origin + np.round(times * 1e9).astype("timedelta64[ns]")

@@ -1,5 +1,7 @@
-"""Pretrained models, as functions that compiled code can call. Torch loads with the first one."""
+"""Pretrained models, as functions that compiled code can call. Torch loads when one needs it."""
 
 from fmrl_jax.pretrained.language_model import Binned, LanguageModel
+from fmrl_jax.pretrained.series_loading import load_series_model
+from fmrl_jax.pretrained.series_model import SeriesModel
 
-__all__ = ["Binned", "LanguageModel"]
+__all__ = ["Binned", "LanguageModel", "SeriesModel", "load_series_model"]

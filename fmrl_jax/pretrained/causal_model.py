@@ -25,7 +25,7 @@ class CausalModel:
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             self.numerals = Numerals.of(tokenizer, digits, name)
-            with _no_loading_bar():
+            with no_loading_bar():
                 model, loading = transformers.AutoModelForCausalLM.from_pretrained(
                     name,
                     dtype="auto" if accelerator else torch.float32,
@@ -107,7 +107,7 @@ class CausalModel:
 
 
 @contextmanager
-def _no_loading_bar() -> Iterator[None]:
+def no_loading_bar() -> Iterator[None]:
     """Hide the bar of reading weights. That of a download is the hub's own, and stays."""
     earlier = transformers.logging.set_tqdm_hook(
         lambda bar, arguments, options: bar(*arguments, **options | {"disable": True})

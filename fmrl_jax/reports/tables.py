@@ -13,6 +13,14 @@ COLUMNS = {
     "coverage_90": "In 90%",
     "ks": "KS",
 }
+FORECAST_COLUMNS = {
+    "mse": "MSE",
+    "mae": "MAE",
+    "crps": "CRPS",
+    "coverage_90": "In 90%",
+    "ks": "KS",
+    "ece": "ECE",
+}
 METRICS = {"return": "Return", "estimated_return": "The model's estimate", "r2_mean": "R² mean"}
 
 
@@ -22,7 +30,9 @@ def score_table(result: dict[str, Any], intervals: bool = False) -> list[list[st
         return _leaderboard(result, intervals)
     if result["command"] in ("train", "report"):
         return _summaries(result)
-    return _returns(result) if result["command"] == "evaluate" else _fit_scores(result)
+    if result["command"] == "forecast":
+        return _scores(result, FORECAST_COLUMNS)
+    return _returns(result) if result["command"] == "evaluate" else _scores(result, COLUMNS)
 
 
 def _leaderboard(result: dict[str, Any], intervals: bool) -> list[list[str]]:
@@ -73,8 +83,11 @@ def _summaries(result: dict[str, Any]) -> list[list[str]]:
     return rows
 
 
-def _fit_scores(result: dict[str, Any]) -> list[list[str]]:
-    rows, varied = [["Model", *COLUMNS.values()]], swept(result)
+def _scores(result: dict[str, Any], columns: dict[str, str]) -> list[list[str]]:
+    def _row(name: str, metrics: dict[str, Any]) -> list[str]:
+        return [name, *(number(metrics.get(key)) for key in columns)]
+
+    rows, varied = [["Model", *columns.values()]], swept(result)
     several_seeds = len({run["seed"] for run in result["runs"]}) > 1
     for run in result["runs"]:
         details = [f"{name} {run['hparams'][name]:g}" for name in varied]
@@ -88,6 +101,17 @@ def _fit_scores(result: dict[str, Any]) -> list[list[str]]:
 
 def selection_table(result: dict[str, Any]) -> list[list[str]]:
     """A header, then each candidate of each run."""
+    if result["command"] == "forecast":
+        return [["Candidate", "Run", "Validation MSE", "Gain", ""]] + [
+            [
+                row["name"],
+                str(row["run"]),
+                number(row["validation_mse"], 4),
+                "n/a" if row["gain"] is None else f"{row['gain']:.1%}",
+                "chosen" if row["chosen"] else "clear" * row["clear"],
+            ]
+            for row in result["selection"]
+        ]
     return [["Run", "History", "Loss horizon", "Activation", "Validation R²", ""]] + [
         [
             *(str(row[name]) for name in ("run", "history", "loss_horizon", "activation")),
@@ -114,7 +138,3 @@ def remarks(result: dict[str, Any]) -> list[str]:
                 f"and its last by {number(weights[-1])}."
             )
     return lines
-
-
-def _row(name: str, metrics: dict[str, Any]) -> list[str]:
-    return [name, *(number(metrics.get(key)) for key in COLUMNS)]

@@ -25,4 +25,6 @@ def print_result(result: dict[str, Any]) -> None:
     for line in remarks(result):
         console.print(line)
     out = Path(result["out"])
+    if result.get("forecast_run") is not None:
+        console.print(f"Forecast: {out / 'forecast.csv'}")
     console.print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Wrote {out}")

@@ -64,11 +64,12 @@ def read_result(folder: Path, commands: Sequence[str]) -> dict[str, Any]:
         ) from error
 
 
-def require_command(folder: Path, commands: Sequence[str]) -> None:
+def require_command(folder: Path, commands: Sequence[str]) -> str:
     if (command := read_config(folder).get("command")) not in commands:
         raise InputError(
             f"{folder} holds a run of {command}. Name a folder of {' or '.join(commands)}."
         )
+    return str(command)
 
 
 class RunFolder:

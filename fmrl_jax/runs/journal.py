@@ -1,7 +1,7 @@
 """The stages of training within one job: their checkpoints, ``metrics.jsonl`` and progress."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,20 +29,21 @@ class Journal:
         title: str,
         learner: Learner,
         data: Any,
-        runs: Mapping[int, Run],
+        runs: Mapping[int, Run] | Sequence[tuple[int, Run]],
         *,
         steps: int,
         log_every: int,
         steps_each: int = 1,
     ) -> Training:
-        """Train ``runs``, whose keys are their places in the job's result.
+        """Train ``runs``, whose keys are their places in the job's result. Pairs may repeat one.
 
         Each of the learner's steps counts as ``steps_each``: one for each of its environments.
         """
+        pairs = list(runs.items() if isinstance(runs, Mapping) else runs)
         with progress_bar(title) as update, self._metrics.open("a", encoding="utf-8") as file:
 
             def record(log: Log) -> None:
-                for place, run in enumerate(runs):
+                for place, (run, _) in enumerate(pairs):
                     row = {name: log[name][place] for name in sorted(log)}
                     row["step"] = row["step"] * steps_each
                     file.write(json.dumps(plain({"stage": stage, "run": run, **row})) + "\n")
@@ -53,7 +54,7 @@ class Journal:
             training = train(
                 learner,
                 data,
-                list(runs.values()),
+                [run for _, run in pairs],
                 steps=steps,
                 log_every=log_every,
                 checkpoints=self.folder / "checkpoints" / stage,

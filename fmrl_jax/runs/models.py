@@ -3,13 +3,17 @@
 import dataclasses
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from fmrl_jax.adapters.adapter import Adapter, Design
+from fmrl_jax.adapters.baselines import LinearFamily
+from fmrl_jax.adapters.calibration import ErrorPaths
+from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
 from fmrl_jax.agents.networks import Encoder, Network
 from fmrl_jax.agents.policies import Actor, ActorValue, FilteredActor, QPolicy
 from fmrl_jax.data.trajectories import Schema
@@ -23,6 +27,9 @@ from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
 from fmrl_jax.planning.mpc import MPC, GuidedMPC
 from fmrl_jax.planning.planners import NamedPlanner
+from fmrl_jax.pretrained.series_loading import HostFamily
+from fmrl_jax.pretrained.series_model import OwnFamily, SeriesModel
+from fmrl_jax.pretrained.ttm import TinyTimeMixer
 from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import read_config
@@ -32,20 +39,30 @@ from fmrl_jax.transforms.scaling import Scaler
 _CLASSES: dict[str, Any] = {
     "actor": Actor,
     "actor-value": ActorValue,
+    "adapted": Adapted,
+    "adapter": Adapter,
     "architecture": Architecture,
     "calibration": Calibration,
     "coordinates": Coordinates,
+    "design": Design,
     "encoder": Encoder,
     "ensemble": Ensemble,
+    "error-paths": ErrorPaths,
     "filtered-actor": FilteredActor,
     "guided-mpc": GuidedMPC,
+    "host-family": HostFamily,
+    "linear-family": LinearFamily,
     "mpc": MPC,
     "network": Network,
+    "own-family": OwnFamily,
     "planner": NamedPlanner,
     "q-policy": QPolicy,
     "scaler": Scaler,
     "schema": Schema,
+    "series-forecaster": SeriesForecaster,
+    "series-model": SeriesModel,
     "simulation": Simulation,
+    "ttm": TinyTimeMixer,
 }
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
 _FUNCTION_NAMES: dict[Any, str] = {function: name for name, function in BUILT_IN.items()}
@@ -58,8 +75,9 @@ _SEEN = Path("checkpoints", "seen")
 
 def save_models(folder: Path, models: Sequence[Any]) -> None:
     """Store one model for each run; None stands for a run that diverged."""
-    arrays: Arrays = {}
-    structure = [_describe(model, arrays) for model in models]
+    held: dict[int, tuple[str, Any]] = {}
+    structure = [_describe(model, held) for model in models]
+    arrays: Arrays = {name: np.asarray(array) for name, array in held.values()}
     # Without its structure a folder reads as unfinished, so a kill in between misleads no one.
     (folder / _STRUCTURE).unlink(missing_ok=True)
     if arrays:
@@ -83,17 +101,19 @@ def load(
     *,
     reward_fn: StepFunction | None = None,
     done_fn: StepFunction | None = None,
+    model: Callable[[Any], Any] | None = None,
 ) -> Any:
     """What a run made, ready to use. It needs neither the training data nor the simulator.
 
     ``run`` counts the entries of ``runs`` in the folder's ``result.json``. A policy that plans
     with functions of your own needs them again, because a folder holds no code. Other functions
-    give a planner another goal.
+    give a planner another goal. So it is with the ``model`` of ``forecast``, if it was a function.
     """
     folder = Path(folder)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate"):
         raise InputError(
-            f"{folder} holds scores from {command}, and no model. Name a folder of fit or train."
+            f"{folder} holds scores from {command}, and no model. Name a folder of fit, train or "
+            "forecast."
         )
     path = folder / _STRUCTURE
     if not path.is_file():
@@ -104,13 +124,13 @@ def load(
             raise InputError(f"{folder} has no run {run}. Choose from 0 to {len(structure) - 1}.")
         if structure[run] is None:
             raise InputError(f"Run {run} in {folder} diverged, and has no model.")
-        given = {"reward_fn": reward_fn, "done_fn": done_fn}
+        given = {"reward_fn": reward_fn, "done_fn": done_fn, "model": model}
         return jax.device_put(_build(structure[run], read_arrays(folder / _ARRAYS), given))
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Run the folder's command again.") from error
 
 
-def _describe(value: Any, arrays: Arrays) -> Any:
+def _describe(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
     if dataclasses.is_dataclass(value):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"class": _NAMES[type(value)], **_describe(fields, arrays)}
@@ -119,8 +139,8 @@ def _describe(value: Any, arrays: Arrays) -> Any:
     if isinstance(value, tuple):
         return [_describe(item, arrays) for item in value]
     if isinstance(value, np.ndarray | np.generic | jax.Array):
-        name = f"array_{len(arrays)}"
-        arrays[name] = np.asarray(value)
+        # What several runs share, such as a pretrained model, is stored once.
+        name, _ = arrays.setdefault(id(value), (f"array_{len(arrays)}", value))
         return {"array": name}
     if callable(value):
         return {"function": _FUNCTION_NAMES.get(value, _OWN)}
@@ -138,11 +158,16 @@ def _build(description: Any, arrays: Arrays, given: dict[str, Any]) -> Any:
         return _OWN if description["function"] == _OWN else BUILT_IN[description["function"]]
     fields = {name: _build(item, arrays, given) for name, item in description["fields"].items()}
     if description.get("class") == "simulation":
-        for name, function in given.items():
-            if function is None and fields[name] == _OWN:
-                raise InputError(
-                    f"This policy plans with your own {name}, which a folder does not store. Pass "
-                    f"it again: {name}= in Python, or --{name.replace('_', '-')} MODULE:NAME."
-                )
-            fields[name] = function or fields[name]
+        fields |= {name: _again(name, fields[name], given) for name in ("reward_fn", "done_fn")}
+    if description.get("class") == "own-family":
+        fields["function"] = _again("model", _OWN, given)
     return _CLASSES[description["class"]](**fields) if "class" in description else fields
+
+
+def _again(name: str, stored: Any, given: dict[str, Any]) -> Any:
+    if given[name] is None and stored == _OWN:
+        raise InputError(
+            f"This run needs your own {name}, which a folder does not store. Pass it again: "
+            f"{name}= in Python, or --{name.replace('_', '-')} MODULE:NAME."
+        )
+    return given[name] or stored

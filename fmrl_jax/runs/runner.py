@@ -77,7 +77,8 @@ def train(
     )
     data = jax.device_put(data)
     state = initialise(seeds, hparams, data)
-    layout = Layout.choose(len(runs), count_members(state, specs), devices or jax.devices())
+    shares = getattr(learner, "batch_parts", None) or count_members(state, specs)
+    layout = Layout.choose(len(runs), shares, devices or jax.devices())
 
     step = 0
     logs: list[Log] = []

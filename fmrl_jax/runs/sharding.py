@@ -9,8 +9,10 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from fmrl_jax.batching import MEMBER_AXIS
+
 BY_RUN = PartitionSpec("runs")
-BY_MEMBER = PartitionSpec("runs", "members")
+BY_MEMBER = PartitionSpec("runs", MEMBER_AXIS)
 SHARED = PartitionSpec()
 
 
@@ -19,7 +21,7 @@ class Layout:
     """A grid of devices with runs along one side and members along the other.
 
     Where either does not divide among its devices, it is padded with copies, which are dropped
-    on the way out. No value crosses between devices, so the layout changes no result.
+    on the way out. The layout changes no result, but for the rounding of ``mean_of_parts``.
     """
 
     mesh: Mesh
@@ -38,7 +40,7 @@ class Layout:
             shapes, key=lambda s: (math.ceil(runs / s[0]) * math.ceil(members / s[1]), math.prod(s))
         )
         grid = np.array(devices[: math.prod(shape)]).reshape(shape)
-        return cls(Mesh(grid, ("runs", "members")), runs, members)
+        return cls(Mesh(grid, ("runs", MEMBER_AXIS)), runs, members)
 
     def place(self, tree: Any, specs: Any) -> Any:
         """Pad a tree and put it on the devices. ``specs`` is a prefix of the tree."""

@@ -1,0 +1,16 @@
+"""AdaPTS: a learned map of the channels around a frozen forecaster of single series."""
+
+from fmrl_jax.adapters.adapter import Adapter, Design
+from fmrl_jax.adapters.closed_form import closed_form_decoder
+from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
+from fmrl_jax.adapters.learner import AdapterLearner, SeriesData
+
+__all__ = [
+    "Adapted",
+    "Adapter",
+    "AdapterLearner",
+    "Design",
+    "SeriesData",
+    "SeriesForecaster",
+    "closed_form_decoder",
+]

@@ -1,0 +1,135 @@
+"""What a pretrained forecaster has to beat. Each maps standardised contexts to what follows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float
+
+from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
+from fmrl_jax.pretrained.series_model import Reading, SeriesModel
+
+PENALTIES = 10.0 ** np.arange(-4, 2.5, 0.5)
+FITTED_SERIES = 60_000
+VALIDATION_WINDOWS = 512
+MOST_SEPARATE = 32
+"""Up to this many channels, each may get a regression of its own."""
+
+
+class Seasonal(struct.PyTreeNode):
+    """Repeats the last period. With a period of one it is persistence."""
+
+    period: int = struct.field(pytree_node=False)
+    horizon: int = struct.field(pytree_node=False)
+
+    def __call__(self, context: Any) -> Any:
+        return context[..., np.arange(self.horizon) % self.period - self.period, :]
+
+    @classmethod
+    def fit(cls, values: np.ndarray, split: SeriesSplit) -> "Seasonal":
+        """The period of two or more that does best on validation rows."""
+        windows = spread(split.windows("validation"), 64)
+        contexts, targets = (
+            cut(values, windows, -split.context, 0),
+            cut(values, windows, 0, split.horizon),
+        )
+        models = [cls(period, split.horizon) for period in range(1, split.context + 1)]
+        return min(
+            models[1:] or models, key=lambda model: np.mean((model(contexts) - targets) ** 2)
+        )
+
+
+class Ridge(struct.PyTreeNode):
+    """A regression of each channel's next rows on its last ones, both less a level."""
+
+    kernel: Float[Any, "channels lags horizon"]
+    """One for all channels, or one for each."""
+    level: str = struct.field(pytree_node=False)
+    """``last``, the ``mean`` of the lags, or ``none``."""
+
+    @property
+    def horizon(self) -> int:
+        return self.kernel.shape[2]
+
+    def __call__(self, context: Any) -> Array:
+        lagged = context[..., -self.kernel.shape[1] :, :]
+        level = _level(lagged, self.level)
+        return jnp.einsum("...lc,clh->...hc", lagged - level, self.kernel) + level
+
+    @classmethod
+    def fit(cls, values: np.ndarray, split: SeriesSplit) -> "Ridge":
+        """The lags, level, sharing and penalty that do best on validation rows."""
+        found = [
+            _regression(values, split, lags, level)
+            for lags in {max(split.context // share, 1) for share in (1, 2, 4, 8)}
+            for level in ("last", "mean", "none")
+        ]
+        return min(found, key=lambda pair: pair[0])[1]
+
+
+@dataclass(frozen=True)
+class LinearFamily:
+    def __call__(self, weights: Any, series: Array, horizon: int) -> Reading:
+        return series @ weights["kernel"][-series.shape[1] :] + weights["bias"], series[:, :0]
+
+
+def linear_model(values: np.ndarray, split: SeriesSplit) -> SeriesModel:
+    """The model of Assumption 5.3.2, fitted to the training rows of all channels."""
+    _, ridge = _regression(values, split, split.context, "none", separate=False)
+    windows = spread(split.windows("training"), VALIDATION_WINDOWS)
+    errors = cut(values, windows, 0, split.horizon) - ridge(cut(values, windows, -split.context, 0))
+    weights = {"kernel": ridge.kernel[0], "bias": np.mean(errors, axis=(0, 2))}
+    return SeriesModel(LinearFamily(), weights, split.context)
+
+
+def _level(lagged: Any, level: str) -> Any:
+    if level == "none":
+        return 0 * lagged[..., -1:, :]
+    return lagged[..., -1:, :] if level == "last" else lagged.mean(axis=-2, keepdims=True)
+
+
+def _regression(
+    values: np.ndarray, split: SeriesSplit, lags: int, level: str, separate: bool = True
+) -> tuple[float, Ridge]:
+    """The validation error and the model, for the best sharing and penalty."""
+
+    def design(windows: np.ndarray, channel: int) -> tuple[np.ndarray, np.ndarray]:
+        rows = cut(values[:, channel, None], windows, -lags, split.horizon)
+        rows = (rows - _level(rows[:, :lags], level))[..., 0]
+        return rows[:, :lags], rows[:, lags:]
+
+    channels = range(values.shape[1])
+    training = spread(
+        split.between(0, split.edges[1], lags), max(FITTED_SERIES // len(channels), 64)
+    )
+    validation = spread(split.windows("validation"), VALIDATION_WINDOWS)
+
+    def moments(windows: np.ndarray, channel: int) -> np.ndarray:
+        """XᵀX, and beside it XᵀY."""
+        x, y = design(windows, channel)
+        return np.hstack([x.T @ x, x.T @ y]).astype(float) / len(x)
+
+    def path(fitted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Each penalty's validation error, less a constant, and what gives its kernel."""
+        spectrum, basis = np.linalg.eigh(fitted[:, :lags])
+        turned, gram = basis.T @ fitted[:, lags:], basis.T @ held[:, :lags] @ basis
+        gains = 1 / (np.maximum(spectrum, 0) + PENALTIES[:, None])
+        square = np.sum(gains @ (gram * (turned @ turned.T)) * gains, axis=1)
+        cross = gains @ np.sum(turned * (basis.T @ held[:, lags:]), axis=1)
+        return square - 2 * cross, lambda index: basis @ (gains[index, :, None] * turned)
+
+    fitted_sum, held_sum, constant, own = np.zeros(()), np.zeros(()), 0.0, []
+    for channel in channels:
+        fitted, held = moments(training, channel), moments(validation, channel)
+        fitted_sum, held_sum = fitted_sum + fitted / len(channels), held_sum + held / len(channels)
+        constant += np.sum(design(validation, channel)[1] ** 2, dtype=float) / len(validation)
+        if separate and 1 < len(channels) <= MOST_SEPARATE:
+            own.append(path(fitted, held))
+    options = []
+    for paths in filter(None, ([path(fitted_sum, held_sum)], own)):
+        errors = np.mean([errors for errors, _ in paths], axis=0) + constant / len(channels)
+        kernels = np.stack([kernel(errors.argmin()) for _, kernel in paths])
+        options.append((float(errors.min()), Ridge(kernels.astype(np.float32), level)))
+    return min(options, key=lambda pair: pair[0])

@@ -1,0 +1,61 @@
+"""Sample paths made of a forecaster's own errors on validation rows, step by step."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+from scipy.special import ndtri, stdtrit
+
+MOST_PATHS = 256
+LEVEL = 0.9
+POOLING = 10
+"""With this many independent errors, a step and channel's own width counts for half."""
+FLOOR = 0.25
+"""The share of its usual activity that even a flat context has."""
+
+
+def activity(context: Any) -> Any:
+    """How much each channel moves in a context: over all of it, lately, and from row to row."""
+    late = context[..., -max(context.shape[-2] // 4, 2) :, :]
+    steps = abs(late[..., 1:, :] - late[..., :-1, :]).sum(axis=-2) / late.shape[-2]
+    return (context.std(axis=-2) * late.std(axis=-2) * steps + 1e-18) ** (1 / 3)
+
+
+class ErrorPaths(struct.PyTreeNode):
+    """Whole paths of errors, so that samples hang together over steps and channels.
+
+    They are in units of their context's activity, so intervals widen when the series grows wilder.
+    """
+
+    paths: Float[Array, "paths horizon obs"]
+    floor: Float[Array, " obs"]
+
+    @classmethod
+    def fit(cls, activities: np.ndarray, errors: np.ndarray, rows: int) -> "ErrorPaths":
+        """From ``[windows, obs]`` and ``[windows, horizon, obs]``, of targets in so many rows."""
+        floor = FLOOR * activities.mean(axis=0) + 1e-6
+        errors = errors / (activities + floor)[:, None]
+        own = np.quantile(abs(errors), LEVEL, axis=0) + 1e-12
+        # Windows overlap, so the errors h steps ahead are worth about one in h.
+        independent = np.maximum(rows / np.arange(1, len(own) + 1), 2)[:, None]
+        logs, trust = np.log(own), independent / (independent + POOLING)
+        pooled = logs.mean(axis=0) + np.median(logs - logs.mean(axis=0), axis=1, keepdims=True)
+        few = stdtrit(independent, (1 + LEVEL) / 2) / ndtri((1 + LEVEL) / 2)
+        width = few * np.exp(trust * logs + (1 - trust) * pooled)
+        kept = errors[np.linspace(0, len(errors) - 1, min(len(errors), MOST_PATHS)).astype(int)]
+        width /= np.quantile(abs(kept), LEVEL, axis=0) + 1e-12
+        return cls(np.float32(kept * width), np.float32(floor))  # type: ignore[arg-type]
+
+    def sample(self, key: PRNGKeyArray, context: Array, horizon: int, count: int) -> Array:
+        """``[count, horizon, obs]`` errors. Past the fitted steps they add up, as a random walk's."""
+        paths, fitted = jnp.asarray(self.paths), self.paths.shape[1]
+        # Each path also counts upside down: a few weeks' bias is no guide to the next.
+        draws = jax.random.randint(key, (count, -(-horizon // fitted)), 0, 2 * len(paths))
+        legs = paths[draws // 2] * (1 - 2 * (draws % 2))[..., None, None]
+        if horizon > fitted:
+            legs += jnp.cumsum(legs[:, :, -1:], axis=1) - legs[:, :, -1:]
+        errors = legs.reshape(count, -1, paths.shape[2])[:, :horizon]
+        return errors * (activity(context) + self.floor)

@@ -1,0 +1,120 @@
+"""A pretrained model inside an adapter, and any forecaster of series as a ``WorldModel``."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from fmrl_jax.adapters.adapter import Adapter
+from fmrl_jax.adapters.calibration import ErrorPaths
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.dynamics.rollouts import check_request
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Forecast
+from fmrl_jax.pretrained.series_model import SeriesModel
+from fmrl_jax.transforms.revin import instance_moments
+from fmrl_jax.transforms.scaling import Scaler, on_host
+
+
+class Adapted(struct.PyTreeNode):
+    """Encode, forecast each latent channel by itself, and decode (Definition 5.2.1)."""
+
+    model: SeriesModel
+    adapter: Adapter
+    horizon: int = struct.field(pytree_node=False)
+
+    def __call__(
+        self, context: Float[Array, "*windows rows obs"], key: PRNGKeyArray | None = None
+    ) -> Float[Array, "*windows horizon obs"]:
+        """The forecast of standardised rows. Without a key, the latent rows carry no noise."""
+        return self.with_divergence(context, key)[0]
+
+    def with_divergence(self, context: Array, key: PRNGKeyArray | None) -> tuple[Array, Array]:
+        mean, scale = self.moments(context)
+        latent, divergence = self.adapter.encode((context - mean) / scale, key)
+        forecast, features = self.model.read(latent.swapaxes(-1, -2), self.horizon)
+        if (head := self.adapter.params.get("head")) is not None:
+            # With this factor, one learning rate suits heads of any size and the adapter.
+            forecast += features @ head / len(head) ** 0.5
+        return self.adapter.decode(forecast.swapaxes(-1, -2)) * scale + mean, divergence
+
+    def moments(self, context: Any) -> tuple[Any, Any]:
+        return instance_moments(context) if self.adapter.design.revin else (0.0, 1.0)
+
+    def sample(self, key: PRNGKeyArray, context: Array, count: int) -> Array:
+        """The adapter's own ``[count, horizon, obs]`` samples: latent noise and the likelihood's."""
+        latent_key, noise_key = jax.random.split(key)
+        copies = count if self.adapter.design.stochastic else 1
+        means = self(jnp.broadcast_to(context, (copies, *context.shape)), latent_key)
+        noise = jax.random.normal(noise_key, (count, *means.shape[1:]))
+        return means + jnp.exp(self.adapter.params["log_sigma"]) * noise
+
+
+class SeriesForecaster(struct.PyTreeNode):
+    """The ``WorldModel`` that ``fmrl forecast`` makes. It has no actions."""
+
+    schema: Schema = struct.field(pytree_node=False)
+    scaler: Scaler
+    predictor: Any
+    """A pytree that maps standardised contexts to the ``horizon`` rows that follow."""
+    context: int = struct.field(pytree_node=False)
+    """How many of the latest rows a forecast uses."""
+    calibration: ErrorPaths | None = None
+    """Without one, the samples are the predictor's own."""
+
+    @property
+    def horizon(self) -> int:
+        """The steps that it was trained and calibrated for. Past them it reads its own forecast."""
+        return self.predictor.horizon
+
+    def forecast(
+        self,
+        key: PRNGKeyArray,
+        observations: Any,
+        actions: Any = None,
+        *,
+        horizon: int,
+        num_samples: int = 32,
+    ) -> Forecast:
+        """See ``WorldModel``. Actions are ignored."""
+        if not isinstance(observations, np.ndarray):
+            observations = jnp.asarray(observations)
+        check_request(observations, None, horizon, num_samples)
+        if observations.shape[1] != len(self.schema.observations):
+            raise InputError(
+                f"observations has {observations.shape[1]} columns, and the model has "
+                f"{len(self.schema.observations)}: {', '.join(self.schema.observations)}."
+            )
+        context = self.scaler.transform(observations[-self.context :])
+        paths = _forecast(self, key, context, horizon, num_samples)
+        if isinstance(context, np.ndarray) and observations.dtype == np.float64 and on_host(paths):
+            paths = jax.device_get(paths)
+        return Forecast(*map(self.scaler.inverse, paths))
+
+    def samples(self, key: PRNGKeyArray, context: Array, mean: Array, count: int) -> Array:
+        """Sample paths around a mean forecast, all in standard units."""
+        if self.calibration is not None:
+            return mean + self.calibration.sample(key, context, len(mean), count)
+        if len(mean) > self.horizon:
+            raise InputError(
+                f"Without calibration this model has samples for {self.horizon} steps. Ask for "
+                "no more."
+            )
+        return self.predictor.sample(key, context, count)[:, : len(mean)]
+
+
+@partial(jax.jit, static_argnums=(3, 4))
+def _forecast(
+    model: SeriesForecaster, key: PRNGKeyArray, context: Array, horizon: int, count: int
+) -> tuple[Array, Array]:
+    def roll(seen: Array, _: None) -> tuple[Array, Array]:
+        more = model.predictor(seen)
+        return jnp.concatenate([seen, more])[-len(seen) :], more
+
+    legs = jax.lax.scan(roll, context, length=-(-horizon // model.horizon))[1]
+    mean = legs.reshape(-1, context.shape[1])[:horizon]
+    return mean, model.samples(key, context, mean, count)

@@ -1,0 +1,192 @@
+"""Training an adapter, the model's head, or both (Benechehab 2026, sections 5.4 and D.4.2)."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import struct
+from jax.flatten_util import ravel_pytree
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from fmrl_jax.adapters.adapter import VARIATIONAL, Adapter, Design
+from fmrl_jax.adapters.forecaster import Adapted
+from fmrl_jax.batching import mean_of_parts
+from fmrl_jax.data.series_windows import FEWEST_WINDOWS, SeriesSplit, cut, spread
+from fmrl_jax.interfaces import Hparams, Info
+from fmrl_jax.pretrained.series_model import SeriesModel
+from fmrl_jax.transforms.components import PCA
+from fmrl_jax.transforms.revin import instance_moments
+
+DEFAULTS = {"learning_rate": 3e-3, "kl_weight": 0.05, "sigma": 1.0, "dropout": 0.1, "fold": 0}
+VALIDATION_WINDOWS = 96
+_OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
+
+
+class SeriesData(struct.PyTreeNode):
+    """The frozen model, and the rows that training and selection may see."""
+
+    model: SeriesModel
+    values: Float[Any, "rows obs"]
+    """Standardised, and zero where they are missing."""
+    unbroken: Int[Any, " rows"]
+    windows: Int[Any, " windows"]
+    """The first target row of each training window, in order."""
+    counts: Int[Any, " folds"]
+    """How many of those each fold trains on."""
+    validation: Int[Any, "folds windows"]
+    axes: Float[Any, "obs obs"]
+    """The principal axes of the training contexts."""
+    context: int = struct.field(pytree_node=False)
+    horizon: int = struct.field(pytree_node=False)
+
+    @classmethod
+    def of(
+        cls, model: SeriesModel, values: Any, split: SeriesSplit, folds: int = 1, revin: bool = True
+    ) -> "SeriesData":
+        """Fold 0 is the split itself. Each further one, where it fits, moves a validation back."""
+        _, first, stop, _ = split.edges
+        values, windows = np.nan_to_num(values[:stop]), split.windows("training")
+        contexts = cut(values, spread(windows, 64), -split.context, 0)
+        mean, scale = instance_moments(contexts) if revin else (0, 1)
+        axes = PCA.fit(((contexts - mean) / scale).reshape(-1, values.shape[1])).encoder
+        if len(windows) < split.context:
+            # A short series also learns from its first rows, whose contexts are padded.
+            windows = split.between(0, first, max(split.context // 4, 1))
+        counts = [np.sum(windows + split.horizon <= held[0]) for held in split.folds()[:folds]]
+        counts = [count for count in counts if count >= FEWEST_WINDOWS]
+        checks = split.folds()[: len(counts)]
+        size = min(max(map(len, checks)), VALIDATION_WINDOWS)
+        validation = [
+            held[np.linspace(0, len(held) - 1, size).round().astype(int)] for held in checks
+        ]
+        arrays = (
+            split.unbroken[:stop],
+            windows,
+            np.array(counts),
+            np.array(validation),
+            np.asarray(axes),
+        )
+        return cls(model, values, *arrays, split.context, split.horizon)
+
+    def window(self, start: Array) -> tuple[Array, Array]:
+        """A context and its targets. Rows from before the series began hold the context's mean."""
+        offsets = np.arange(-self.context, self.horizon)
+        context, targets = jnp.split(self.values[jnp.maximum(start + offsets, 0)], [self.context])
+        real = (offsets[: self.context] >= -self.unbroken[start - 1])[:, None]
+        return jnp.where(real, context, context.mean(axis=0, where=real)), targets
+
+
+class AdapterState(struct.PyTreeNode):
+    key: PRNGKeyArray
+    count: Array
+    adapter: Adapter
+    optimiser: Any
+    best: Adapter
+    best_loss: Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdapterLearner:
+    """The ``Learner`` of an ``Adapter``, on ``SeriesData``. It exports the best one it validated.
+
+    Its hparams, all optional, are ``learning_rate``, ``decay_steps``, ``kl_weight``, ``sigma``,
+    ``dropout``, ``fold``, and ``start``: the ``ravel_pytree`` of the adapter to go on from.
+    """
+
+    design: Design = field(default_factory=Design)
+    trains: tuple[str, ...] = ("encoder", "decoder", "flow")
+    """The groups of ``Adapter.params`` that learn."""
+    head: bool = False
+    """Whether the adapter has a ``head``, even one that rests."""
+    objective: Literal["forecast", "reconstruction"] = "forecast"
+    batch_size: int = 16
+    batch_parts: int = 8
+    """The batch is worked through in so many parts, which devices can share."""
+
+    def init(self, key: PRNGKeyArray, hparams: Hparams, data: SeriesData) -> AdapterState:
+        settings, (key, new_key) = {**DEFAULTS, **hparams}, jax.random.split(key)
+        rates = {name: settings[name] for name in ("sigma", "dropout")}
+        adapter = Adapter.create(new_key, self.design, data.axes, **rates)
+        if self.head or "head" in self.trains:
+            adapter = adapter.with_head(jnp.zeros((data.model.features, data.horizon)))
+        if "start" in hparams:
+            adapter = ravel_pytree(adapter)[1](hparams["start"])
+        optimiser = _OPTIMISER.init(self._trained(adapter))
+        return AdapterState(
+            key, jnp.zeros((), int), adapter, optimiser, adapter, jnp.full((), jnp.inf)
+        )
+
+    def step(
+        self, state: AdapterState, hparams: Hparams, data: SeriesData
+    ) -> tuple[AdapterState, Info]:
+        settings = {**DEFAULTS, **hparams}
+        batch_key, noise_key = jax.random.split(jax.random.fold_in(state.key, state.count))
+        parts, trained = np.gcd(self.batch_size, self.batch_parts), self._trained(state.adapter)
+        shape = parts, self.batch_size // parts
+        starts = data.windows[
+            jax.random.randint(batch_key, shape, 0, data.counts[settings["fold"]])
+        ]
+
+        def loss(trained: Any, starts: Array, key: PRNGKeyArray) -> Array:
+            adapter = state.adapter.replace(params=state.adapter.params | trained)
+            errors, divergence = self._errors(adapter, data, starts, key)
+            if self.design.kind not in VARIATIONAL:
+                return jnp.mean(errors**2)
+            # Proposition 5.4.1, with each term a mean over its values.
+            log_sigma = adapter.params["log_sigma"]
+            likelihood = jnp.mean((errors * jnp.exp(-log_sigma)) ** 2 / 2 + log_sigma)
+            return likelihood + settings["kl_weight"] * divergence
+
+        value, gradient = mean_of_parts(
+            lambda part: jax.value_and_grad(loss)(trained, *part),
+            (starts, jax.random.split(noise_key, parts)),
+        )
+        updates, optimiser = _OPTIMISER.update(gradient, state.optimiser)
+        done = jnp.minimum(state.count / settings.get("decay_steps", jnp.inf), 1)
+        rate = settings["learning_rate"] * jnp.minimum((state.count + 1) / 10, 1 - done)
+        trained = jax.tree.map(lambda weight, update: weight - rate * update, trained, updates)
+        adapter = state.adapter.replace(params=state.adapter.params | trained)
+        return state.replace(count=state.count + 1, adapter=adapter, optimiser=optimiser), {
+            "loss": value
+        }
+
+    def validate(
+        self, state: AdapterState, hparams: Hparams, data: SeriesData
+    ) -> tuple[AdapterState, Info]:
+        starts = data.validation[hparams.get("fold", 0)]
+        parts = 3 * self.batch_parts if self.batch_parts > 1 else 1
+        loss = mean_of_parts(
+            lambda part: jnp.mean(self._errors(state.adapter, data, part, None)[0] ** 2),
+            jnp.resize(starts, (parts, -(-len(starts) // parts))),
+        )
+        better = loss < state.best_loss
+        best, best_loss = jax.tree.map(
+            lambda new, old: jnp.where(better, new, old),
+            (state.adapter, loss),
+            (state.best, state.best_loss),
+        )
+        return state.replace(best=best, best_loss=best_loss), {"validation_loss": loss}
+
+    def export(self, state: AdapterState) -> Adapter:
+        validated = jnp.isfinite(state.best_loss)
+        return jax.tree.map(
+            lambda best, last: jnp.where(validated, best, last), state.best, state.adapter
+        )
+
+    def _trained(self, adapter: Adapter) -> dict[str, Any]:
+        return {name: group for name, group in adapter.params.items() if name in self.trains}
+
+    def _errors(
+        self, adapter: Adapter, data: SeriesData, starts: Array, key: PRNGKeyArray | None
+    ) -> tuple[Array, Array]:
+        contexts, targets = jax.vmap(data.window)(starts)
+        adapted = Adapted(data.model, adapter, data.horizon)
+        if self.objective == "forecast":
+            forecasts, divergence = adapted.with_divergence(contexts, key)
+            return forecasts - targets, divergence
+        mean, scale = adapted.moments(contexts)
+        latent, divergence = adapter.encode((contexts - mean) / scale, key)
+        return adapter.decode(latent) * scale + mean - contexts, divergence

@@ -1,0 +1,155 @@
+"""Several related series on one clock, from a table."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from fmrl_jax.data.cells import parse_dates
+from fmrl_jax.data.sources import Source, open_source
+from fmrl_jax.data.tables import Table, fold, listed
+from fmrl_jax.data.timelines import names_a_zone, read_timeline
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.errors import InputError
+
+CLOCKS = ("date", "datetime", "date time", "date_time", "timestamp", "time", "ds")
+"""The usual names of a clock, best first."""
+_MARKER = re.compile(r"-?9{2,}(\.9+|\.0)?")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Series:
+    """Rows in the order of time, in float64 and in the user's units."""
+
+    values: Float[np.ndarray, "rows obs"]
+    """NaN where a value is missing."""
+    follows: Bool[np.ndarray, " rows"]
+    """Whether a row comes one step after the row before it."""
+    schema: Schema
+    times: np.ndarray | None = None
+    """The clock's numbers, or its dates as ``datetime64``."""
+    utc: bool = False
+    """Whether the dates named a time zone, and so were turned into UTC."""
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def unbroken(self) -> Int[np.ndarray, " rows"]:
+        """How many complete rows in a row end at each one, with no gap in the clock."""
+        rows, complete = np.arange(len(self.values)), np.isfinite(self.values).all(axis=1)
+        firsts = np.where(complete, np.where(self.follows, 0, rows), rows + 1)
+        return rows + 1 - np.maximum.accumulate(firsts)
+
+
+def load_series(
+    source: Source,
+    *,
+    observations: Sequence[str] | None = None,
+    time: str | None = None,
+    missing: Sequence[float] = (),
+    gaps: Literal["cut", "ignore"] = "cut",
+) -> Series:
+    """Read a CSV or Parquet file, or a mapping of columns, with one column for each series.
+
+    Args:
+        source: The file or the columns.
+        observations: The columns to read. By default all the numeric ones but the clock.
+        time: The clock. By default a column with its usual name, or else the first with dates.
+        missing: Values that stand for a missing one, such as -9999.
+        gaps: Whether a gap in the clock breaks the series, or all rows count as successive.
+
+    >>> series = load_series({"date": ["2024-01-02", "2024-01-01"], "x": [2.0, 1.0]})
+    >>> series.values.tolist(), series.schema.dt
+    ([[1.0], [2.0]], 86400.0)
+    """
+    names = (observations,) if isinstance(observations, str) else tuple(observations or ())
+    opened = open_source(source, Schema(observations=names, time=time))
+    table = opened.table
+    if opened.declared is not None:
+        raise InputError(f"{table.source} holds episodes. Give a table with a column per series.")
+    schema, notes = _roles(table, names, time)
+    columns = [
+        np.where(np.isin(x, missing), np.nan, x) for x in map(table.numbers, schema.observations)
+    ]
+    timeline = read_timeline(opened, schema, columns, in_episodes=False)
+    values = np.column_stack(columns).astype(np.float64)[timeline.rows]
+    values[~np.isfinite(values)] = np.nan
+    times = timeline.times
+    if times is not None:
+        if np.isnan(times).any():
+            row = timeline.rows[np.isnan(times).argmax()]
+            raise table.refusal(row, str(schema.time), "the time is missing. Fill it in.")
+        if timeline.origin is not None:
+            times = timeline.origin + np.round(times * 1e6).astype("timedelta64[us]")
+    notes += [note for note in timeline.notes if gaps == "cut" or " is cut at " not in note]
+    if len(broken := np.flatnonzero(np.isnan(values).any(axis=1))):
+        lacking = [
+            n for n, x in zip(schema.observations, values.T, strict=True) if np.isnan(x).any()
+        ]
+        notes.append(
+            f"{len(broken):,} row(s) of {table.source} lack a value in {listed(lacking)}, first at "
+            f"{table.name_row(int(timeline.rows[broken[0]]))}. No window crosses one."
+        )
+    return Series(
+        values=values,
+        follows=timeline.follows if gaps == "cut" else np.arange(len(values)) > 0,
+        schema=replace(schema, dt=timeline.step),
+        times=times,
+        utc=timeline.origin is not None and names_a_zone(table, schema.time),
+        notes=tuple(notes),
+        warnings=tuple(_markers(schema.observations, values)),
+    )
+
+
+def _roles(table: Table, names: Sequence[str], time: str | None) -> tuple[Schema, list[str]]:
+    asked, assumed = tuple(map(table.find, names)), []
+    clock = None if time is None else table.find(time)
+    if twice := [name for name in asked if name == clock or asked.count(name) > 1]:
+        raise InputError(f"{table.source}: column '{twice[0]}' is named twice. Give it one role.")
+    free = [name for name in table.names if name and name != clock and name not in asked]
+    if clock is None:
+        named = [name for usual in CLOCKS for name in free if fold(name) == usual]
+        clock = next(iter(named or (name for name in free if _is_a_clock(table, name))), None)
+        free = [name for name in free if name != clock]
+        assumed.append(f"{clock} is the clock" if clock else "the rows are evenly spaced in time")
+    if not asked:
+        asked = tuple(name for name in free if table.is_numeric(name))
+        if not asked:
+            raise InputError(
+                f"{table.source} has no column of numbers to forecast. Its columns are: "
+                f"{listed(table.names)}."
+            )
+        assumed.append(f"the series are {listed(asked)}")
+        if unused := [name for name in free if name not in asked]:
+            assumed.append(f"columns that are not numbers are left out ({listed(unused)})")
+    notes = [f"Assumed for {table.source}: {'; '.join(assumed)}."] if assumed else []
+    return Schema(observations=asked, time=clock), notes
+
+
+def _is_a_clock(table: Table, name: str) -> bool:
+    """Whether a column holds dates, or is the first of several and counts the rows."""
+    if table.is_numeric(name):
+        if name != table.names[0] or len(table.names) < 2:
+            return False
+        steps = np.diff(table.numbers(name))
+        return bool(len(steps) > 1 and steps[0] and np.allclose(steps, steps[0], rtol=1e-6, atol=0))
+    first = [text for text in table.texts(name) if text][:20]
+    return bool(first) and any(not np.isnat(reading).any() for reading in parse_dates(first))
+
+
+def _markers(names: Sequence[str], values: np.ndarray) -> list[str]:
+    """Warnings of a run of nines that lies further from the rest of its column than that is wide."""
+    found: dict[float, list[str]] = {}
+    for name, column in zip(names, values.T, strict=True):
+        known = np.unique(column[~np.isnan(column)])
+        for end, rest in ((known[:1], known[1:]), (known[-1:], known[:-1])) * (len(known) > 2):
+            if _MARKER.fullmatch(str(end[0])) and abs(end - rest).min() > np.ptp(rest):
+                found.setdefault(float(end[0]), []).append(name)
+    return [
+        f"{np.sum(values == marker):,} value(s) of {marker:.12g} in {listed(columns)} look like a "
+        f"marker for missing data, and were read as numbers. If so, give --missing {marker:.12g}."
+        for marker, columns in found.items()
+    ]

@@ -1,0 +1,126 @@
+"""Splitting a series in time, and the windows of each part.
+
+A window is named by its first target row. Its context may reach back into the part before it; its
+targets may not.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+
+from fmrl_jax.data.series import Series
+from fmrl_jax.errors import InputError
+
+PARTS = ("training", "validation", "test")
+FEWEST_WINDOWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesSplit:
+    unbroken: np.ndarray
+    """As ``Series.unbroken``."""
+    edges: tuple[int, ...]
+    """The first row of each part, and the row after the last part."""
+    context: int
+    horizon: int
+
+    def windows(self, part: str) -> np.ndarray:
+        index = PARTS.index(part)
+        return self.between(*self.edges[index : index + 2])
+
+    def between(self, first: int, stop: int, context: int | None = None) -> np.ndarray:
+        """The windows whose targets lie in these rows, and that have so many rows before them."""
+        starts = np.arange(first, stop - self.horizon + 1)
+        needed = (context or self.context) + self.horizon
+        return starts[self.unbroken[starts + self.horizon - 1] >= needed]
+
+    def folds(self) -> list[np.ndarray]:
+        """The validation windows, and those of each stretch as long before them, latest first."""
+        _, first, stop, _ = self.edges
+        starts = range(first, 0, first - stop)
+        held = (self.between(start, start + stop - first) for start in starts)
+        return list(takewhile(lambda windows: len(windows) >= FEWEST_WINDOWS, held))
+
+    @property
+    def fits(self) -> bool:
+        return all(len(self.windows(part)) >= FEWEST_WINDOWS for part in PARTS)
+
+
+def split_series(
+    series: Series, source: str, split: Sequence[float], horizon: int, context: int, shrink: bool
+) -> SeriesSplit:
+    """With ``shrink``, a context that leaves too few windows gives way."""
+    unbroken, rows = series.unbroken, len(series.values)
+    edges = _edges(source, split, rows)
+
+    def longest(sizes: range, fits: Callable[[int], bool]) -> int:
+        return bisect_left(sizes, True, key=lambda size: not fits(size))
+
+    def of(context: int, horizon: int) -> SeriesSplit:
+        return SeriesSplit(unbroken, edges, context, horizon)
+
+    if shrink:
+        if edges[1] < 1.25 * context:
+            context = max(edges[1] // 2, 2)
+        while context >= 4 * horizon and context >= 16 and not of(context, horizon).fits:
+            context //= 2
+    if (asked := of(context, horizon)).fits:
+        return asked
+
+    part = next(part for part in PARTS if len(asked.windows(part)) < FEWEST_WINDOWS)
+    count = edges[PARTS.index(part) + 1] - edges[PARTS.index(part)]
+    remedies = []
+    if (most := longest(range(1, context + 1), lambda size: of(size, horizon).fits)) > 1:
+        remedies.append(f"--context {most} or less")
+    steps = range(1, horizon + 1)
+    if most := longest(steps, lambda size: of(context, size).fits):
+        remedies.append(f"--horizon {most} or less")
+    if not remedies and (most := longest(steps, lambda size: of(2 * size, size).fits)):
+        remedies.append(f"--horizon {most} --context {2 * most}")
+    cut = unbroken.max(initial=0) < rows
+    raise InputError(
+        f"{source} is too short for a context of {context:,} and a horizon of {horizon:,}: its "
+        f"{count:,} {part} rows, of {rows:,}, hold {len(asked.windows(part))} windows, and each "
+        f"part needs {FEWEST_WINDOWS}. "
+        + (
+            f"Gaps and missing values leave at most {unbroken.max():,} rows in a row; "
+            "--gaps ignore joins rows across gaps in the clock. "
+        )
+        * bool(cut)
+        + (f"What fits: {', or '.join(remedies)}." if remedies else "Give more rows.")
+    )
+
+
+def spread(windows: np.ndarray, most: int) -> np.ndarray:
+    """At most so many windows, evenly spread."""
+    return windows[np.linspace(0, len(windows) - 1, min(len(windows), most)).round().astype(int)]
+
+
+def cut(values: np.ndarray, windows: np.ndarray, first: int, stop: int) -> np.ndarray:
+    """``[windows, stop - first, obs]``: the rows so far from each window's first target."""
+    return values[windows[:, None] + np.arange(first, stop)]
+
+
+def _edges(source: str, split: Sequence[float], rows: int) -> tuple[int, ...]:
+    sizes = np.asarray(split, float)
+    given = f"--split is {' '.join(f'{size:g}' for size in split)}."
+    if sizes.shape != (3,) or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise InputError(f"{given} Give three sizes above zero, as rows or as shares.")
+    if (sizes < 1).all():
+        if sizes.sum() > 1 + 1e-9:
+            raise InputError(f"{given} Give shares that add up to 1 or less.")
+        # As the field does it: the two ends round down, and validation takes the rest.
+        training, _, test = (sizes * rows + 1e-6).astype(int)
+        used = int(sizes.sum() * rows + 1e-6)
+        return 0, int(training), used - int(test), used
+    if (sizes % 1).any():
+        raise InputError(f"{given} Give three whole numbers of rows, or three shares below 1.")
+    if sizes.sum() > rows or (sizes.sum() == 100 < rows):
+        raise InputError(
+            f"{given} That is {sizes.sum():,.0f} rows, and {source} has {rows:,}. For shares, "
+            "write them as in 0.7 0.1 0.2."
+        )
+    return 0, *(int(edge) for edge in sizes.cumsum())

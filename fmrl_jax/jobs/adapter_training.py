@@ -1,0 +1,161 @@
+"""Training one kind of adapter for every run and fold, stage after stage."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from fmrl_jax.adapters import Adapted, Adapter, AdapterLearner, Design, SeriesData
+from fmrl_jax.adapters.adapter import UNTRAINED, VARIATIONAL
+from fmrl_jax.adapters.closed_form import closed_form_adapter
+from fmrl_jax.adapters.scoring import errors_of
+from fmrl_jax.jobs.forecast_config import ForecastConfig
+from fmrl_jax.pretrained.series_loading import HostFamily
+from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.sweeps import Run
+
+VALIDATIONS = 4
+_create = jax.jit(Adapter.create, static_argnums=1)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    adapter: Any
+    parts: str = "both"
+    head: str = "frozen"
+
+    @property
+    def name(self) -> str:
+        half = f" {self.parts}" * (self.parts != "both")
+        when = f" {self.head}" * (self.adapter != "identity")
+        return self.adapter + half + f", head tuned{when}" * (self.head != "frozen")
+
+
+class AdapterTraining:
+    """Its lists have an entry for each fold of each run, and None where training diverged."""
+
+    def __init__(
+        self, config: ForecastConfig, data: SeriesData, runs: list[Run], journal: Journal
+    ) -> None:
+        self.config, self.data, self.journal, self.runs = config, data, journal, runs
+        self.folds = len(data.counts)
+        self.slots = [(run, fold) for run in runs for fold in range(self.folds)]
+        self._tuned: list[Any] | None = None
+
+    def train(self, candidate: Candidate, tuned: list[bool] | None = None) -> list[Any]:
+        """``tuned`` says which runs start from the tuned head, if not the candidate itself."""
+        config, design = self.config, self._design(candidate)
+        adapters = [self._new(design, run) for run, _ in self.slots]
+        before = candidate.head == "before" or self.data.model.needs_head
+        if design.kind == "identity" and candidate.head != "frozen":
+            before = True
+        if any(uses := np.repeat(tuned or [before] * len(self.runs), self.folds)):
+            adapters = [
+                None if head is None else adapter.with_head(head * used)
+                for adapter, head, used in zip(adapters, self._heads(), uses, strict=True)
+            ]
+        if design.kind == "identity":
+            return adapters
+
+        halves = ("encoder", "decoder", "flow") if candidate.parts == "both" else (candidate.parts,)
+        trains = halves + ("log_sigma",) * (config.learn_sigma and design.kind in VARIATIONAL)
+        stages: list[tuple[str, tuple[str, ...]]] = []
+        if design.kind not in UNTRAINED:
+            stages += [("reconstruction", trains)] * (config.training != "supervised")
+            trains += ("head",) * (candidate.head == "with")
+            stages += [("forecast", trains)] * (config.training != "reconstruction")
+        if candidate.head in ("with", "after") and not (stages and "head" in stages[-1][1]):
+            stages.append(("forecast", ("head",)))
+        for index, (objective, groups) in enumerate(stages):
+            stage = f"{design.kind}-{candidate.parts}-{index}"
+            task = "its head" if groups == ("head",) else objective
+            adapters = self._stage(stage, f"{design.kind}: {task}", adapters, objective, groups)
+        return adapters
+
+    def validation_errors(self, adapters: list[Any]) -> np.ndarray:
+        """``[runs, folds, windows]`` mean squared errors, which are infinite after a divergence."""
+        data, found = self.data, []
+        for adapter, (_, fold) in zip(adapters, self.slots, strict=True):
+            windows = data.validation[fold]
+            errors = np.full((len(windows), 1, 1), np.inf)
+            if adapter is not None:
+                errors = errors_of(self.predictor(adapter), data.values, windows, data.context)
+            found.append(
+                np.nan_to_num(
+                    np.mean(errors**2, axis=(1, 2), dtype=float), nan=np.inf, posinf=np.inf
+                )
+            )
+        return np.reshape(found, (len(self.runs), self.folds, -1))
+
+    def predictor(self, adapter: Adapter) -> Adapted:
+        return Adapted(self.data.model, adapter, self.data.horizon)
+
+    def _design(self, candidate: Candidate) -> Design:
+        config = self.config
+        if candidate.adapter in ("identity", "closed-form"):
+            revin = config.revin == "on" and config.adapter != "closed-form"
+            return Design(kind=candidate.adapter, revin=revin)
+        return Design(
+            kind=candidate.adapter,
+            components=config.components,
+            hidden=tuple(config.hidden),
+            revin=config.revin == "on",
+            pca=config.pca,
+        )
+
+    def _new(self, design: Design, run: Run) -> Adapter:
+        rates = {name: run.hparams[name] for name in ("sigma", "dropout")}
+        adapter = _create(jax.random.key(run.seed), design, self.data.axes, **rates)
+        return closed_form_adapter(adapter, self.data) if design.kind == "closed-form" else adapter
+
+    def _heads(self) -> list[Any]:
+        """The model's head tuned with no adapter, which all candidates share."""
+        if self._tuned is None:
+            design = self._design(Candidate("identity"))
+            adapters = [self._new(design, run) for run, _ in self.slots]
+            adapters = self._stage("head", "The model's head", adapters, "forecast", ("head",))
+            self._tuned = [one and one.params["head"] for one in adapters]
+        return self._tuned
+
+    def _stage(
+        self, stage: str, title: str, adapters: list[Any], objective: Any, trains: tuple[str, ...]
+    ) -> list[Any]:
+        config, data = self.config, self.data
+        alive = {slot: one for slot, one in enumerate(adapters) if one is not None}
+        if not alive:
+            return adapters
+        first = next(iter(alive.values()))
+        if "head" in trains and "head" not in first.params:
+            blank = np.zeros((data.model.features, data.horizon), np.float32)
+            alive = {slot: one.with_head(blank) for slot, one in alive.items()}
+        learner = AdapterLearner(
+            design=first.design,
+            trains=trains,
+            head="head" in first.params,
+            objective=objective,
+            batch_size=config.batch_size,
+        )
+        if isinstance(data.model.family, HostFamily):
+            learner = replace(learner, batch_parts=1)  # Torch has its own threads.
+        runs = []
+        for slot, adapter in alive.items():
+            run, fold = self.slots[slot]
+            own = {
+                "fold": fold,
+                "start": ravel_pytree(adapter)[0],
+                "decay_steps": float(config.steps),
+            }
+            runs.append((slot // self.folds, replace(run, hparams={**run.hparams, **own})))
+        every = -(-config.steps // VALIDATIONS)
+        training = self.journal.train(
+            stage, title, learner, data, runs, steps=config.steps, log_every=min(every, 100)
+        )
+        trained = dict(
+            zip(alive, zip(training.models, training.statuses, strict=True), strict=True)
+        )
+        return [
+            trained[slot][0] if slot in trained and trained[slot][1] == "finished" else None
+            for slot in range(len(adapters))
+        ]

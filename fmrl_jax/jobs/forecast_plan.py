@@ -1,0 +1,138 @@
+"""What ``forecast`` works out, and refuses, before it trains."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.adapters.adapter import UNTRAINED
+from fmrl_jax.adapters.baselines import linear_model
+from fmrl_jax.data import Series
+from fmrl_jax.data.series_windows import SeriesSplit, split_series
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.checks import parse_sweep
+from fmrl_jax.jobs.forecast_config import ForecastConfig
+from fmrl_jax.jobs.goals import imported
+from fmrl_jax.jobs.memory import check_memory
+from fmrl_jax.pretrained import SeriesModel, load_series_model
+from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.transforms import Scaler
+
+OwnModel = SeriesModel | Callable[[jax.Array], jax.Array]
+CONTEXT, HORIZON = 512, 96
+MOST_CONTEXT = 16_384
+FOLDS, FEW_HORIZONS = 3, 10
+"""Validation rows that hold fewer horizons than this are too few to choose on."""
+_RATES = ("learning_rate", "dropout", "kl_weight", "sigma")
+
+
+def plan_runs(config: ForecastConfig) -> list[Run]:
+    hparams = {name: float(getattr(config, name)) for name in _RATES}
+    seeds = range(config.seed, config.seed + config.seeds)
+    return grid(seeds, hparams, parse_sweep(config.sweep, _RATES, config.seeds))
+
+
+def open_model(config: ForecastConfig, own: OwnModel | None) -> SeriesModel | None:
+    """None stands for ``linear``, which is fitted once the split is known."""
+    name = str(config.model)
+    if own is None and name.strip().lower() == "linear":
+        return None
+    if own is None and (":" not in name or Path(name).exists()):
+        return load_series_model(name)
+    own = imported("model", name) if own is None else own
+    if isinstance(own, SeriesModel):
+        return own
+    if not callable(own):
+        raise InputError(f"The model is a {type(own).__name__}. Give a function of one series.")
+    return SeriesModel.of(own, MOST_CONTEXT)
+
+
+def plan_split(
+    config: ForecastConfig, series: Series, source: str, model: SeriesModel | None
+) -> SeriesSplit:
+    most = min(MOST_CONTEXT, MOST_CONTEXT if model is None else model.context)
+    if not 2 <= (context := config.context or min(CONTEXT, most)) <= most:
+        raise InputError(f"--context is {context:,}. This model reads from 2 to {most:,} rows.")
+    horizon = config.horizon or int(np.clip(len(series.values) // 40, 1, HORIZON))
+    return split_series(series, source, config.split, horizon, context, config.context is None)
+
+
+def fit_scaler(series: Series, split: SeriesSplit, source: str) -> Scaler:
+    rows = split.edges[1]
+    scaler = Scaler.fit(series.values[:rows][series.unbroken[:rows] > 0])
+    if not (np.asarray(scaler.scale) > 0).any():
+        raise InputError(f"No column of {source} changes in its {rows:,} training rows.")
+    return scaler
+
+
+def count_folds(config: ForecastConfig, split: SeriesSplit) -> int:
+    few = split.edges[2] - split.edges[1] < FEW_HORIZONS * split.horizon
+    return FOLDS if few and config.adapter == "auto" else 1
+
+
+def complete_model(
+    config: ForecastConfig, model: SeriesModel | None, values: np.ndarray, split: SeriesSplit
+) -> SeriesModel:
+    """The model, once the settings are known to suit it."""
+    channels = values.shape[1]
+    _check_adapter(config, channels)
+    sizes = len(plan_runs(config)) * count_folds(config, split), config.components or channels
+    # A series' activations in training, a head with its copies, and a batch of sample paths.
+    each = config.batch_size * (sizes[1] * 2**18 + 4 * split.context * sum(config.hidden))
+    each += 16 * (model.features if model else 0) * split.horizon
+    fixed = 4096 * split.horizon * channels + 64 * split.context * (split.context + 32 * channels)
+    check_memory(
+        4 * (sizes[0] * each + fixed), "fewer runs, or a smaller --batch-size or --horizon"
+    )
+    model = linear_model(values, split) if model is None else model
+    if config.head not in ("auto", "frozen") and not model.features:
+        raise InputError(
+            f"--head is {config.head}, but this model has no head to tune. TTM, Chronos-Bolt and "
+            "MOMENT have one."
+        )
+    if config.head == "frozen" and model.needs_head:
+        raise InputError(
+            "This model comes without a head for forecasting. Leave out --head frozen."
+        )
+    try:
+        jax.eval_shape(lambda x: model(x, split.horizon), np.zeros((1, split.context), np.float32))
+    except InputError:
+        raise
+    except Exception as error:  # The user's function may raise anything.
+        reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+        raise InputError(
+            f"The model fails on {split.context} rows ({reason}). Give a function that JAX can trace."
+        ) from error
+    if config.adapter == "closed-form":
+        first, second = probes(split.context)
+        a, b, both, zero = model(
+            np.stack([first, second, first + second, 0 * first]), split.horizon
+        )
+        if not np.allclose(a + b, both + zero, atol=1e-3):
+            raise InputError(
+                "closed-form needs a linear model. Give --model linear, or another adapter."
+            )
+    return model
+
+
+def probes(rows: int) -> np.ndarray:
+    return np.sin(np.arange(rows) * np.array([[0.3], [1.1]]) + 1).astype(np.float32)
+
+
+def _check_adapter(config: ForecastConfig, channels: int) -> None:
+    default, kind = ForecastConfig(), config.adapter
+    idle: dict[str, Any] = {
+        "components": kind in ("identity", "closed-form"),
+        "pca": kind in ("identity", "closed-form"),
+        "parts": kind in (*UNTRAINED, "flow"),
+        "training": kind in UNTRAINED,
+        "learn_sigma": kind not in ("auto", "linear-vae", "vae"),
+    }
+    for name, unused in idle.items():
+        if unused and replace(default, **{name: getattr(config, name)}) != default:
+            raise InputError(f"--{name.replace('_', '-')} does not apply to {kind}. Leave it out.")
+    if kind == "pca" and (config.components or 0) > channels:
+        raise InputError(f"--components is {config.components}, and pca has at most {channels}.")

@@ -1,0 +1,62 @@
+"""Moirai 1 and 2 (Woo et al. 2024, Liu et al. 2025), through uni2ts, one series at a time.
+
+The forecast is the first's mean and the second's median.
+"""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import torch
+from uni2ts.model import moirai, moirai2
+
+from fmrl_jax.errors import InputError
+from fmrl_jax.pretrained.torch_series import TorchSeries
+
+PATCH = 32
+_ONE_SERIES = {"target_dim": 1, "feat_dynamic_real_dim": 0, "past_feat_dynamic_real_dim": 0}
+_DISTRIBUTION = re.compile(r"uni2ts\.distribution\.[a-z_]+\.\w+Output")
+
+
+def load(folder: Path, config: dict[str, Any]) -> TorchSeries:
+    if "distr_output" not in config:
+        return _second(moirai2.Moirai2Module.from_pretrained(folder, strict=True))
+    # Its loader calls whatever the file names under these keys.
+    for target in re.findall(r'"_target_": ([^,}]*)', json.dumps(config)):
+        if not _DISTRIBUTION.fullmatch(target.strip('"')):
+            raise InputError(f"{folder} names the code {target}, which is not run. Choose another.")
+    return _first(moirai.MoiraiModule.from_pretrained(folder, strict=True))
+
+
+def _first(module: Any) -> TorchSeries:
+    patch = min(module.patch_sizes, key=lambda size: abs(size - PATCH))
+
+    def forward(series: Any, steps: int) -> Any:
+        model = moirai.MoiraiForecast(**_sizes(series, steps), module=module, patch_size=patch)
+        mean = model._get_distr(patch, *_inputs(series)).mean
+        return model._format_preds(patch, mean[None], 1)[:, 0]
+
+    half = module.max_seq_len // 2 * patch
+    return TorchSeries(module, forward, context=half, horizon=half)
+
+
+def _second(module: Any) -> TorchSeries:
+    median = list(module.quantile_levels).index(0.5)
+
+    def forward(series: Any, steps: int) -> Any:
+        model = moirai2.Moirai2Forecast(**_sizes(series, steps), module=module)
+        return model(*_inputs(series))[:, median]
+
+    horizon = module.num_predict_token * module.patch_size
+    context = module.max_seq_len * module.patch_size - horizon
+    return TorchSeries(module, forward, context=context, horizon=horizon)
+
+
+def _sizes(series: Any, steps: int) -> dict[str, int]:
+    return _ONE_SERIES | {"context_length": series.shape[1], "prediction_length": steps}
+
+
+def _inputs(series: Any) -> tuple[Any, Any, Any]:
+    observed = torch.ones_like(series, dtype=torch.bool)
+    return series[..., None], observed[..., None], ~observed

@@ -1,0 +1,133 @@
+"""Finding a time-series model's files, and the family that runs them."""
+
+import functools
+import importlib
+import json
+import os
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.bridge import call_host
+from fmrl_jax.errors import InputError
+from fmrl_jax.pretrained.series_model import Reading, SeriesModel
+from fmrl_jax.pretrained.ttm import tiny_time_mixer
+
+SERIES_AT_ONCE = 32
+_INSTALL = {
+    "chronos": 'In a checkout of fmrl-jax, run: pip install ".[pretrained]"',
+    "timesfm": 'In a checkout of fmrl-jax, run: pip install ".[pretrained]"',
+    "moment": "docs/forecasting.md says how to install momentfm beside fmrl-jax.",
+    "moirai": "docs/forecasting.md says how to install uni2ts beside fmrl-jax.",
+}
+_loading = threading.Lock()
+
+
+def load_series_model(name: str | os.PathLike[str]) -> SeriesModel:
+    """A TTM, Chronos, TimesFM, MOMENT or Moirai model, by its name on Hugging Face or its folder.
+
+    TTM runs in JAX. The others run in torch behind the bridge, and have first derivatives only.
+    """
+    name = os.fspath(Path(name).resolve() if Path(name).is_dir() else name)
+    config = _config(name)
+    if _family(name, config) == "ttm":
+        from safetensors.numpy import load_file
+
+        try:
+            return jax.device_put(tiny_time_mixer(name, config, load_file(_weights(name))))
+        except InputError:
+            raise
+        except Exception as error:  # A missing key, or the reader's own error.
+            raise _refusal(name, error) from error
+    host = _hosted(name)
+    return SeriesModel(HostFamily(name), None, host.context, host.features, host.needs_head)
+
+
+@dataclass(frozen=True)
+class HostFamily:
+    """A family in torch. Its weights load on first use, once for the process."""
+
+    name: str
+
+    def __call__(self, weights: None, series: jax.Array, horizon: int) -> Reading:
+        host = _hosted(self.name)
+        steps = min(horizon, host.horizon)
+        result = tuple(jax.ShapeDtypeStruct((n,), np.float32) for n in (steps, host.features))
+        forward, backward = (functools.partial(f, steps) for f in (host.read, host.gradient))
+        return jax.vmap(
+            lambda one: call_host(forward, result, one, chunk=SERIES_AT_ONCE, gradient=backward)
+        )(series)
+
+
+def _hosted(name: str) -> Any:
+    with _loading:
+        return _load_in_torch(name)
+
+
+@functools.cache
+def _load_in_torch(name: str) -> Any:
+    config = _config(name)
+    family = _family(name, config)
+    try:
+        module = importlib.import_module(f"fmrl_jax.pretrained.{family}")
+    except ImportError as error:
+        raise InputError(f"{name} needs the package {error.name}. {_INSTALL[family]}") from error
+    try:
+        return module.load(_weights(name).parent, config)
+    except InputError:
+        raise
+    except Exception as error:  # The makers' loaders share no type.
+        raise _refusal(name, error) from error
+
+
+def _family(name: str, config: dict[str, Any]) -> str:
+    kind = (config.get("architectures") or [""])[0]
+    signs = {
+        "ttm": kind == "TinyTimeMixerForPrediction",
+        "chronos": kind in ("ChronosBoltModelForForecasting", "Chronos2Model"),
+        "timesfm": kind == "TimesFm2_5ModelForPrediction",
+        "moment": "t5_config" in config and "patch_len" in config,
+        "moirai": "distr_output" in config or "num_predict_token" in config,
+    }
+    for family, found in signs.items():
+        if found:
+            return family
+    if "timesfm" in f"{config.get('model_type')}{name}".lower():
+        raise InputError(f"{name} is another TimesFM. Use google/timesfm-2.5-200m-transformers.")
+    raise InputError(
+        f"{name} is of no known family. Choose a TTM, Chronos-Bolt, Chronos-2, TimesFM 2.5, MOMENT "
+        "or Moirai model, or give a function of your own as MODULE:NAME."
+    )
+
+
+def _config(name: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(_file(name, "config.json").read_bytes()))
+    except Exception as error:  # The hub's errors and those of a damaged file.
+        raise _refusal(name, error) from error
+
+
+def _weights(name: str) -> Path:
+    """With this file there, no maker's loader falls back on a pickle."""
+    return _file(name, "model.safetensors").absolute()
+
+
+def _file(name: str, file: str) -> Path:
+    if Path(name).is_dir():
+        Path(name, file).stat()
+        return Path(name, file)
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, file))
+
+
+def _refusal(name: str, error: Exception) -> InputError:
+    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    return InputError(
+        f"{name} could not be loaded ({reason}). Name a time-series model on Hugging Face, or a "
+        "folder with its config.json and model.safetensors."
+    )

@@ -1,0 +1,79 @@
+"""What all pretrained forecasters of a single series have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float
+
+from fmrl_jax.errors import InputError
+
+Reading: TypeAlias = tuple[Float[Array, "series horizon"], Float[Array, "series features"]]
+"""Forecasts, and what the model's linear head was shown, in the series' units."""
+
+
+class SeriesModel(struct.PyTreeNode):
+    """A frozen forecaster of one series at a time, with gradients to its input.
+
+    ``load_series_model`` gives a published one, and ``SeriesModel.of`` makes one of your function.
+    """
+
+    family: Callable[[Any, Array, int], Reading] = struct.field(pytree_node=False)
+    """Takes the weights, ``[series, rows]`` values and a horizon, and may give more or fewer steps."""
+    weights: Any
+    context: int = struct.field(pytree_node=False)
+    """The most rows that it reads."""
+    features: int = struct.field(pytree_node=False, default=0)
+    """How many inputs its head has; none if it has no linear head that can be tuned."""
+    needs_head: bool = struct.field(pytree_node=False, default=False)
+    """Whether it was published without a head, and so forecasts only its context's mean."""
+
+    @classmethod
+    def of(cls, function: Callable[[Array], Array], context: int = 512) -> "SeriesModel":
+        """The model of a JAX function from one series' ``[rows]`` to its next ``[steps]``.
+
+        >>> drift = SeriesModel.of(lambda x: x[-1:] + x[-1] - x[-2])
+        >>> drift(jnp.array([1.0, 2.0]), horizon=3).tolist()
+        [3.0, 4.0, 5.0]
+        """
+        return cls(OwnFamily(function), None, context)
+
+    def __call__(self, series: Float[ArrayLike, "*series rows"], horizon: int) -> Array:
+        """``[*series, horizon]`` forecasts. Past its own horizon, the model reads its forecasts."""
+        return self.read(series, horizon)[0]
+
+    def read(self, series: Float[ArrayLike, "*series rows"], horizon: int) -> tuple[Array, Array]:
+        """The forecasts, and the head's inputs. A tuned head adds a linear map of those."""
+        series = jnp.asarray(series, jnp.float32)
+        rows = series.reshape(-1, series.shape[-1])[:, -self.context :]
+        forecast, features = self.family(self.weights, rows, horizon)
+
+        def roll(seen: Array, _: None) -> tuple[Array, Array]:
+            more = self.family(self.weights, seen, horizon)[0]
+            return jnp.concatenate([seen, more], axis=1)[:, -seen.shape[1] :], more
+
+        if (rounds := (horizon - 1) // forecast.shape[1]) > 0:
+            seen = jnp.concatenate([rows, forecast], axis=1)[:, -rows.shape[1] :]
+            forecast = jnp.concatenate([forecast, *jax.lax.scan(roll, seen, length=rounds)[1]], 1)
+        leading = series.shape[:-1]
+        return (
+            forecast[:, :horizon].reshape(*leading, horizon),
+            features.reshape(*leading, self.features),
+        )
+
+
+@dataclass(frozen=True)
+class OwnFamily:
+    function: Callable[[Array], Array]
+
+    def __call__(self, weights: None, series: Array, horizon: int) -> Reading:
+        forecast = jnp.asarray(jax.vmap(self.function)(series))
+        if forecast.ndim != 2 or not forecast.size:
+            raise InputError(
+                f"The model returned the shape {forecast.shape[1:]} for one series. Return its "
+                "next steps, as an array of one dimension."
+            )
+        return forecast, series[:, :0]

@@ -1,0 +1,59 @@
+"""A torch forecaster as the two NumPy functions that the bridge calls."""
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+
+class TorchSeries:
+    """``forward(series, steps)`` gives the forecasts, or those and the inputs of the head."""
+
+    def __init__(
+        self,
+        model: Any,
+        forward: Callable[[Any, int], Any],
+        *,
+        context: int,
+        horizon: int,
+        features: int = 0,
+        needs_head: bool = False,
+    ) -> None:
+        self.context, self.horizon = context, horizon
+        self.features, self.needs_head = features, needs_head
+        self._device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+        model.to(self._device, torch.float32).eval().requires_grad_(False)
+        self._forward = forward
+        self._lock = threading.Lock()  # Several devices may call at once, and models keep state.
+
+    def read(self, steps: int, series: np.ndarray) -> tuple[np.ndarray, ...]:
+        with self._lock, torch.no_grad():
+            return tuple(part.cpu().numpy() for part in self._outputs(self._tensor(series), steps))
+
+    def gradient(self, steps: int, cotangent: Any, series: np.ndarray) -> tuple[np.ndarray]:
+        inputs = self._tensor(series).requires_grad_()
+        with self._lock, torch.enable_grad():
+            pairs = zip(self._outputs(inputs, steps), cotangent, strict=True)
+            total = sum((output * self._tensor(weight)).sum() for output, weight in pairs)
+            (found,) = torch.autograd.grad(total, inputs)
+        # The models divide by a deviation, whose slope is infinite where a series is constant.
+        return (found.nan_to_num(0, 0, 0).cpu().numpy(),)
+
+    def _outputs(self, series: Any, steps: int) -> tuple[Any, Any]:
+        found = self._forward(series, steps)
+        forecast, features = found if self.features else (found, series[:, :0])
+        return forecast[:, :steps], features
+
+    def _tensor(self, values: np.ndarray) -> Any:
+        return torch.tensor(values, dtype=torch.float32, device=self._device)
+
+
+def scaled_features(features: Any, series: Any) -> Any:
+    """A head's inputs and a one for its bias, times the deviation that its output is scaled by."""
+    return torch.nn.functional.pad(features, (0, 1), value=1.0) * deviation(series)
+
+
+def deviation(series: Any) -> Any:
+    return (series.var(dim=1, correction=0, keepdim=True) + 1e-10).sqrt()
