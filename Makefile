@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# Their own pins cannot live beside ours. The code that we call runs without them.
+OLD_PINS := momentfm==0.1.4 uni2ts==2.0.0 gluonts==0.17.0
 
 .PHONY: run install test quick lint
 
@@ -30,4 +32,5 @@ $(BIN)/python:
 
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) --editable ".[dev]"
+	$(PIP) --no-deps $(OLD_PINS)
 	touch $@ .venv/.core

@@ -14,7 +14,9 @@ from fmrl_jax.runs.process import configure_process
 Name = Literal[
     "ensemble", "multistep", "physics", "incontext", "scale", "case-studies", "table-b3",
     "dicl-errors", "dicl-returns", "dicl-components", "dicl-models", "planning", "sac", "control",
-    "table-b3-replay", "offline-loss", "augmentation", "policy-effect",
+    "table-b3-replay", "offline-loss", "augmentation", "policy-effect", "adapter", "closed-form",
+    "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components", "adapts-vae",
+    "adapts-parts",
 ]  # fmt: skip
 
 
@@ -27,22 +29,21 @@ def main(
     """Run one benchmark.
 
     Args:
-        name: ensemble, multistep, physics, incontext, planning and sac time us beside a peer; scale
-            measures fit on a million transitions; control gives each algorithm's return; the others
-            reproduce the thesis.
-        arguments: The recordings for a dicl study, with actions and rewards; or some cases of
-            control, in place of all.
+        name: ensemble, multistep, physics, incontext, planning, sac and adapter time us beside a
+            peer; scale measures fit on a million transitions; control gives each algorithm's
+            return; the others reproduce the thesis.
+        arguments: The recordings for a dicl study, with actions and rewards; the folder of series
+            for an adapts study, and some of its tasks in place of all; or some cases of control.
         as_json: Print only the result object.
     """
-    study = name.startswith("dicl-")
+    family, _, part = name.partition("-")
+    study = family in ("dicl", "adapts")
     if study != bool(arguments) and name != "control":
-        raise InputError(
-            f"{name} takes {'one or more files of recordings' if study else 'no files'}."
-        )
+        raise InputError(f"{name} takes {'the path of its data' if study else 'no files'}.")
     configure_process()
-    module = "dicl_studies" if study else name.replace("-", "_")
+    module = f"{family}_studies" if study else name.replace("-", "_")
     benchmark = importlib.import_module(f"benchmarks.{module}")
-    given = (getattr(benchmark, name.removeprefix("dicl-")), arguments) if study else arguments
+    given = (getattr(benchmark, part), arguments) if study else arguments
     result = plain({"benchmark": name, **benchmark.run(*given)})
     sys.stdout.write((json.dumps(result) if as_json else benchmark.show(result)) + "\n")
 

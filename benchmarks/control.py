@@ -9,12 +9,18 @@ import numpy as np
 
 import fmrl_jax
 from benchmarks.tables import show as show
-from benchmarks.trained import CARTPOLE, cartpole_replay, returns, trained
+from benchmarks.trained import (
+    CARTPOLE,
+    FIRST_SEED,
+    REPLAYS,
+    SEEDS,
+    cartpole_replay,
+    returns,
+    trained,
+)
 from fmrl_jax.jobs import DqnConfig, MbpoConfig, OfflineConfig, PetsConfig, SacConfig
 
-SEEDS, GYMNASIUM_EPISODES = 3, 30
-FIRST_SEED = 10
-"""The defaults were chosen on the seeds below it."""
+GYMNASIUM_EPISODES = 30
 GYMNASIUM = {"pendulum": "Pendulum-v1", "gym:CartPole-v1": "CartPole-v1", "hopper": "Hopper-v5"}
 CASES: dict[str, Any] = {
     "sac-pendulum": SacConfig("pendulum", steps=15_000),
@@ -23,7 +29,7 @@ CASES: dict[str, Any] = {
     "pets-pendulum": PetsConfig("pendulum", steps=2000),
     "pets-pendulum-short": PetsConfig("pendulum", steps=1000),
     "dqn-cartpole": DqnConfig("gym:CartPole-v1"),
-    "mbpo-cartpole": MbpoConfig(CARTPOLE, steps=50_000),
+    "mbpo-cartpole": REPLAYS["full-replay"],
     "mbpo-cartpole-short": MbpoConfig(CARTPOLE, steps=10_000),
     "offline": OfflineConfig(CARTPOLE),
     "offline-noisy": OfflineConfig(CARTPOLE, noise=0.01),
@@ -52,9 +58,8 @@ def _row(name: str) -> dict[str, Any]:
     config = CASES[name]
     config = replace(config, seed=FIRST_SEED, seeds=1 if config.task == "hopper" else SEEDS)
     offline = isinstance(config, OfflineConfig)
-    result = trained(
-        name, config, cartpole_replay("mixed-replay", config.noise) if offline else None
-    )
+    data = cartpole_replay("mixed-replay", config.noise) if offline else None
+    result = trained("full-replay" if config == REPLAYS["full-replay"] else name, config, data)
     spread = np.mean([run["metrics"]["return_std"] for run in result["runs"]])
     row = {"case": name, "steps": result["config"]["steps"], **returns(result), "spread": spread}
     played = [np.full(1, np.nan)]

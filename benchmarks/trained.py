@@ -13,8 +13,10 @@ from fmrl_jax.runs.folder import read_result
 
 FOLDER = Path("runs", "benchmarks")
 CARTPOLE = "cartpole-swingup"
+SEEDS, FIRST_SEED = 3, 10
+"""The defaults were chosen on the seeds below it."""
 REPLAYS = {
-    "full-replay": MbpoConfig(CARTPOLE, steps=50_000),
+    "full-replay": MbpoConfig(CARTPOLE, steps=50_000, seed=FIRST_SEED, seeds=SEEDS),
     "mixed-replay": MbpoConfig(
         CARTPOLE, steps=50_000, updates=0.5, model_hidden=(16,), model_steps=50
     ),

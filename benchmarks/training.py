@@ -52,23 +52,29 @@ def time_learner(learner: EnsembleLearner, peers: Sequence[str]) -> dict[str, An
 
 
 def time_steps(
-    learner: Learner, data: Any, hparams: Any, peers: Sequence[str], sizes: Any, flops: float
+    learner: Learner,
+    data: Any,
+    hparams: Any,
+    peers: Sequence[str],
+    sizes: Any,
+    flops: float,
+    chunk: int = STEPS,
 ) -> dict[str, Any]:
     """The runner's chunks, taking turns with the peers."""
     with ExitStack() as stack:
         workers = {name: stack.enter_context(peer(name, sizes)) for name in peers}
-        turns = Turns({name: partial(worker, STEPS // 2) for name, worker in workers.items()})
+        turns = Turns({name: partial(worker, chunk // 2) for name, worker in workers.items()})
         began = time.perf_counter()
 
         def between_chunks(log: Any) -> None:
             nonlocal began
-            turns.add((time.perf_counter() - began) / STEPS)
+            turns.add((time.perf_counter() - began) / chunk)
             began = time.perf_counter()
 
         with Stopwatch() as stopwatch:
-            runs, steps = [Run(0, hparams)], STEPS * (ROUNDS + 1)
+            runs, steps = [Run(0, hparams)], chunk * (ROUNDS + 1)
             training = train(
-                learner, data, runs, steps=steps, log_every=STEPS, on_log=between_chunks
+                learner, data, runs, steps=steps, log_every=chunk, on_log=between_chunks
             )
     if training.statuses != ["finished"]:
         raise RuntimeError("Training diverged, so its time means nothing.")

@@ -22,6 +22,11 @@ TORCH = (
 )
 """The arguments of each ``pip install``."""
 BASELINES = (("torch==2.13.0", "stable-baselines3", "sbx-rl"),)
+GRANITE = (
+    ("torch==2.13.0", "transformers==5.27.1", "pandas", "scikit-learn", "deprecated", "einops"),
+    # It asks for an older torch, and runs on this one.
+    ("--no-deps", "granite-tsfm==0.3.12"),
+)
 
 
 def python_with(installs: Sequence[Sequence[str]]) -> Path:
@@ -44,7 +49,10 @@ def peer(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
     """Yields a function that has the peer take some steps, and gives its seconds for each."""
     settings = json.dumps(sizes | {"threads": available_cores()})
     agent = name in ("stable-baselines3", "sbx")
+    installs: Any
     installs, module = (BASELINES, "sac_worker") if agent else (TORCH, "torch_worker")
+    if "model" in sizes:
+        installs, module = GRANITE, "ttm_worker"
     command = [os.fspath(python_with(installs)), "-m", f"benchmarks.peers.{module}", name, settings]
     with subprocess.Popen(
         command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

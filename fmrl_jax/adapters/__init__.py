@@ -3,7 +3,8 @@
 from fmrl_jax.adapters.adapter import Adapter, Design
 from fmrl_jax.adapters.closed_form import closed_form_decoder
 from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
-from fmrl_jax.adapters.learner import AdapterLearner, SeriesData
+from fmrl_jax.adapters.learner import AdapterLearner
+from fmrl_jax.adapters.training_data import SeriesData
 
 __all__ = [
     "Adapted",

@@ -50,7 +50,7 @@ class ErrorPaths(struct.PyTreeNode):
         return cls(np.float32(kept * width), np.float32(floor))  # type: ignore[arg-type]
 
     def sample(self, key: PRNGKeyArray, context: Array, horizon: int, count: int) -> Array:
-        """``[count, horizon, obs]`` errors. Past the fitted steps they add up, as a random walk's."""
+        """``[count, horizon, obs]`` errors. Past the fitted steps, path adds to path."""
         paths, fitted = jnp.asarray(self.paths), self.paths.shape[1]
         # Each path also counts upside down: a few weeks' bias is no guide to the next.
         draws = jax.random.randint(key, (count, -(-horizon // fitted)), 0, 2 * len(paths))

@@ -5,7 +5,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from fmrl_jax.adapters.adapter import Adapter
-from fmrl_jax.adapters.learner import SeriesData
+from fmrl_jax.adapters.training_data import SeriesData
 
 
 def closed_form_decoder(

@@ -31,22 +31,26 @@ class Adapted(struct.PyTreeNode):
         self, context: Float[Array, "*windows rows obs"], key: PRNGKeyArray | None = None
     ) -> Float[Array, "*windows horizon obs"]:
         """The forecast of standardised rows. Without a key, the latent rows carry no noise."""
-        return self.with_divergence(context, key)[0]
+        return self.finish(context, self.read(context, key)[0])
 
-    def with_divergence(self, context: Array, key: PRNGKeyArray | None) -> tuple[Array, Array]:
+    def read(self, context: Array, key: PRNGKeyArray | None) -> tuple[Any, Array]:
+        """What the model makes of the latent channels, and their divergence from the prior."""
         mean, scale = self.moments(context)
         latent, divergence = self.adapter.encode((context - mean) / scale, key)
-        forecast, features = self.model.read(latent.swapaxes(-1, -2), self.horizon)
+        return self.model.read(latent.swapaxes(-1, -2), self.horizon), divergence
+
+    def finish(self, context: Array, reading: Any) -> Array:
+        (forecast, features), (mean, scale) = reading, self.moments(context)
         if (head := self.adapter.params.get("head")) is not None:
             # With this factor, one learning rate suits heads of any size and the adapter.
-            forecast += features @ head / len(head) ** 0.5
-        return self.adapter.decode(forecast.swapaxes(-1, -2)) * scale + mean, divergence
+            forecast += features @ head * (4 / len(head) ** 0.5)
+        return self.adapter.decode(forecast.swapaxes(-1, -2)) * scale + mean
 
     def moments(self, context: Any) -> tuple[Any, Any]:
         return instance_moments(context) if self.adapter.design.revin else (0.0, 1.0)
 
     def sample(self, key: PRNGKeyArray, context: Array, count: int) -> Array:
-        """The adapter's own ``[count, horizon, obs]`` samples: latent noise and the likelihood's."""
+        """``[count, horizon, obs]`` samples, with the latent noise and the likelihood's."""
         latent_key, noise_key = jax.random.split(key)
         copies = count if self.adapter.design.stochastic else 1
         means = self(jnp.broadcast_to(context, (copies, *context.shape)), latent_key)

@@ -9,74 +9,16 @@ import numpy as np
 import optax
 from flax import struct
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.adapters.adapter import VARIATIONAL, Adapter, Design
 from fmrl_jax.adapters.forecaster import Adapted
+from fmrl_jax.adapters.training_data import SeriesData
 from fmrl_jax.batching import mean_of_parts
-from fmrl_jax.data.series_windows import FEWEST_WINDOWS, SeriesSplit, cut, spread
 from fmrl_jax.interfaces import Hparams, Info
-from fmrl_jax.pretrained.series_model import SeriesModel
-from fmrl_jax.transforms.components import PCA
-from fmrl_jax.transforms.revin import instance_moments
 
-DEFAULTS = {"learning_rate": 3e-3, "kl_weight": 0.05, "sigma": 1.0, "dropout": 0.1, "fold": 0}
-VALIDATION_WINDOWS = 96
+DEFAULTS = {"learning_rate": 1e-2, "kl_weight": 0.05, "sigma": 1.0, "dropout": 0.1, "fold": 0}
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
-
-
-class SeriesData(struct.PyTreeNode):
-    """The frozen model, and the rows that training and selection may see."""
-
-    model: SeriesModel
-    values: Float[Any, "rows obs"]
-    """Standardised, and zero where they are missing."""
-    unbroken: Int[Any, " rows"]
-    windows: Int[Any, " windows"]
-    """The first target row of each training window, in order."""
-    counts: Int[Any, " folds"]
-    """How many of those each fold trains on."""
-    validation: Int[Any, "folds windows"]
-    axes: Float[Any, "obs obs"]
-    """The principal axes of the training contexts."""
-    context: int = struct.field(pytree_node=False)
-    horizon: int = struct.field(pytree_node=False)
-
-    @classmethod
-    def of(
-        cls, model: SeriesModel, values: Any, split: SeriesSplit, folds: int = 1, revin: bool = True
-    ) -> "SeriesData":
-        """Fold 0 is the split itself. Each further one, where it fits, moves a validation back."""
-        _, first, stop, _ = split.edges
-        values, windows = np.nan_to_num(values[:stop]), split.windows("training")
-        contexts = cut(values, spread(windows, 64), -split.context, 0)
-        mean, scale = instance_moments(contexts) if revin else (0, 1)
-        axes = PCA.fit(((contexts - mean) / scale).reshape(-1, values.shape[1])).encoder
-        if len(windows) < split.context:
-            # A short series also learns from its first rows, whose contexts are padded.
-            windows = split.between(0, first, max(split.context // 4, 1))
-        counts = [np.sum(windows + split.horizon <= held[0]) for held in split.folds()[:folds]]
-        counts = [count for count in counts if count >= FEWEST_WINDOWS]
-        checks = split.folds()[: len(counts)]
-        size = min(max(map(len, checks)), VALIDATION_WINDOWS)
-        validation = [
-            held[np.linspace(0, len(held) - 1, size).round().astype(int)] for held in checks
-        ]
-        arrays = (
-            split.unbroken[:stop],
-            windows,
-            np.array(counts),
-            np.array(validation),
-            np.asarray(axes),
-        )
-        return cls(model, values, *arrays, split.context, split.horizon)
-
-    def window(self, start: Array) -> tuple[Array, Array]:
-        """A context and its targets. Rows from before the series began hold the context's mean."""
-        offsets = np.arange(-self.context, self.horizon)
-        context, targets = jnp.split(self.values[jnp.maximum(start + offsets, 0)], [self.context])
-        real = (offsets[: self.context] >= -self.unbroken[start - 1])[:, None]
-        return jnp.where(real, context, context.mean(axis=0, where=real)), targets
 
 
 class AdapterState(struct.PyTreeNode):
@@ -184,9 +126,13 @@ class AdapterLearner:
     ) -> tuple[Array, Array]:
         contexts, targets = jax.vmap(data.window)(starts)
         adapted = Adapted(data.model, adapter, data.horizon)
+        if self.objective == "forecast" and data.readings is not None:
+            places = jnp.searchsorted(data.readings[0], starts, method="compare_all")
+            reading = jax.tree.map(lambda leaf: leaf[places], data.readings[1])
+            return adapted.finish(contexts, reading) - targets, jnp.zeros(())
         if self.objective == "forecast":
-            forecasts, divergence = adapted.with_divergence(contexts, key)
-            return forecasts - targets, divergence
+            reading, divergence = adapted.read(contexts, key)
+            return adapted.finish(contexts, reading) - targets, divergence
         mean, scale = adapted.moments(contexts)
         latent, divergence = adapter.encode((contexts - mean) / scale, key)
         return adapter.decode(latent) * scale + mean - contexts, divergence

@@ -1,7 +1,8 @@
-"""A forecaster's errors on many windows, a batch at a time and on all devices."""
+"""A forecaster's errors on many windows, its calibration and its scores."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,19 +13,18 @@ from jaxtyping import Array, PRNGKeyArray
 from fmrl_jax import metrics
 from fmrl_jax.adapters.calibration import ErrorPaths, activity
 from fmrl_jax.adapters.forecaster import SeriesForecaster
+from fmrl_jax.adapters.window_batches import at_once, over_windows
 from fmrl_jax.data.series_windows import cut, spread
 from fmrl_jax.metrics.calibration import LEVELS
 
 SAMPLES = 32
 CALIBRATION_WINDOWS = 512
-SERIES_ON_A_CORE, SERIES_ON_AN_ACCELERATOR = 28, 4096
-_PARTS = 4
 
 
 def errors_of(predictor: Any, values: np.ndarray, windows: np.ndarray, context: int) -> np.ndarray:
     """``[windows, horizon, obs]`` targets less forecasts."""
-    batches = _batches(predictor, values, windows, context)
-    return np.concatenate([(targets - means)[:count] for count, _, means, targets in batches])
+    means = np.concatenate([means for _, means in _batches(predictor, values, windows, context)])
+    return cut(values, windows, 0, predictor.horizon) - means
 
 
 def calibrate(
@@ -51,10 +51,16 @@ def score(
     varying, horizon = np.asarray(model.scaler.scale) > 0, model.horizon
     sums, ranks, done = np.zeros((3, horizon)), np.zeros((horizon, SAMPLES + 1)), 0
     sampler = model if model.calibration is None else model.replace(predictor=None)
-    for count, *batch in _batches(model.predictor, values, windows, model.context):
-        found = _statistics(sampler, key, done + np.arange(len(batch[0])), *batch)
-        crps, rank = (np.asarray(part)[:count, :, varying] for part in found)
-        errors = (batch[2] - batch[1])[:count, :, varying]
+    size = 0
+    for starts, means in _batches(model.predictor, values, windows, model.context):
+        count, size = len(starts), size or len(starts)
+        contexts, targets = np.split(
+            cut(values, starts, -model.context, horizon), [model.context], 1
+        )
+        # The last batch repeats windows, so that one program serves all.
+        batch = (x[np.arange(size) % count] for x in (starts, contexts, means, targets))
+        crps, rank = (np.asarray(x)[:count, :, varying] for x in _statistics(sampler, key, *batch))
+        errors = (targets - means)[..., varying]
         sums += np.stack([errors**2, abs(errors), crps]).mean(axis=3).sum(axis=1, dtype=float)
         cells = np.arange(horizon)[:, None] * (SAMPLES + 1) + rank
         ranks += np.bincount(cells.ravel(), minlength=ranks.size).reshape(ranks.shape)
@@ -89,38 +95,14 @@ def _statistics(model: SeriesForecaster, key: PRNGKeyArray, *batch: Any) -> tupl
         apart = jnp.abs(samples[1:] - samples[:-1]).mean(axis=0)
         return jnp.abs(samples - targets).mean(axis=0) - apart / 2, (samples < targets).sum(axis=0)
 
-    return jax.lax.map(lambda window: one(*window), batch, batch_size=_at_once(batch[1].shape[2]))
+    return jax.lax.map(lambda window: one(*window), batch, batch_size=at_once(batch[1].shape[2]))
 
 
 def _batches(
     predictor: Any, values: np.ndarray, windows: np.ndarray, context: int
-) -> Iterator[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
-    """How many windows are real, and the contexts, forecasts and targets, always of one size."""
-    devices = tuple(jax.local_devices())
-    shape = len(devices) * _PARTS, _at_once(values.shape[1])
-    sharding, program = _program(devices)
-    predictor = jax.device_put(predictor, sharding.update(spec=jax.P()))
-    for first in range(0, len(windows), size := shape[0] * shape[1]):
-        starts = np.resize(windows[first : first + size], size)
-        contexts = cut(values, starts, -context, 0)
-        parts = jax.device_put(contexts.reshape(*shape, *contexts.shape[1:]), sharding)
-        targets = cut(values, starts, 0, predictor.horizon)
-        means = np.asarray(program(predictor, parts)).reshape(targets.shape)
-        yield min(size, len(windows) - first), contexts, means, targets
-
-
-def _at_once(channels: int) -> int:
-    cpu = jax.default_backend() == "cpu"
-    return max((SERIES_ON_A_CORE if cpu else SERIES_ON_AN_ACCELERATOR) // channels, 1)
-
-
-@lru_cache(maxsize=2)
-def _program(devices: tuple[Any, ...]) -> tuple[Any, Callable[..., Array]]:
-    mesh, by_window = jax.sharding.Mesh(devices, "windows"), jax.P("windows")
-
-    def forecasts(predictor: Any, parts: Array) -> Array:
-        return jax.lax.map(lambda contexts: predictor(contexts), parts)
-
-    specs: Any = {"in_specs": (jax.P(), by_window), "out_specs": by_window}
-    sharded = jax.shard_map(forecasts, mesh=mesh, check_vma=False, **specs)
-    return jax.NamedSharding(mesh, by_window), jax.jit(sharded)
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some windows, and their forecasts."""
+    contexts, first = partial(cut, values, first=-context, stop=0), 0
+    for means in over_windows(operator.call, predictor, windows, values.shape[1], contexts):
+        yield windows[first : first + len(means)], means
+        first += len(means)

@@ -114,8 +114,8 @@ def parse_dates(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         return rf"""coalesce(CASE
             WHEN regexp_matches(cell, '^\d{{4}}\D.*:.*[+-]\d')
                 THEN try(epoch_ns(try_cast(cell AS TIMESTAMPTZ)))
-            WHEN regexp_full_match(cell, '\d{{4}}-\d\d') THEN try(epoch_ns(try_strptime(cell, '%Y-%m')))
-            WHEN regexp_full_match(cell, '\d{{8}}') THEN try(epoch_ns(try_strptime(cell, '%Y%m%d')))
+            WHEN regexp_full_match(cell, '\d{{4}}-\d\d|\d{{8}}')
+                THEN try(epoch_ns(try_strptime(cell, ['%Y-%m', '%Y%m%d'])))
             WHEN regexp_matches(cell, '^\d{{4}}\D') THEN epoch_ns(try_cast(cell AS TIMESTAMP_NS))
             WHEN regexp_matches(cell, '^\d+:')
                 THEN epoch_ns(try_cast('1970-01-01 ' || cell AS TIMESTAMP_NS))

@@ -141,7 +141,7 @@ def _is_a_clock(table: Table, name: str) -> bool:
 
 
 def _markers(names: Sequence[str], values: np.ndarray) -> list[str]:
-    """Warnings of a run of nines that lies further from the rest of its column than that is wide."""
+    """Warnings of a run of nines that lies further from its column's rest than that is wide."""
     found: dict[float, list[str]] = {}
     for name, column in zip(names, values.T, strict=True):
         known = np.unique(column[~np.isnan(column)])

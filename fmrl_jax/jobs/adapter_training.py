@@ -1,6 +1,8 @@
 """Training one kind of adapter for every run and fold, stage after stage."""
 
+import itertools
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -14,9 +16,11 @@ from fmrl_jax.adapters.scoring import errors_of
 from fmrl_jax.jobs.forecast_config import ForecastConfig
 from fmrl_jax.pretrained.series_loading import HostFamily
 from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.progress import progress_bar
 from fmrl_jax.runs.sweeps import Run
 
 VALIDATIONS = 4
+CHEAP_STEPS, CHEAP_RATES = 5, (0.04, 0.2, 1, 5)
 _create = jax.jit(Adapter.create, static_argnums=1)
 
 
@@ -137,25 +141,51 @@ class AdapterTraining:
             objective=objective,
             batch_size=config.batch_size,
         )
-        if isinstance(data.model.family, HostFamily):
-            learner = replace(learner, batch_parts=1)  # Torch has its own threads.
+        # Where the model's input stays the series itself, it is read once. Steps are then so cheap
+        # that there are more of them, at several rates.
+        cheap = (
+            objective == "forecast"
+            and "encoder" not in trains
+            and all(map(_passes, alive.values()))
+        )
+        steps, factors = (
+            (CHEAP_STEPS * config.steps, CHEAP_RATES) if cheap else (config.steps, (1,))
+        )
+        if cheap or isinstance(data.model.family, HostFamily):  # Torch has its own threads.
+            learner = replace(learner, batch_parts=1)
         runs = []
-        for slot, adapter in alive.items():
+        for (slot, adapter), factor in itertools.product(alive.items(), factors):
             run, fold = self.slots[slot]
-            own = {
-                "fold": fold,
-                "start": ravel_pytree(adapter)[0],
-                "decay_steps": float(config.steps),
-            }
+            own = {"fold": fold, "start": ravel_pytree(adapter)[0], "decay_steps": float(steps)}
+            own["learning_rate"] = factor * run.hparams["learning_rate"]
             runs.append((slot // self.folds, replace(run, hparams={**run.hparams, **own})))
-        every = -(-config.steps // VALIDATIONS)
+        every = min(-(-steps // VALIDATIONS), 100)
         training = self.journal.train(
-            stage, title, learner, data, runs, steps=config.steps, log_every=min(every, 100)
+            stage, title, learner, self._read if cheap else data, runs, steps=steps, log_every=every
         )
-        trained = dict(
-            zip(alive, zip(training.models, training.statuses, strict=True), strict=True)
+        losses = np.full((len(adapters), len(factors)), np.inf)
+        reached = zip(training.states, training.statuses, strict=True)
+        losses[list(alive)] = np.reshape(
+            [state.best_loss if status == "finished" else np.inf for state, status in reached],
+            (len(alive), -1),
         )
-        return [
-            trained[slot][0] if slot in trained and trained[slot][1] == "finished" else None
-            for slot in range(len(adapters))
-        ]
+        best = losses.reshape(len(self.runs), self.folds, -1).sum(axis=1).argmin(axis=1)
+        trained: list[Any] = [None] * len(adapters)
+        for place, slot in enumerate(alive):
+            if np.isfinite(losses[slot, rate := best[slot // self.folds]]):
+                trained[slot] = training.models[place * len(factors) + rate]
+        return trained
+
+    @cached_property
+    def _read(self) -> SeriesData:
+        identity = self._new(self._design(Candidate("identity")), self.runs[0])
+        with progress_bar("Reading the training rows"):
+            return self.data.read_by(self.predictor(identity))
+
+
+def _passes(adapter: Adapter) -> bool:
+    """Whether the encoder hands the model each series as it is."""
+    if adapter.design.kind != "linear" or adapter.design.pca:
+        return adapter.design.kind == "identity"
+    kernel, bias = (adapter.params["encoder"][name] for name in ("kernel", "bias"))
+    return np.array_equal(kernel, np.eye(len(kernel))) and not bias.any()

@@ -35,7 +35,7 @@ class ForecastConfig:
     missing: Markers = ()
     """Values that stand for a missing one, such as -9999."""
     gaps: Literal["cut", "ignore"] = "cut"
-    """Whether a gap in the clock ends a window, or the rows count as successive, as trading days do."""
+    """Whether a gap in the clock ends a window, or is ignored, as between trading days."""
 
     model: Annotated[str, arg(metavar="ID")] = "ibm-granite/granite-timeseries-ttm-r2"
     """A TTM, Chronos, TimesFM, MOMENT or Moirai model on Hugging Face or in a folder; linear, which
@@ -52,7 +52,7 @@ class ForecastConfig:
     """When the model's last layer is tuned: never, or before, with or after the adapter. Auto is
     frozen beside a named adapter, and otherwise tries before as well."""
     training: Literal["supervised", "reconstruction", "both"] = "supervised"
-    """The adapter learns to forecast, to give its input back, or first the one and then the other."""
+    """The adapter learns to forecast, or to give its input back, or does that first."""
     parts: Literal["both", "encoder", "decoder"] = "both"
     """Which of the adapter's halves learn. The other stays as it starts."""
     components: Count = None

@@ -104,7 +104,8 @@ def complete_model(
     except Exception as error:  # The user's function may raise anything.
         reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
         raise InputError(
-            f"The model fails on {split.context} rows ({reason}). Give a function that JAX can trace."
+            f"The model fails on {split.context} rows ({reason}). Give a function that JAX can "
+            "trace."
         ) from error
     if config.adapter == "closed-form":
         first, second = probes(split.context)

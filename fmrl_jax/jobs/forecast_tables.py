@@ -13,7 +13,7 @@ from fmrl_jax.data.trajectories import Schema
 def forecast_csv(
     schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, utc: bool
 ) -> str:
-    """``columns`` has ``[steps, obs]`` values under the suffix of their names, the mean under ""."""
+    """``columns`` has ``[steps, obs]`` values under the suffix of their names."""
     own = [
         (name + suffix, [x if x == x else "" for x in values[:, index].tolist()])
         for index, name in enumerate(schema.observations)

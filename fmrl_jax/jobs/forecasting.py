@@ -215,6 +215,6 @@ def _notes(config: ForecastConfig, series: Series, split: SeriesSplit, scaler: S
         notes.append(f"The horizon is {split.horizon:,} steps. --horizon sets another.")
     if constant := list(np.array(series.schema.observations)[np.asarray(scaler.scale) == 0]):
         notes.append(
-            f"Constant in the training rows, so forecast as that and not scored: {listed(constant)}."
+            f"Constant in the training rows, so kept so and not scored: {listed(constant)}."
         )
     return notes

@@ -54,7 +54,7 @@ def look_ahead(
     steps, count = skipped + horizon, SAMPLES if model.calibration else UNCALIBRATED_SAMPLES
     if steps > model.horizon:
         warnings.append(
-            f"The intervals were calibrated for {model.horizon:,} steps; past that they are a guess."
+            f"The intervals are calibrated for {model.horizon:,} steps, and a guess past that."
         )
     check_size("The forecast", count * steps, series.values.shape[1], "Lower --horizon.")
     context = series.values[last + 1 - rows : last + 1]

@@ -22,7 +22,7 @@ class SeriesModel(struct.PyTreeNode):
     """
 
     family: Callable[[Any, Array, int], Reading] = struct.field(pytree_node=False)
-    """Takes the weights, ``[series, rows]`` values and a horizon, and may give more or fewer steps."""
+    """Takes the weights, ``[series, rows]`` values and a horizon, which it need not keep to."""
     weights: Any
     context: int = struct.field(pytree_node=False)
     """The most rows that it reads."""

@@ -52,7 +52,9 @@ def _forecasts(
     for column, title in enumerate(("The middle test window", "Past the file's end")):
         grid[0, column].set_title(title)
         grid[-1, column].set_xlabel("Steps ahead")
-    caption = f"The recorded values in black, and the forecast with its {100 * level:g}% interval in blue."
+    caption = (
+        f"The recording in black, and the forecast with its {100 * level:g}% interval in blue."
+    )
     caption += f" {len(shown)} of the {len(names)} series are shown." * (len(shown) < len(names))
     return Plot.of(figure, "Forecasts", caption)
 

@@ -54,7 +54,6 @@ _CLASSES: dict[str, Any] = {
     "linear-family": LinearFamily,
     "mpc": MPC,
     "network": Network,
-    "own-family": OwnFamily,
     "planner": NamedPlanner,
     "q-policy": QPolicy,
     "scaler": Scaler,
@@ -101,7 +100,7 @@ def load(
     *,
     reward_fn: StepFunction | None = None,
     done_fn: StepFunction | None = None,
-    model: Callable[[Any], Any] | None = None,
+    model: Callable[..., Any] | None = None,
 ) -> Any:
     """What a run made, ready to use. It needs neither the training data nor the simulator.
 
@@ -131,7 +130,7 @@ def load(
 
 
 def _describe(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
-    if dataclasses.is_dataclass(value):
+    if dataclasses.is_dataclass(value) and (type(value) in _NAMES or not callable(value)):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
         return {"class": _NAMES[type(value)], **_describe(fields, arrays)}
     if isinstance(value, dict):
@@ -159,8 +158,9 @@ def _build(description: Any, arrays: Arrays, given: dict[str, Any]) -> Any:
     fields = {name: _build(item, arrays, given) for name, item in description["fields"].items()}
     if description.get("class") == "simulation":
         fields |= {name: _again(name, fields[name], given) for name in ("reward_fn", "done_fn")}
-    if description.get("class") == "own-family":
-        fields["function"] = _again("model", _OWN, given)
+    if description.get("class") == "series-model" and fields["family"] == _OWN:
+        own = _again("model", _OWN, given)
+        fields["family"] = own.family if isinstance(own, SeriesModel) else OwnFamily(own)
     return _CLASSES[description["class"]](**fields) if "class" in description else fields
 
 

@@ -1,0 +1,167 @@
+"""Chapter 5's tables and figures (Benechehab 2026), on a folder with the field's four CSV files.
+
+The thesis's model is MOMENT with a tuned head, unless a row says otherwise. Ours is TTM.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.tables import show as show
+from benchmarks.trained import FOLDER
+from fmrl_jax import InputError
+from fmrl_jax.jobs import ForecastConfig, forecast
+from fmrl_jax.runs.folder import read_result
+
+SEEDS = 3
+FILES = {
+    "etth1": "ETTh1.csv",
+    "illness": "national_illness.csv",
+    "exchange": "exchange_rate.csv",
+    "weather": "weather.csv",
+}
+ADAPTERS = ("identity", "pca", "linear", "dropout", "linear-vae", "vae")
+PRINTED = {
+    "etth1-96": (0.411, 0.433, 0.402, 0.395, 0.400, 0.404),
+    "etth1-192": (0.431, 0.440, 0.452, 0.446, 0.448, 0.431),
+    "illness-24": (2.902, 2.980, 2.624, 2.760, 2.542, 2.461),
+    "illness-60": (3.000, 3.079, 3.110, 2.794, 2.752, 2.960),
+    "weather-96": (0.177, 0.176, 0.169, 0.156, 0.161, 0.187),
+    "weather-192": (0.202, 0.208, 0.198, 0.200, 0.204, 0.226),
+    "exchange-96": (0.130, 0.147, 0.167, 0.130, 0.243, 0.455),
+    "exchange-192": (0.210, 0.222, 0.304, 0.305, 0.457, 0.607),
+}
+"""Table 5.1's test MSE, for those adapters."""
+TIMESFM = "google/timesfm-2.5-200m-transformers"
+Rows = list[dict[str, Any]]
+
+
+def _result(folder: str, task: str, **settings: Any) -> dict[str, Any]:
+    """A run of forecast, from its folder if it is there. Delete the folder to measure again."""
+    data, horizon = task.split("-")
+    name = "-".join(
+        [
+            task,
+            *(
+                f"{key}={Path(str(value)).name}"
+                for key, value in settings.items()
+                if key != "sweep"
+            ),
+        ]
+    )
+    if (FOLDER / name / "result.json").exists():
+        return read_result(FOLDER / name, ["forecast"])
+    config = ForecastConfig(Path(folder, FILES[data]), horizon=int(horizon), out=FOLDER / name)
+    split = (8640, 2880, 2880) if data == "etth1" else config.split
+    seeds = 1 if settings.get("adapter") in ("identity", "pca") else SEEDS
+    return forecast(replace(config, **{"split": split, "seeds": seeds, **settings}))
+
+
+def _mean(runs: Rows, metric: str = "mse") -> float:
+    return float(np.mean([run["metrics"].get(metric, np.nan) for run in runs]))
+
+
+def auto(folder: str, tasks: Sequence[str]) -> Rows:
+    """The default beside the baselines, and the best of Table 5.1."""
+    rows = []
+    for task in tasks or PRINTED:
+        result = _result(folder, task)
+        runs, baselines = result["runs"], {k: v["mse"] for k, v in result["baselines"].items()}
+        rows.append(
+            {"task": task, "auto": _mean(runs), **baselines, "thesis_best": min(PRINTED[task])}
+            | {end: _mean(runs, f"coverage_90_{end}") for end in ("early", "late")}
+            | {
+                "kept": "; ".join(run["name"] for run in runs),
+                "seconds": result["timing"]["total_s"],
+            }
+        )
+    return rows
+
+
+def adapters(folder: str, tasks: Sequence[str]) -> Rows:
+    """Table 5.1: ours, and the thesis's in brackets."""
+    return [
+        {"task": task}
+        | {
+            kind: f"{_mean(_result(folder, task, adapter=kind)['runs']):.3f} ({printed:.3f})"
+            for kind, printed in zip(ADAPTERS, PRINTED[task], strict=True)
+        }
+        for task in tasks or PRINTED
+    ]
+
+
+def models(folder: str, tasks: Sequence[str]) -> Rows:
+    """Table 5.2: the gain in % with the adapter that the thesis found best for each model."""
+    cases: list[tuple[float, dict[str, Any]]] = [
+        (12.35, {"adapter": "vae", "kl_weight": 2.0}),
+        (3.64, {"adapter": "dropout", "model": TIMESFM, "steps": 24, "batch_size": 4}),
+    ]
+    rows = []
+    for printed, settings in cases:
+        result = _result(folder, "illness-24", **settings)
+        own, ours = result["baselines"]["identity"]["mse"], _mean(result["runs"])
+        row = {"model": result["config"]["model"], "adapter": settings["adapter"]}
+        rows.append(
+            row
+            | {"identity": own, "mse": ours, "gain": 100 * (1 - ours / own), "thesis_gain": printed}
+        )
+    return rows
+
+
+def components(folder: str, tasks: Sequence[str]) -> Rows:
+    """Figure 5.3, with one seed."""
+    return [
+        {"task": task, "adapter": kind}
+        | {
+            str(size): _mean(_result(folder, task, adapter=kind, components=size, seeds=1)["runs"])
+            for size in (2, 5, 7, 9)
+            if size <= 7 or kind != "pca"
+        }
+        for task in tasks or ("etth1-96", "illness-24")
+        for kind in ("linear", "vae", "pca")
+    ]
+
+
+def vae(folder: str, tasks: Sequence[str]) -> Rows:
+    """Figure 5.6, with one seed. The ECE is that of the adapter's own samples."""
+    betas, sigmas = (
+        "kl_weight=0.05,0.5,4",
+        "sigma=" + ",".join(f"{np.exp(x / 2):.4f}" for x in (0, 1.5, 3)),
+    )
+    shared: dict[str, Any] = {"adapter": "vae", "calibration": "none", "seeds": 1}
+    fixed = _result(folder, "illness-24", sweep=(betas, sigmas), **shared)
+    learned = _result(folder, "illness-24", sweep=(betas,), learn_sigma=True, **shared)
+    return [
+        {
+            "beta": run["hparams"]["kl_weight"],
+            "log_variance": "learned"
+            if result is learned
+            else round(2 * np.log(run["hparams"]["sigma"]), 2),
+            **{metric: _mean([run], metric) for metric in ("mse", "ece")},
+        }
+        for result in (fixed, learned)
+        for run in result["runs"]
+    ]
+
+
+def parts(folder: str, tasks: Sequence[str]) -> Rows:
+    """Figure 5.7, with one seed."""
+    rows = []
+    for task in tasks or ("etth1-96", "weather-96", "exchange-96"):
+        halves = ("both", "encoder", "decoder")
+        found = {
+            half: _result(folder, task, adapter="linear", parts=half, seeds=1) for half in halves
+        }
+        row = {"task": task, "identity": found["both"]["baselines"]["identity"]["mse"]}
+        rows.append(row | {half: _mean(result["runs"]) for half, result in found.items()})
+    return rows
+
+
+def run(study: Callable[[str, Sequence[str]], Rows], arguments: Sequence[str]) -> dict[str, Any]:
+    folder, *tasks = arguments
+    if unknown := set(tasks) - set(PRINTED):
+        raise InputError(f"There is no task {min(unknown)}. Choose from {', '.join(PRINTED)}.")
+    return {"rows": study(folder, tasks), "model": ForecastConfig.model, "thesis_model": "MOMENT"}
