@@ -24,6 +24,7 @@ TORCH = (
 BASELINES = (("torch==2.13.0", "stable-baselines3", "sbx-rl"),)
 GRANITE = (
     ("torch==2.13.0", "transformers==5.27.1", "pandas", "scikit-learn", "deprecated", "einops"),
+    ("datasets",),
     # It asks for an older torch, and runs on this one.
     ("--no-deps", "granite-tsfm==0.3.12"),
 )

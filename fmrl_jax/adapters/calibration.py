@@ -15,6 +15,8 @@ POOLING = 10
 """With this many independent errors, a step and channel's own width counts for half."""
 FLOOR = 0.25
 """The share of its usual activity that even a flat context has."""
+CEILING = 3
+"""A context counts as at most this many times as active as the wildest of validation."""
 
 
 def activity(context: Any) -> Any:
@@ -32,6 +34,7 @@ class ErrorPaths(struct.PyTreeNode):
 
     paths: Float[Array, "paths horizon obs"]
     floor: Float[Array, " obs"]
+    ceiling: Float[Array, " obs"]
 
     @classmethod
     def fit(cls, activities: np.ndarray, errors: np.ndarray, rows: int) -> "ErrorPaths":
@@ -42,15 +45,21 @@ class ErrorPaths(struct.PyTreeNode):
         # Windows overlap, so the errors h steps ahead are worth about one in h.
         independent = np.maximum(rows / np.arange(1, len(own) + 1), 2)[:, None]
         logs, trust = np.log(own), independent / (independent + POOLING)
-        pooled = logs.mean(axis=0) + np.median(logs - logs.mean(axis=0), axis=1, keepdims=True)
+        shapes = (logs - logs.mean(axis=0))[:, (own > 1e-9).all(axis=0)]
+        shape = np.median(shapes, axis=1, keepdims=True) if shapes.size else 0
+        pull = np.clip(np.exp((1 - trust) * (logs.mean(axis=0) + shape - logs)), 1 / 3, 3)
         few = stdtrit(independent, (1 + LEVEL) / 2) / ndtri((1 + LEVEL) / 2)
-        width = few * np.exp(trust * logs + (1 - trust) * pooled)
         kept = errors[np.linspace(0, len(errors) - 1, min(len(errors), MOST_PATHS)).astype(int)]
-        width /= np.quantile(abs(kept), LEVEL, axis=0) + 1e-12
-        return cls(np.float32(kept * width), np.float32(floor))  # type: ignore[arg-type]
+        fields = kept * few * pull, floor, CEILING * (activities.max(axis=0) + floor)
+        return cls(*(field.astype(np.float32) for field in fields))
 
-    def sample(self, key: PRNGKeyArray, context: Array, horizon: int, count: int) -> Array:
-        """``[count, horizon, obs]`` errors. Past the fitted steps, path adds to path."""
+    def sample(
+        self, key: PRNGKeyArray, context: Array, horizon: int, count: int, short: bool = False
+    ) -> Array:
+        """``[count, horizon, obs]`` errors. Past the fitted steps, path adds to path.
+
+        A ``short`` context says little of the activity, and counts as no calmer than usual.
+        """
         paths, fitted = jnp.asarray(self.paths), self.paths.shape[1]
         # Each path also counts upside down: a few weeks' bias is no guide to the next.
         draws = jax.random.randint(key, (count, -(-horizon // fitted)), 0, 2 * len(paths))
@@ -58,4 +67,7 @@ class ErrorPaths(struct.PyTreeNode):
         if horizon > fitted:
             legs += jnp.cumsum(legs[:, :, -1:], axis=1) - legs[:, :, -1:]
         errors = legs.reshape(count, -1, paths.shape[2])[:, :horizon]
-        return errors * (activity(context) + self.floor)
+        least = self.floor / FLOOR if short else 0
+        return errors * jnp.minimum(
+            jnp.maximum(activity(context), least) + self.floor, self.ceiling
+        )

@@ -102,13 +102,19 @@ class SeriesForecaster(struct.PyTreeNode):
     def samples(self, key: PRNGKeyArray, context: Array, mean: Array, count: int) -> Array:
         """Sample paths around a mean forecast, all in standard units."""
         if self.calibration is not None:
-            return mean + self.calibration.sample(key, context, len(mean), count)
-        if len(mean) > self.horizon:
-            raise InputError(
-                f"Without calibration this model has samples for {self.horizon} steps. Ask for "
-                "no more."
-            )
-        return self.predictor.sample(key, context, count)[:, : len(mean)]
+            short = len(context) < self.context
+            return mean + self.calibration.sample(key, context, len(mean), count, short)
+        own = self.predictor.sample(key, self.readable(context), count)[:, : len(mean)]
+        # Past its horizon, each path keeps its last distance from the mean.
+        return (
+            mean + (own - mean[: self.horizon])[:, np.minimum(range(len(mean)), self.horizon - 1)]
+        )
+
+    def readable(self, context: Array) -> Array:
+        """A user's function may need all its rows, so a short context repeats its first one."""
+        if isinstance(self.predictor, Adapted) and self.predictor.model.pads:
+            return context
+        return jnp.pad(context, ((self.context - len(context), 0), (0, 0)), "edge")
 
 
 @partial(jax.jit, static_argnums=(3, 4))
@@ -119,6 +125,6 @@ def _forecast(
         more = model.predictor(seen)
         return jnp.concatenate([seen, more])[-len(seen) :], more
 
-    legs = jax.lax.scan(roll, context, length=-(-horizon // model.horizon))[1]
+    legs = jax.lax.scan(roll, model.readable(context), length=-(-horizon // model.horizon))[1]
     mean = legs.reshape(-1, context.shape[1])[:horizon]
     return mean, model.samples(key, context, mean, count)

@@ -112,7 +112,8 @@ def _roles(table: Table, names: Sequence[str], time: str | None) -> tuple[Schema
     free = [name for name in table.names if name and name != clock and name not in asked]
     if clock is None:
         named = [name for usual in CLOCKS for name in free if fold(name) == usual]
-        clock = next(iter(named or (name for name in free if _is_a_clock(table, name))), None)
+        found = (name for name in sorted(free, key=table.is_numeric) if _is_a_clock(table, name))
+        clock = next(iter(named or found), None)
         free = [name for name in free if name != clock]
         assumed.append(f"{clock} is the clock" if clock else "the rows are evenly spaced in time")
     if not asked:

@@ -48,7 +48,9 @@ def collect_episodes(
         raise InputError(f"Cannot step {num_envs:,} environments. Ask for 1 to {_MAX_LANES:,}.")
     shortest = 1 if getattr(env, "ends_early", True) else spec.max_steps
     _check_memory(spec, episodes, shortest)
-    rounds = math.ceil(episodes / (num_envs or _LANES_PER_DEVICE * jax.local_device_count()))
+    check_lanes(env, min(num_envs or 1, episodes))
+    lanes = min(_LANES_PER_DEVICE * jax.local_device_count(), _most_lanes(env) // 2)
+    rounds = math.ceil(episodes / (num_envs or lanes))
 
     chunks: list[Record] = []
     rows = started = finished = finished_rows = 0
@@ -75,6 +77,19 @@ def collect_episodes(
         if finished == episodes:
             break
     return _in_episode_order(chunks)
+
+
+def check_lanes(env: Env, count: int) -> None:
+    """Refuse more episodes at once than a task on the host can hold."""
+    if count > _most_lanes(env):
+        raise InputError(
+            f"This task plays at most {_most_lanes(env):,} episodes at once, and {count:,} were "
+            "asked for. Lower --num-envs, or make fewer runs."
+        )
+
+
+def _most_lanes(env: Env) -> int:
+    return getattr(env, "most_episodes", 2**31)
 
 
 def measure_range(env: Env) -> tuple[float, ...]:
@@ -105,6 +120,11 @@ def _check_finite(chunk: Record) -> None:
     place = f"at step {chunk.step[row]} of episode {chunk.episode[row]}"
     if not np.isfinite(step.action[row]).all():
         raise InputError(f"The policy's action is not finite {place}. Check the policy.")
+    if (
+        np.isfinite(step.next_observation[row]).all()
+        and abs(step.next_observation[row]).max() < 1e6
+    ):
+        raise InputError(f"The reward is not finite {place}. Check --reward-fn, if you gave one.")
     raise InputError(
         f"The simulation diverged: its state is not finite {place}. "
         "Give the model a smaller time step, weaker actuators or more damping."

@@ -47,6 +47,7 @@ class AdapterTraining:
         self.folds = len(data.counts)
         self.slots = [(run, fold) for run in runs for fold in range(self.folds)]
         self._tuned: list[Any] | None = None
+        self._blank = np.zeros((data.model.features, data.horizon), np.float32)
 
     def train(self, candidate: Candidate, tuned: list[bool] | None = None) -> list[Any]:
         """``tuned`` says which runs start from the tuned head, if not the candidate itself."""
@@ -56,9 +57,12 @@ class AdapterTraining:
         if design.kind == "identity" and candidate.head != "frozen":
             before = True
         if any(uses := np.repeat(tuned or [before] * len(self.runs), self.folds)):
+            heads = zip(self._heads(), uses, strict=True)
             adapters = [
-                None if head is None else adapter.with_head(head * used)
-                for adapter, head, used in zip(adapters, self._heads(), uses, strict=True)
+                None if head is None else adapter.with_head(head)
+                for adapter, head in zip(
+                    adapters, (h if used else self._blank for h, used in heads), strict=True
+                )
             ]
         if design.kind == "identity":
             return adapters
@@ -132,8 +136,7 @@ class AdapterTraining:
             return adapters
         first = next(iter(alive.values()))
         if "head" in trains and "head" not in first.params:
-            blank = np.zeros((data.model.features, data.horizon), np.float32)
-            alive = {slot: one.with_head(blank) for slot, one in alive.items()}
+            alive = {slot: one.with_head(self._blank) for slot, one in alive.items()}
         learner = AdapterLearner(
             design=first.design,
             trains=trains,

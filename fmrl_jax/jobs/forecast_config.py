@@ -47,7 +47,7 @@ class ForecastConfig:
     """Auto tries one after another, and leaves the identity only for a clear gain on validation
     rows. closed-form needs a linear model."""
     budget: Annotated[float, arg(metavar="SECONDS")] = 240.0
-    """For each run, the time after which auto starts no further candidate."""
+    """Seconds for each run. Auto starts no candidate that would likely end past their sum."""
     head: Literal["auto", "frozen", "before", "with", "after"] = "auto"
     """When the model's last layer is tuned: never, or before, with or after the adapter. Auto is
     frozen beside a named adapter, and otherwise tries before as well."""

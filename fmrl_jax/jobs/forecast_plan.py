@@ -11,12 +11,14 @@ import numpy as np
 from fmrl_jax.adapters.adapter import UNTRAINED
 from fmrl_jax.adapters.baselines import linear_model
 from fmrl_jax.data import Series
+from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.series_windows import SeriesSplit, split_series
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import parse_sweep
 from fmrl_jax.jobs.forecast_config import ForecastConfig
 from fmrl_jax.jobs.goals import imported
 from fmrl_jax.jobs.memory import check_memory
+from fmrl_jax.jobs.series_outlook import SAMPLES
 from fmrl_jax.pretrained import SeriesModel, load_series_model
 from fmrl_jax.runs.sweeps import Run, grid
 from fmrl_jax.transforms import Scaler
@@ -38,7 +40,7 @@ def plan_runs(config: ForecastConfig) -> list[Run]:
 def open_model(config: ForecastConfig, own: OwnModel | None) -> SeriesModel | None:
     """None stands for ``linear``, which is fitted once the split is known."""
     name = str(config.model)
-    if own is None and name.strip().lower() == "linear":
+    if own is None and _is_linear(config):
         return None
     if own is None and (":" not in name or Path(name).exists()):
         return load_series_model(name)
@@ -70,7 +72,12 @@ def fit_scaler(series: Series, split: SeriesSplit, source: str) -> Scaler:
 
 def count_folds(config: ForecastConfig, split: SeriesSplit) -> int:
     few = split.edges[2] - split.edges[1] < FEW_HORIZONS * split.horizon
-    return FOLDS if few and config.adapter == "auto" else 1
+    # The linear model is fitted to the rows that earlier folds would validate on.
+    return FOLDS if few and config.adapter == "auto" and not _is_linear(config) else 1
+
+
+def _is_linear(config: ForecastConfig) -> bool:
+    return str(config.model).strip().lower() == "linear"
 
 
 def complete_model(
@@ -79,6 +86,7 @@ def complete_model(
     """The model, once the settings are known to suit it."""
     channels = values.shape[1]
     _check_adapter(config, channels)
+    check_size("The forecast", SAMPLES * split.horizon, channels, "Lower --horizon.")
     sizes = len(plan_runs(config)) * count_folds(config, split), config.components or channels
     # A series' activations in training, a head with its copies, and a batch of sample paths.
     each = config.batch_size * (sizes[1] * 2**18 + 4 * split.context * sum(config.hidden))
@@ -97,16 +105,9 @@ def complete_model(
         raise InputError(
             "This model comes without a head for forecasting. Leave out --head frozen."
         )
-    try:
-        jax.eval_shape(lambda x: model(x, split.horizon), np.zeros((1, split.context), np.float32))
-    except InputError:
-        raise
-    except Exception as error:  # The user's function may raise anything.
-        reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
-        raise InputError(
-            f"The model fails on {split.context} rows ({reason}). Give a function that JAX can "
-            "trace."
-        ) from error
+    if not model.pads:
+        start = split.windows("training")[0]
+        _check_function(config, model, values[start - split.context : start].T, split.horizon)
     if config.adapter == "closed-form":
         first, second = probes(split.context)
         a, b, both, zero = model(
@@ -117,6 +118,26 @@ def complete_model(
                 "closed-form needs a linear model. Give --model linear, or another adapter."
             )
     return model
+
+
+def _check_function(config: ForecastConfig, model: SeriesModel, rows: Any, horizon: int) -> None:
+    try:
+        finite = np.isfinite(model(rows, horizon)).all()
+        if config.adapter not in UNTRAINED and config.parts != "decoder":
+            jax.eval_shape(jax.grad(lambda x: model(x, horizon).sum()), rows)
+    except InputError:
+        raise
+    except Exception as error:  # The user's function may raise anything.
+        reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+        raise InputError(
+            f"The model fails on {rows.shape[1]} rows ({reason}). Give a function that JAX can "
+            "trace and differentiate. --parts decoder needs no gradient."
+        ) from error
+    if not finite:
+        raise InputError(
+            "The model's forecast is not finite. It is shown standardised values, so it must take "
+            "negative ones."
+        )
 
 
 def probes(rows: int) -> np.ndarray:

@@ -40,10 +40,22 @@ class Goal:
 
     def digest(self, observations: int, actions: int) -> str:
         """A fingerprint of what the functions compute, so that a run never resumes on others."""
-        sizes = (observations, actions, observations)
-        probes = [np.sin(np.arange(8 * n).reshape(8, n) + place) for place, n in enumerate(sizes)]
-        functions: Any = self.reward_fn, self.done_fn
-        found = [f and [f"{x:.4g}" for x in np.ravel(jax.vmap(f)(*probes))] for f in functions]
+        scales = np.append(np.ones(8), np.geomspace(0.01, 1000, 8192))[:, None]
+        probes = [
+            scales * np.sin(np.arange(len(scales) * n).reshape(len(scales), n) ** 2 + place)
+            for place, n in enumerate((observations, actions, observations))
+        ]
+
+        def summary(function: Any) -> Any:
+            # A few values, and many signs: those find a threshold, and no rounding moves them.
+            found = np.asarray(jax.vmap(function)(*probes), float)
+            return (
+                [f"{x:.4g}" for x in found[:8]],
+                (found > 1e-6).tobytes(),
+                (found < -1e-6).tobytes(),
+            )
+
+        found = [function and summary(function) for function in (self.reward_fn, self.done_fn)]
         return hashlib.sha256(repr(found).encode()).hexdigest()
 
 

@@ -61,9 +61,13 @@ def with_defaults(config: Any, spec: EnvSpec) -> Any:
         steps = config.steps or EPISODES[name] * spec.max_steps
         modelled, memory = name in ("pets", "mbpo"), 8 if config.noise else 1
         loss_horizon = len(config.weights) or config.loss_horizon or memory if modelled else 1
+        random_steps = max(min(spec.max_steps if modelled else 1000, steps // 4), 1)
+        if name == "dicl-sac" and (whole := spec.max_steps * config.num_envs) < steps:
+            # Updates count from the last random step, and must fall between episodes.
+            random_steps = max(random_steps // whole, 1) * whole
         defaults |= {
             "steps": steps,
-            "random_steps": max(min(spec.max_steps if modelled else 1000, steps // 4), 1),
+            "random_steps": random_steps,
             "buffer_size": min(steps, 10**6),
             "updates": 10.0 if name == "mbpo" else 1.0,
             "update_every": spec.max_steps if name == "dicl-sac" else 1,

@@ -59,6 +59,8 @@ def train_offline(
     if env is not None:
         goal = Goal(getattr(env, "reward_fn", None), getattr(env, "done_fn", None), None)
     has_reward = goal.reward_fn is not None or recorded.rewards is not None
+    if env is not None:
+        learners.check_task("offline", config.task, spec)
     learners.check_task("offline", label, replace(spec, has_reward=has_reward))
     config = learners.with_defaults(config, spec)
     runs = learners.plan_runs(config)
@@ -93,7 +95,10 @@ def train_offline(
     metric = "estimated_return" if env is None else "return"
     notes.append(f"The model, in {MODEL_FOLDER}/report.html: {fitted['verdict']}")
     source = f"{Path(config.task).name} from {label}" if config.task else label
-    baselines = {"recorded": {metric: _recorded_return(recorded, goal, spec)}}
+    earned = _recorded_return(recorded, goal, spec)
+    baselines = {} if earned is None else {"recorded": {metric: earned}}
+    if earned is None:
+        notes.append(f"No recorded episode lasts {spec.max_steps:,} steps, so none is a baseline.")
     return Outcome(config, source, trained, journal, metric, baselines, notes, warnings)
 
 
@@ -120,14 +125,12 @@ def _read(
             f"{label} has a time step of {own.dt:.4g} s, but {config.task} has {task.dt:.4g} s. "
             "Resample it with --dt."
         )
-    names, notes = own.observations + own.actions, []
-    if not all(matching(name, names) for name in task.observations + task.actions):
-        notes.append(
-            f"The columns are taken in order as {', '.join(task.observations + task.actions)}."
-        )
-        data = replace(
-            data, schema=replace(own, observations=task.observations, actions=task.actions)
-        )
+    notes = []
+    for role in ("observations", "actions"):
+        wanted = getattr(task, role)
+        if not all(matching(name, getattr(own, role)) for name in wanted):
+            notes.append(f"The {role} are taken in order as {', '.join(wanted)}.")
+            data = replace(data, schema=replace(data.schema, **{role: wanted}))
     return align(
         data, replace(task, rewards=own.rewards), source=label, reference=config.task
     ), notes
@@ -155,15 +158,28 @@ def _recorded_spec(config: OfflineConfig, data: Trajectories, goal: Goal) -> Env
     )
 
 
-def _recorded_return(data: Trajectories, goal: Goal, spec: EnvSpec) -> float:
-    """The mean return of the recorded episodes' first ``max_steps``, under the goal in force."""
+def _recorded_return(data: Trajectories, goal: Goal, spec: EnvSpec) -> float | None:
+    """The mean return, under the goal in force, of the episodes that run their whole course."""
     steps = jax.tree.map(lambda leaf: leaf[:, 0], Replay.from_trajectories(data).transitions)
-    rewards = steps.reward
+    step, rewards, ends = (
+        (steps.observation, steps.action, steps.next_observation),
+        steps.reward,
+        steps.terminated,
+    )
     if goal.reward_fn is not None:
-        rewards = jax.vmap(goal.reward_fn)(steps.observation, steps.action, steps.next_observation)
-    episodes = np.repeat(data.episodes, np.diff(data.bounds) - 1)
-    early = np.arange(len(episodes)) - np.searchsorted(episodes, episodes) < spec.max_steps
-    return float(np.asarray(rewards, float)[early].sum() / data.num_episodes)
+        rewards = jax.vmap(goal.reward_fn)(*step)
+    if goal.done_fn is not None:
+        ends = np.logical_or(ends, jax.vmap(goal.done_fn)(*step))
+    firsts = np.flatnonzero(np.diff(np.repeat(data.episodes, np.diff(data.bounds) - 1))) + 1
+    returns = []
+    for earned, ended in zip(
+        *(np.split(np.asarray(x, float), firsts) for x in (rewards, ends)), strict=True
+    ):
+        length = min([*(np.flatnonzero(ended)[:1] + 1), spec.max_steps])
+        # A file without next observations lacks each episode's last step.
+        if len(earned) >= length - 1:
+            returns.append(earned[:length].sum())
+    return float(np.mean(returns)) if returns else None
 
 
 def _fit_config(config: OfflineConfig, out: Path) -> FitConfig:

@@ -9,6 +9,7 @@ from fmrl_jax.adapters import SeriesForecaster
 from fmrl_jax.data import Series
 from fmrl_jax.data.calendars import times_after
 from fmrl_jax.data.limits import check_size
+from fmrl_jax.data.tables import listed
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.forecast_tables import forecast_csv
 
@@ -45,7 +46,10 @@ def look_ahead(
     last = int(np.flatnonzero(unbroken)[-1])
     rows, skipped = min(int(unbroken[last]), model.context), len(unbroken) - 1 - last
     if skipped:
-        warnings.append(f"The last {skipped:,} row(s) lack values, so they are forecast too.")
+        warnings.append(
+            f"The last {skipped:,} row(s) lack values. The forecast starts before them, and "
+            "its steps count from the last of them."
+        )
     if rows < model.context:
         warnings.append(
             f"The forecast starts from {rows:,} unbroken row(s), and its intervals were calibrated "
@@ -64,4 +68,11 @@ def look_ahead(
         np.asarray(found.samples), [(1 - level) / 2, (1 + level) / 2], axis=0
     )
     paths = mean, np.minimum(lower, mean), np.maximum(upper, mean)
+    woken = (np.asarray(model.scaler.scale) == 0) & ~np.isclose(context, mean[0], 1e-12, 0).all(0)
+    if woken.any():
+        paths = tuple(np.where(woken, context[-1], path) for path in paths)  # type: ignore[assignment]
+        warnings.append(
+            f"{listed(list(np.array(series.schema.observations)[woken]))} never changed in the "
+            "training rows, and has since. Its last value is repeated, with no interval."
+        )
     return Outlook(series, tuple(path[skipped:] for path in paths), warnings)  # type: ignore[arg-type]

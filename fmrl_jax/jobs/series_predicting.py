@@ -4,13 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.segments import clocks_differ
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.configs import PredictConfig
 from fmrl_jax.jobs.goals import imported
 from fmrl_jax.jobs.series_outlook import look_ahead
-from fmrl_jax.runs.folder import read_config
+from fmrl_jax.runs.folder import read_config, read_result
 from fmrl_jax.runs.models import load
 
 MONTHS = 0.11
@@ -44,13 +46,17 @@ def predict_series(config: PredictConfig) -> dict[str, Any]:
         )
     horizon = config.horizon or model.horizon
     outlook = look_ahead(model, _rows(series, slice(rows)), horizon, config.level, config.seed)
-    following = _rows(series, slice(rows, None)) if rows < len(series.values) else None
+    stop = rows + np.argmin(np.append(series.follows[rows:], False))
+    following = _rows(series, slice(rows, stop)) if rows < stop else None
+    notes, best = list(series.notes), read_result(Path(config.folder), ["forecast"])["forecast_run"]
+    if best != config.run:
+        notes.append(f"This is run {config.run}. --run {best} did best on validation rows.")
     return {
         "text": outlook.as_csv(following),
         "name": model.predictor.adapter.design.kind,
         "rows": rows,
         "horizon": horizon,
-        "notes": list(series.notes),
+        "notes": notes,
         "warnings": [*series.warnings, *outlook.warnings],
     }
 

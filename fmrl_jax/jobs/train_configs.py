@@ -45,7 +45,7 @@ class OnlineConfig:
     """Environments stepped side by side."""
     random_steps: Count = None
     """The first steps take random actions: 1,000, or one episode for pets and mbpo, and at most a
-    quarter of --steps."""
+    quarter of --steps. dicl-sac rounds them to whole episodes."""
     buffer_size: Count = None
     """Transitions in the replay buffer; by default all of them, up to a million."""
 

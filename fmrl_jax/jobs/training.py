@@ -12,7 +12,7 @@ import numpy as np
 from fmrl_jax.data import Replay
 from fmrl_jax.data.saving import save_transitions
 from fmrl_jax.envs import schema_of
-from fmrl_jax.envs.collection import as_columns
+from fmrl_jax.envs.collection import as_columns, check_lanes
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.errors import InputError
@@ -67,6 +67,7 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
     learners.check_task(name, config.task, spec)
     config = learners.with_defaults(config, spec)
     runs, learner = learners.plan_runs(config), learners.online_learner(config, env)
+    check_lanes(env, len(runs) * config.num_envs)
     learners.check_fits(config, spec, learner, runs, None)
     own = goal.digest(len(spec.observation_names), len(spec.action_names))
     folder.begin(hashlib.sha256((task_digest(config.task) + own).encode()).hexdigest())

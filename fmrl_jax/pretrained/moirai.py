@@ -12,7 +12,7 @@ import torch
 from uni2ts.model import moirai, moirai2
 
 from fmrl_jax.errors import InputError
-from fmrl_jax.pretrained.torch_series import TorchSeries
+from fmrl_jax.pretrained.torch_series import TorchSeries, deviation
 
 PATCH = 32
 _ONE_SERIES = {"target_dim": 1, "feat_dynamic_real_dim": 0, "past_feat_dynamic_real_dim": 0}
@@ -38,7 +38,7 @@ def _first(module: Any) -> TorchSeries:
         return model._format_preds(patch, mean[None], 1)[:, 0]
 
     half = module.max_seq_len // 2 * patch
-    return TorchSeries(module, forward, context=half, horizon=half)
+    return TorchSeries(module, _scaled_outside(module, forward), context=half, horizon=half)
 
 
 def _second(module: Any) -> TorchSeries:
@@ -50,7 +50,18 @@ def _second(module: Any) -> TorchSeries:
 
     horizon = module.num_predict_token * module.patch_size
     context = module.max_seq_len * module.patch_size - horizon
-    return TorchSeries(module, forward, context=context, horizon=horizon)
+    return TorchSeries(module, _scaled_outside(module, forward), context=context, horizon=horizon)
+
+
+def _scaled_outside(module: Any, forward: Any) -> Any:
+    """Its scaler writes in place, which breaks a gradient. So it is left nothing to do."""
+    module.scaler.register_forward_hook(lambda _, inputs, found: tuple(x.detach() for x in found))
+
+    def scaled(series: Any, steps: int) -> Any:
+        mean, scale = series.mean(dim=1, keepdim=True), deviation(series)
+        return forward((series - mean) / scale, steps) * scale + mean
+
+    return scaled
 
 
 def _sizes(series: Any, steps: int) -> dict[str, int]:

@@ -12,7 +12,7 @@ ANY_HORIZON = 10**9
 
 
 def load(folder: Path, config: dict[str, Any]) -> TorchSeries:
-    model = MOMENTPipeline.from_pretrained(folder, strict=True)
+    model = MOMENTPipeline.from_pretrained(folder, strict=True, model_kwargs={})
     model.head, context = torch.nn.Flatten(-2), config["seq_len"]
 
     def forward(series: Any, steps: int) -> tuple[Any, Any]:

@@ -30,6 +30,8 @@ class SeriesModel(struct.PyTreeNode):
     """How many inputs its head has; none if it has no linear head that can be tuned."""
     needs_head: bool = struct.field(pytree_node=False, default=False)
     """Whether it was published without a head, and so forecasts only its context's mean."""
+    pads: bool = struct.field(pytree_node=False, default=True)
+    """Whether it takes contexts of any length."""
 
     @classmethod
     def of(cls, function: Callable[[Array], Array], context: int = 512) -> "SeriesModel":
@@ -39,7 +41,7 @@ class SeriesModel(struct.PyTreeNode):
         >>> drift(jnp.array([1.0, 2.0]), horizon=3).tolist()
         [3.0, 4.0, 5.0]
         """
-        return cls(OwnFamily(function), None, context)
+        return cls(OwnFamily(function), None, context, pads=False)
 
     def __call__(self, series: Float[ArrayLike, "*series rows"], horizon: int) -> Array:
         """``[*series, horizon]`` forecasts. Past its own horizon, the model reads its forecasts."""
@@ -55,8 +57,12 @@ class SeriesModel(struct.PyTreeNode):
             more = self.family(self.weights, seen, horizon)[0]
             return jnp.concatenate([seen, more], axis=1)[:, -seen.shape[1] :], more
 
-        if (rounds := (horizon - 1) // forecast.shape[1]) > 0:
-            seen = jnp.concatenate([rows, forecast], axis=1)[:, -rows.shape[1] :]
+        steps = forecast.shape[1]
+        while forecast.shape[1] < horizon:
+            most = self.context if self.pads else rows.shape[1]
+            seen = jnp.concatenate([rows, forecast], axis=1)[:, -most:]
+            # A context that has stopped growing has one shape, so the rest is one loop.
+            rounds = -(-(horizon - forecast.shape[1]) // steps) if seen.shape[1] == most else 1
             forecast = jnp.concatenate([forecast, *jax.lax.scan(roll, seen, length=rounds)[1]], 1)
         leading = series.shape[:-1]
         return (

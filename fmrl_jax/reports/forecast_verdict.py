@@ -20,15 +20,18 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     if (best := result["forecast_run"]) is None:
         return "Training diverged, so there is no forecast. Lower --learning-rate."
     run = result["runs"][best]
-    seeds = [one["metrics"] for one in result["runs"] if one["hparams"] == run["hparams"]]
-    ours, covered = (fmean(one[key] for one in seeds if one) for key in ("mse", "coverage_90"))
+    seeds = [one for one in result["runs"] if one["hparams"] == run["hparams"] and one["metrics"]]
+    ours, covered = (fmean(one["metrics"][key] for one in seeds) for key in ("mse", "coverage_90"))
+    kept = {one["name"] for one in seeds}
+    name = run["name"] if len(kept) == 1 else "each seed's own choice"
     others = {name: row["mse"] for name, row in result["baselines"].items() if row}
     span, identity = counted(result["config"]["horizon"], "step"), others.pop("identity", ours)
-    if run["name"] != "identity":
+    span += f" and {len(seeds)} seeds" * (len(seeds) > 1)
+    if name != "identity":
         change = ours / max(identity, 1e-30) - 1
         against = f"{abs(change):.1%} {'above' if change > 0 else 'below'}"
         verdict = (
-            f"With {run['name']}, the MSE over {span} is {number(ours)}, "
+            f"With {name}, the MSE over {span} is {number(ours)}, "
             f"{'the same as' if abs(change) < TIE else against} the model's own."
         )
     else:

@@ -106,7 +106,7 @@ def load(
 
     ``run`` counts the entries of ``runs`` in the folder's ``result.json``. A policy that plans
     with functions of your own needs them again, because a folder holds no code. Other functions
-    give a planner another goal. So it is with the ``model`` of ``forecast``, if it was a function.
+    give a policy of ``pets`` another goal. A run of ``forecast`` needs your own ``model`` again.
     """
     folder = Path(folder)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate"):

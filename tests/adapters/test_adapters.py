@@ -163,6 +163,13 @@ def test_intervals_widen_with_the_step_and_with_a_wilder_context():
     assert samples[:, :, 39].std() / samples[:, :, 19].std() == pytest.approx(2**0.5, rel=0.05)
 
 
+def test_a_stuck_sensor_and_a_short_context_keep_sane_intervals():
+    activities, errors = np.tile([0.0, 1.0], (300, 1)), RANDOM.normal(size=(300, 4, 2))
+    paths = ErrorPaths.fit(activities, errors, rows=30_000)
+    assert paths.sample(KEY, jnp.asarray(ROWS[:, :2]), 4, 500)[..., 0].std() < 3.5
+    assert paths.sample(KEY, jnp.ones((1, 2)), 4, 500, short=True)[..., 1].std() > 0.9
+
+
 def test_the_baselines_find_a_period_and_a_linear_rule():
     pattern = np.tile(RANDOM.normal(size=(13, 2)), (80, 1))
     values = (pattern + 0.1 * RANDOM.normal(size=pattern.shape)).astype(np.float32)

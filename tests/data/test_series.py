@@ -35,6 +35,9 @@ def test_spellings_and_orders_give_the_same_series(tmp_path, header, spelling, o
 def test_a_first_column_that_counts_is_the_clock():
     series = load_series({"year": np.arange(1990, 2030), "x": X})
     assert (series.schema.time, series.schema.observations) == ("year", ("x",))
+    dated = load_series({"id": np.arange(40), "day": DAYS[::-1].astype(str), "x": X[::-1]})
+    assert dated.schema.time == "day"
+    np.testing.assert_array_equal(dated.values[:, -1], X)
 
 
 def test_a_marker_is_warned_of_until_it_is_named():

@@ -8,7 +8,7 @@ import pytest
 
 import fmrl_jax
 from fmrl_jax import InputError, metrics
-from fmrl_jax.jobs import ForecastConfig, PredictConfig, forecast, predict
+from fmrl_jax.jobs import ForecastConfig, PredictConfig, adapter_selection, forecast, predict
 from fmrl_jax.jobs.adapter_selection import gain
 from fmrl_jax.pretrained import SeriesModel
 
@@ -138,15 +138,13 @@ def with_head(weights, series, horizon):
     return series[:, -1:], series[:, -3:]
 
 
-def test_auto_keeps_a_clear_gain_and_never_looks_at_test_rows(tmp_path):
+def test_auto_keeps_a_clear_gain_and_never_looks_at_test_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr(adapter_selection, "AUTO", adapter_selection.AUTO[:2])
     model, found = SeriesModel(with_head, None, 24, features=3), []
     changed = columns()
     changed["=price"][720:] *= -7
     for name, table in (("a", columns()), ("b", changed)):
-        (tmp_path / name).mkdir()
-        config = replace(
-            SMALL, split=(705, 15, 180), parts="decoder", out=tmp_path / name, budget=1e4
-        )
+        config = replace(SMALL, split=(705, 15, 180), out=tmp_path / name, budget=1e4)
         found.append(forecast(config, table, model=model))
     first, second = found
     assert first["data"]["folds"] == 3
@@ -168,7 +166,14 @@ def test_a_gain_that_one_stretch_or_one_fold_makes_is_not_clear():
 
 
 def test_with_no_time_auto_is_the_identity_and_says_so(tmp_path):
-    result = forecast(replace(SMALL, budget=0, out=tmp_path), columns() | {"flat": np.ones(ROWS)})
+    late = {
+        "flat": np.ones(ROWS),
+        "woken": 5.0 * (np.arange(ROWS) > 800),
+        "cut": np.sin(np.arange(ROWS)),
+    }
+    late["cut"][-1] = np.nan
+    result = forecast(replace(SMALL, budget=0, calibration="none", out=tmp_path), columns() | late)
+    assert [row["woken"] for row in read(tmp_path / "forecast.csv")] == ["5.0", "5.0"]
     assert result["runs"][0]["metrics"] == result["baselines"]["identity"]
     assert "left no time" in result["notes"][-1]
     assert {row["flat_upper"] for row in read(tmp_path / "forecast.csv")} == {"1.0"}
@@ -219,6 +224,7 @@ def test_the_modes_train_the_head(tmp_path, settings, stages):
         ({"adapter": "closed-form"}, lambda series: series[-1:] ** 2, "needs a linear model"),
         ({}, lambda series: series.mean(), "array of one dimension"),
         ({}, lambda series: np.asarray(series), "that JAX can trace"),
+        ({}, lambda series: series[-1:] * np.nan, "not finite"),
         ({"model": "nowhere:nothing"}, None, "cannot be imported"),
         ({"observations": ("volume",)}, None, "no column 'volume'"),
         ({"batch_size": 2**20, "seeds": 60_000}, None, "GB of memory"),

@@ -30,7 +30,11 @@ def chronos_2(folder):
     from chronos import Chronos2Model
     from chronos.chronos2.config import Chronos2CoreConfig
 
-    sizes = {"context_length": 128, "quantiles": [0.1, 0.5, 0.9], "max_output_patches": 2}
+    sizes = {
+        "context_length": 128,
+        "quantiles": [level / 10 for level in range(1, 10)],
+        "max_output_patches": 2,
+    }
     sizes |= dict.fromkeys(("input_patch_size", "input_patch_stride", "output_patch_size"), 8)
     config = Chronos2CoreConfig(**T5, initializer_factor=1.0)
     config.chronos_config = sizes | {"use_reg_token": True, "use_arcsinh": True}
@@ -122,7 +126,8 @@ def test_chronos_gives_the_median_of_its_pipeline(place, name):
 def test_ttm_gives_the_figures_of_its_makers_package():
     """Steps 1, 48 and 96 from granite-tsfm 0.3.12, for a whole context and a short one."""
     model = jax.jit(load_series_model(TTM).__call__, static_argnums=1)
-    for rows, theirs in THEIRS.items():
+    published = {512: [3.47825, 1.91304, 2.22139], 100: [3.59576, 3.31965, 2.97707]}
+    for rows, theirs in published.items():
         np.testing.assert_allclose(
             model(SERIES[-rows:], 96)[np.array([0, 47, 95])], theirs, atol=1e-4
         )
@@ -131,6 +136,8 @@ def test_ttm_gives_the_figures_of_its_makers_package():
 def test_a_long_horizon_reads_the_models_own_forecasts():
     model = SeriesModel.of(lambda x: jnp.stack([x[-2] + x[-1], x[-2] + 2 * x[-1]]))
     assert model(jnp.ones(2), 5).tolist() == [2, 3, 5, 8, 13]
+    total = SeriesModel(lambda _, x, horizon: (x.sum(1, keepdims=True), x[:, :0]), None, context=3)
+    assert total(jnp.ones(1), 5).tolist() == [1, 2, 4, 7, 13]
 
 
 def test_a_folder_names_no_code_and_no_pickle_is_read(place, tmp_path):

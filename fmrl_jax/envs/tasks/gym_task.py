@@ -39,6 +39,7 @@ class GymTask:
     reward_fn = None
     done_fn = None
     on_host = True
+    most_episodes = MOST_EPISODES
     observes_state = False
 
     def __init__(self, name: str, physics: str) -> None:
@@ -49,6 +50,12 @@ class GymTask:
             reason = str(error).strip().partition("\n")[0].rstrip(".")
             raise InputError(f"gym:{name} cannot be made ({reason}). Name another ID.") from error
         self.spec = _describe(name, env)
+        first, again = (np.array(env.reset(seed=0)[0]) for _ in range(2))
+        if not np.array_equal(first, again, equal_nan=True):
+            raise InputError(
+                f"gym:{name} starts differently twice from one seed. In its reset, call "
+                "super().reset(seed=seed), and draw from self.np_random."
+            )
         self._actions: Any = env.action_space
         self._idle = [env]
         self._playing: OrderedDict[int, Any] = OrderedDict()
