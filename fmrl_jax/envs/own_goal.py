@@ -97,7 +97,8 @@ def check_goal(
             shape = jax.eval_shape(lambda *step, f=function: jnp.asarray(f(*step)), *step).shape
             # NumPy refuses an index past the end, which JAX would read as the last one.
             with suppress(AttributeError, TypeError), np.errstate(all="ignore"):
-                function(*(np.zeros(part.shape, np.float32) for part in step))
+                zeros: Any = [np.zeros(part.shape, np.float32) for part in step]
+                function(*zeros)
         except Exception as error:  # The user's code may raise anything.
             reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
             raise InputError(

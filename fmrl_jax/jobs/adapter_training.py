@@ -52,7 +52,7 @@ class AdapterTraining:
     def train(self, candidate: Candidate, tuned: list[bool] | None = None) -> list[Any]:
         """``tuned`` says which runs start from the tuned head, if not the candidate itself."""
         config, design = self.config, self._design(candidate)
-        adapters = [self._new(design, run) for run, _ in self.slots]
+        adapters: list[Any] = [self._new(design, run) for run, _ in self.slots]
         before = candidate.head == "before" or self.data.model.needs_head
         if design.kind == "identity" and candidate.head != "frozen":
             before = True

@@ -32,7 +32,10 @@ class Outlook:
             columns["_recorded"] = following.values[:steps]
             if series.times is not None and following.times is not None:
                 known = np.append(series.times, following.times[:steps])
-                times = np.append(known, times_after(known, steps))[len(series.times) :][:steps]
+                later = times_after(known, steps)
+                times = (known if later is None else np.append(known, later))[len(series.times) :][
+                    :steps
+                ]
         return forecast_csv(series.schema, columns, times, series.utc)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from fmrl_jax.batching import map_members, on_cores, share_among
 from fmrl_jax.data.windows import Past, remember
@@ -32,7 +32,7 @@ class MPC(struct.PyTreeNode):
         return self.simulation.no_past(), jnp.tile(middle, (self.horizon, 1))
 
     def act(
-        self, key: PRNGKeyArray, memory: tuple[Past | None, Plan], observation: Array
+        self, key: PRNGKeyArray, memory: tuple[Past | None, Plan], observation: ArrayLike
     ) -> tuple[tuple[Past | None, Plan], Array]:
         if self.simulation.members == 1:  # It may be anyone's model, with host callbacks.
             return _plan(None, self, key, memory, observation)
@@ -40,7 +40,7 @@ class MPC(struct.PyTreeNode):
 
 
 @partial(jax.jit, static_argnums=0)
-def _plan(cores: Any, mpc: MPC, key: PRNGKeyArray, memory: Any, observation: Array) -> Any:
+def _plan(cores: Any, mpc: MPC, key: PRNGKeyArray, memory: Any, observation: Any) -> Any:
     (past, plan), (model_key, planner_key) = memory, jax.random.split(key)
     outlook = _Outlook(mpc.simulation, model_key, past, observation, mpc.particles)
 

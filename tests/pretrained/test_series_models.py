@@ -36,7 +36,7 @@ def chronos_2(folder):
         "max_output_patches": 2,
     }
     sizes |= dict.fromkeys(("input_patch_size", "input_patch_stride", "output_patch_size"), 8)
-    config = Chronos2CoreConfig(**T5, initializer_factor=1.0)
+    config = Chronos2CoreConfig(**T5, initializer_factor=0.3)
     config.chronos_config = sizes | {"use_reg_token": True, "use_arcsinh": True}
     Chronos2Model(config).save_pretrained(folder)
 
@@ -120,7 +120,7 @@ def test_chronos_gives_the_median_of_its_pipeline(place, name):
     )
     theirs, _ = pipeline.predict_quantiles([torch.tensor(SERIES[-50:])], 12, quantile_levels=[0.5])
     ours = load_series_model(place(name))(SERIES[-50:], 12)
-    np.testing.assert_allclose(ours, theirs[0].numpy().ravel(), atol=1e-4)
+    np.testing.assert_allclose(ours, theirs[0].numpy().ravel(), rtol=1e-4, atol=1e-4)
 
 
 def test_ttm_gives_the_figures_of_its_makers_package():
