@@ -17,6 +17,7 @@ from fmrl_jax.errors import InputError
 
 CLOCKS = ("date", "datetime", "date time", "date_time", "timestamp", "time", "ds")
 """The usual names of a clock, best first."""
+_AMOUNT = re.compile(r"[($€£+-]* ?\d[\d.,]*\D{0,6}")
 _MARKER = re.compile(r"-?9{2,}(\.9+|\.0)?")
 
 
@@ -117,7 +118,9 @@ def _roles(table: Table, names: Sequence[str], time: str | None) -> tuple[Schema
         free = [name for name in free if name != clock]
         assumed.append(f"{clock} is the clock" if clock else "the rows are evenly spaced in time")
     if not asked:
-        asked = tuple(name for name in free if table.is_numeric(name))
+        asked = tuple(
+            name for name in free if table.is_numeric(name) or _holds_amounts(table, name)
+        )
         if not asked:
             raise InputError(
                 f"{table.source} has no column of numbers to forecast. Its columns are: "
@@ -128,6 +131,12 @@ def _roles(table: Table, names: Sequence[str], time: str | None) -> tuple[Schema
             assumed.append(f"columns that are not numbers are left out ({listed(unused)})")
     notes = [f"Assumed for {table.source}: {'; '.join(assumed)}."] if assumed else []
     return Schema(observations=asked, time=clock), notes
+
+
+def _holds_amounts(table: Table, name: str) -> bool:
+    """Cells such as $5, (0.3) or 4 kW are meant as numbers: they are refused, and not left out."""
+    first = [text for text in table.texts(name) if text][:20]
+    return bool(first) and all(map(_AMOUNT.fullmatch, first))
 
 
 def _is_a_clock(table: Table, name: str) -> bool:

@@ -40,6 +40,12 @@ def test_a_first_column_that_counts_is_the_clock():
     np.testing.assert_array_equal(dated.values[:, -1], X)
 
 
+def test_amounts_with_units_are_refused_and_words_are_left_out():
+    assert load_series({"x": X, "site": ["A1"] * 40}).schema.observations == ("x",)
+    with pytest.raises(InputError, match="'4 kW' is not a number"):
+        load_series({"x": X, "load": ["4 kW"] * 40})
+
+
 def test_a_marker_is_warned_of_until_it_is_named():
     columns = {"x": np.where(np.arange(40) == 9, -9999, X), "share": 99 - np.arange(40) ** 2 % 7}
     (warning,) = load_series(columns).warnings
