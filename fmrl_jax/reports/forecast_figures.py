@@ -71,7 +71,8 @@ def _errors(scores: dict[str, dict[str, Any]]) -> Plot:
     right.axhline(1, **drawing.GUIDE)
     left.set(xlabel="Steps ahead", ylabel="MSE", ylim=0)
     right.set(xlabel="Steps ahead", ylabel="MSE as a multiple of ours")
-    left.legend(ncols=2)
+    left.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
+    figure.subplots_adjust(top=0.9)
     return Plot.of(
         figure, "Error by step", "On all test windows. On the right, above 1 is our gain."
     )
