@@ -67,14 +67,22 @@ def mean_of_parts(function: Callable[[Any], Value], parts: Any) -> Value:
     return jax.lax.psum(sums, MEMBER_AXIS) if shared else sums
 
 
+def on_host(*trees: Any) -> bool:
+    """Whether nothing in the trees is being traced, so that NumPy and float64 can be used."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
 def on_cores(function: Callable[..., Value], *arguments: Any) -> Value:
     """``function(cores, *arguments)``, with a copy of the arguments on each CPU device.
 
     ``cores`` is None under a transformation, on an accelerator, and with one device.
     """
     probe = jax.device_put(0)  # Under jit it is traced, even if no argument is.
-    traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((probe, arguments)))
-    if traced or jax.default_backend() != "cpu" or jax.local_device_count() == 1:
+    if (
+        not on_host(probe, arguments)
+        or jax.default_backend() != "cpu"
+        or jax.local_device_count() == 1
+    ):
         return function(None, *arguments)
     cores = Mesh(jax.local_devices()[:MOST_CORES], "cores")
     result = function(cores, *jax.device_put(arguments, NamedSharding(cores, jax.P())))

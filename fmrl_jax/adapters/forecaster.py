@@ -11,13 +11,14 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from fmrl_jax.adapters.adapter import Adapter
 from fmrl_jax.adapters.calibration import ErrorPaths
+from fmrl_jax.batching import on_host
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.pretrained.series_model import SeriesModel
 from fmrl_jax.transforms.revin import instance_moments
-from fmrl_jax.transforms.scaling import Scaler, on_host
+from fmrl_jax.transforms.scaling import Scaler
 
 
 class Adapted(struct.PyTreeNode):

@@ -9,13 +9,13 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.batching import on_host
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast, State
-from fmrl_jax.transforms.scaling import on_host
 
 
 class FittedModel(struct.PyTreeNode):

@@ -9,6 +9,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from fmrl_jax.batching import on_host
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.auto_reset import AutoReset
 from fmrl_jax.envs.rollouts import RandomPolicy
@@ -16,7 +17,6 @@ from fmrl_jax.envs.tasks.base import Task
 from fmrl_jax.envs.wrapper import Wrapper
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Dynamics, Env
-from fmrl_jax.transforms.scaling import on_host
 
 
 def sensitivity(

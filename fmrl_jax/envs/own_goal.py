@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.wrapper import Wrapper
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import Env, State, Transition
 
 StepFunction = Callable[[Array, Array, Array], Array]
@@ -100,7 +100,7 @@ def check_goal(
                 zeros: Any = [np.zeros(part.shape, np.float32) for part in step]
                 function(*zeros)
         except Exception as error:  # The user's code may raise anything.
-            reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+            reason = reason_of(error, with_type=True)
             raise InputError(
                 f"{flag} failed ({reason}). Write it in jax.numpy, as a function of an observation "
                 f"of {observations} values, an action of {actions}, and the next observation."

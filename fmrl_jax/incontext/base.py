@@ -9,10 +9,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fmrl_jax.batching import on_host
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
-from fmrl_jax.transforms.scaling import Scaler, on_host
+from fmrl_jax.transforms.scaling import Scaler
 
 
 class InContextModel(struct.PyTreeNode):

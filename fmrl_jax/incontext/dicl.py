@@ -9,11 +9,11 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fmrl_jax.batching import on_host
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.base import InContextModel
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.transforms import PCA, Scaler, Transform
-from fmrl_jax.transforms.scaling import on_host
 
 JITTER = 1e-4
 """Added to variances in standard units, so that constant and repeated columns are legal."""

@@ -46,7 +46,6 @@ class AdapterTraining:
         self.config, self.data, self.journal, self.runs = config, data, journal, runs
         self.folds = len(data.counts)
         self.slots = [(run, fold) for run in runs for fold in range(self.folds)]
-        self._tuned: list[Any] | None = None
         self._blank = np.zeros((data.model.features, data.horizon), np.float32)
 
     def train(self, candidate: Candidate, tuned: list[bool] | None = None) -> list[Any]:
@@ -57,7 +56,7 @@ class AdapterTraining:
         if design.kind == "identity" and candidate.head != "frozen":
             before = True
         if any(uses := np.repeat(tuned or [before] * len(self.runs), self.folds)):
-            heads = zip(self._heads(), uses, strict=True)
+            heads = zip(self._heads, uses, strict=True)
             adapters = [
                 None if head is None else adapter.with_head(head)
                 for adapter, head in zip(
@@ -118,14 +117,13 @@ class AdapterTraining:
         adapter = _create(jax.random.key(run.seed), design, self.data.axes, **rates)
         return closed_form_adapter(adapter, self.data) if design.kind == "closed-form" else adapter
 
+    @cached_property
     def _heads(self) -> list[Any]:
         """The model's head tuned with no adapter, which all candidates share."""
-        if self._tuned is None:
-            design = self._design(Candidate("identity"))
-            adapters = [self._new(design, run) for run, _ in self.slots]
-            adapters = self._stage("head", "The model's head", adapters, "forecast", ("head",))
-            self._tuned = [one and one.params["head"] for one in adapters]
-        return self._tuned
+        design = self._design(Candidate("identity"))
+        adapters = [self._new(design, run) for run, _ in self.slots]
+        adapters = self._stage("head", "The model's head", adapters, "forecast", ("head",))
+        return [one and one.params["head"] for one in adapters]
 
     def _stage(
         self, stage: str, title: str, adapters: list[Any], objective: Any, trains: tuple[str, ...]

@@ -1,7 +1,6 @@
 """What ``forecast`` works out, and refuses, before it trains."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from fmrl_jax.adapters.baselines import linear_model
 from fmrl_jax.data import Series
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.series_windows import SeriesSplit, split_series
-from fmrl_jax.errors import InputError
-from fmrl_jax.jobs.checks import parse_sweep
+from fmrl_jax.errors import InputError, reason_of
+from fmrl_jax.jobs.checks import flag, parse_sweep
 from fmrl_jax.jobs.forecast_config import ForecastConfig
 from fmrl_jax.jobs.goals import imported
 from fmrl_jax.jobs.memory import check_memory
@@ -55,7 +54,7 @@ def open_model(config: ForecastConfig, own: OwnModel | None) -> SeriesModel | No
 def plan_split(
     config: ForecastConfig, series: Series, source: str, model: SeriesModel | None
 ) -> SeriesSplit:
-    most = min(MOST_CONTEXT, MOST_CONTEXT if model is None else model.context)
+    most = MOST_CONTEXT if model is None else min(model.context, MOST_CONTEXT)
     if not 2 <= (context := config.context or min(CONTEXT, most)) <= most:
         raise InputError(f"--context is {context:,}. This model reads from 2 to {most:,} rows.")
     horizon = config.horizon or int(np.clip(len(series.values) // 40, 1, HORIZON))
@@ -128,7 +127,7 @@ def _check_function(config: ForecastConfig, model: SeriesModel, rows: Any, horiz
     except InputError:
         raise
     except Exception as error:  # The user's function may raise anything.
-        reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+        reason = reason_of(error, with_type=True)
         raise InputError(
             f"The model fails on {rows.shape[1]} rows ({reason}). Give a function that JAX can "
             "trace and differentiate. --parts decoder needs no gradient."
@@ -145,7 +144,7 @@ def probes(rows: int) -> np.ndarray:
 
 
 def _check_adapter(config: ForecastConfig, channels: int) -> None:
-    default, kind = ForecastConfig(), config.adapter
+    kind = config.adapter
     idle: dict[str, Any] = {
         "components": kind in ("identity", "closed-form"),
         "pca": kind in ("identity", "closed-form"),
@@ -154,7 +153,7 @@ def _check_adapter(config: ForecastConfig, channels: int) -> None:
         "learn_sigma": kind not in ("auto", "linear-vae", "vae"),
     }
     for name, unused in idle.items():
-        if unused and replace(default, **{name: getattr(config, name)}) != default:
-            raise InputError(f"--{name.replace('_', '-')} does not apply to {kind}. Leave it out.")
+        if unused and getattr(config, name) != getattr(ForecastConfig, name):
+            raise InputError(f"{flag(name)} does not apply to {kind}. Leave it out.")
     if kind == "pca" and (config.components or 0) > channels:
         raise InputError(f"--components is {config.components}, and pca has at most {channels}.")

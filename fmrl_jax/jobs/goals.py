@@ -12,7 +12,7 @@ import numpy as np
 
 from fmrl_jax.envs import make_env
 from fmrl_jax.envs.own_goal import StepFunction
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.configs import GoalConfig
@@ -69,7 +69,7 @@ def imported(setting: str, name: str | None) -> Any:
     try:
         function = pkgutil.resolve_name(f"{Path(module).name.removesuffix('.py')}:{attribute}")
     except Exception as error:  # The user's module may raise anything.
-        reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+        reason = reason_of(error, with_type=True)
         raise InputError(
             f"{flag(setting)} {name} cannot be imported ({reason}). Write MODULE:NAME, such as "
             "goal:reward for the function reward in goal.py."

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 import transformers
 
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.pretrained.decoders import CopiedCache, SharedCache
 from fmrl_jax.pretrained.numerals import Numerals
 from fmrl_jax.pretrained.sampling import Decoder
@@ -36,7 +36,7 @@ class CausalModel:
         except InputError:
             raise
         except Exception as error:  # The hub, the tokenizers and the loader share no type.
-            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            reason = reason_of(error)
             raise InputError(
                 f"{name} could not be loaded ({reason}). Name a causal language model on Hugging "
                 "Face, or a folder with one, that has safetensors weights and needs no remote code."

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from fmrl_jax.bridge import call_host
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
 from fmrl_jax.pretrained.ttm import tiny_time_mixer
 
@@ -126,7 +126,7 @@ def _file(name: str, file: str) -> Path:
 
 
 def _refusal(name: str, error: Exception) -> InputError:
-    reason = str(error).strip().partition("\n")[0].rstrip(".")
+    reason = reason_of(error)
     return InputError(
         f"{name} could not be loaded ({reason}). Name a time-series model on Hugging Face, or a "
         "folder with its config.json and model.safetensors."

@@ -8,8 +8,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
+from fmrl_jax.batching import on_host
 from fmrl_jax.errors import InputError
-from fmrl_jax.transforms.scaling import on_host
 
 NEGLIGIBLE = 1e-5
 """A deviation this small beside the largest is float32's rounding."""

@@ -8,10 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
-
-def on_host(*trees: Any) -> bool:
-    """Whether float64 arithmetic is possible: nothing in the trees is being traced."""
-    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+from fmrl_jax.batching import on_host
 
 
 class Scaler(struct.PyTreeNode):

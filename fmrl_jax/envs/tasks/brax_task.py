@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from fmrl_jax.envs.physics.model import log_warnings
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.tasks.base import Task, TaskState
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, reason_of
 
 # brax imports MJX, which prints that its optional Warp backend is missing.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -47,7 +47,7 @@ class BraxTask(Task):
             state = jax.eval_shape(self.start, jax.random.key(0))
             (observations,) = jax.eval_shape(self.advance, state, jnp.zeros(size)).obs.shape
         except Exception as error:
-            reason = f"{type(error).__name__}: {error}".splitlines()[0].rstrip(".")
+            reason = reason_of(error, with_type=True)
             raise InputError(
                 f"brax:{name} does not work on brax's MJX backend ({reason}). Choose another task."
             ) from error

@@ -15,7 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.bridge import call_host
 from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import Transition
 
 MOST_EPISODES = 1024
@@ -47,7 +47,7 @@ class GymTask:
         try:
             env = gymnasium.make(name)
         except Exception as error:  # A task's own constructor may raise anything.
-            reason = str(error).strip().partition("\n")[0].rstrip(".")
+            reason = reason_of(error)
             raise InputError(f"gym:{name} cannot be made ({reason}). Name another ID.") from error
         self.spec = _describe(name, env)
         first, again = (np.array(env.reset(seed=0)[0]) for _ in range(2))
