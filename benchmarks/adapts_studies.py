@@ -42,21 +42,13 @@ Rows = list[dict[str, Any]]
 def _result(folder: str, task: str, **settings: Any) -> dict[str, Any]:
     """A run of forecast, from its folder if it is there. Delete the folder to measure again."""
     data, horizon = task.split("-")
-    name = "-".join(
-        [
-            task,
-            *(
-                f"{key}={Path(str(value)).name}"
-                for key, value in settings.items()
-                if key != "sweep"
-            ),
-        ]
-    )
+    given = (f"{k}={Path(str(value)).name}" for k, value in settings.items() if k != "sweep")
+    name = "-".join([task, *given])
     if (FOLDER / name / "result.json").exists():
         return read_result(FOLDER / name, ["forecast"])
     config = ForecastConfig(Path(folder, FILES[data]), horizon=int(horizon), out=FOLDER / name)
     split = (8640, 2880, 2880) if data == "etth1" else config.split
-    seeds = 1 if settings.get("adapter") in ("identity", "pca") else SEEDS
+    seeds = 1 if settings.get("adapter") == "pca" else SEEDS
     return forecast(replace(config, **{"split": split, "seeds": seeds, **settings}))
 
 
@@ -65,10 +57,11 @@ def _mean(runs: Rows, metric: str = "mse") -> float:
 
 
 def auto(folder: str, tasks: Sequence[str]) -> Rows:
-    """The default beside the baselines, and the best of Table 5.1."""
+    """The default beside the baselines and the best of Table 5.1. Only Illness is quick enough
+    for several seeds."""
     rows = []
     for task in tasks or PRINTED:
-        result = _result(folder, task)
+        result = _result(folder, task, seeds=SEEDS if task == "illness-24" else 1)
         runs, baselines = result["runs"], {k: v["mse"] for k, v in result["baselines"].items()}
         rows.append(
             {"task": task, "auto": _mean(runs), **baselines, "thesis_best": min(PRINTED[task])}
@@ -83,14 +76,13 @@ def auto(folder: str, tasks: Sequence[str]) -> Rows:
 
 def adapters(folder: str, tasks: Sequence[str]) -> Rows:
     """Table 5.1: ours, and the thesis's in brackets."""
-    return [
-        {"task": task}
-        | {
-            kind: f"{_mean(_result(folder, task, adapter=kind)['runs']):.3f} ({printed:.3f})"
-            for kind, printed in zip(ADAPTERS, PRINTED[task], strict=True)
-        }
-        for task in tasks or PRINTED
-    ]
+    rows = []
+    for task in tasks or PRINTED:
+        results = [_result(folder, task, adapter=kind) for kind in ADAPTERS[1:]]
+        errors = [results[0]["baselines"]["identity"]["mse"], *(_mean(r["runs"]) for r in results)]
+        cells = zip(ADAPTERS, errors, PRINTED[task], strict=True)
+        rows.append({"task": task} | {kind: f"{a:.3f} ({b:.3f})" for kind, a, b in cells})
+    return rows
 
 
 def models(folder: str, tasks: Sequence[str]) -> Rows:
@@ -151,12 +143,12 @@ def parts(folder: str, tasks: Sequence[str]) -> Rows:
     """Figure 5.7, with one seed."""
     rows = []
     for task in tasks or ("etth1-96", "weather-96", "exchange-96"):
-        halves = ("both", "encoder", "decoder")
-        found = {
-            half: _result(folder, task, adapter="linear", parts=half, seeds=1) for half in halves
-        }
-        row = {"task": task, "identity": found["both"]["baselines"]["identity"]["mse"]}
-        rows.append(row | {half: _mean(result["runs"]) for half, result in found.items()})
+        both = _result(folder, task, adapter="linear")
+        row = {"task": task, "identity": both["baselines"]["identity"]["mse"]}
+        row["both"] = _mean(both["runs"][:1])
+        for half in ("encoder", "decoder"):
+            row[half] = _mean(_result(folder, task, adapter="linear", parts=half, seeds=1)["runs"])
+        rows.append(row)
     return rows
 
 

@@ -5,6 +5,7 @@ Activations are ``[patch, series, feature]``, so that mixing along either end is
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -40,7 +41,7 @@ class TinyTimeMixer:
     least_variance: float
 
     def __call__(self, weights: Any, series: Array, horizon: int) -> Reading:
-        count, rows = series.shape
+        (count, rows), weights = series.shape, jax.lax.stop_gradient(weights)
         # Its makers put zeros in front of a short context, and mask them out of its scaling.
         mean = series.mean(axis=1, keepdims=True)
         scale = jnp.sqrt(series.var(axis=1, keepdims=True) + self.least_variance)
@@ -59,27 +60,48 @@ class TinyTimeMixer:
     def _layers(self, layers: Any, x: Array) -> Array:
         x = _regroup(x, len(layers[0]["patch"]["gate"]["bias"]))
         for layer in layers:
-            x = x + self._mix(layer["patch"], x, 0)
-            x = x + self._mix(layer["feature"], x, 2)
+            x = x + _mix(layer["patch"], x, 0, self.epsilon)
+            x = x + _mix(layer["feature"], x, -1, self.epsilon)
         return x
 
-    def _mix(self, block: Any, x: Array, axis: int) -> Array:
-        centred = x - x.mean(axis=2, keepdims=True)
-        x = centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=2, keepdims=True) + self.epsilon)
-        x = x * block["norm"]["weight"] + block["norm"]["bias"]
-        x = _dense(block["second"], _gelu(_dense(block["first"], x, axis)), axis)
-        return x * jax.nn.softmax(_dense(block["gate"], x, axis), axis=axis)
+
+@partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def _mix(block: Any, x: Array, axis: int, epsilon: float) -> Array:
+    """A layer norm, a network along the first or the last axis, and a gate on its output."""
+    return _mix_with_tangent(axis, epsilon, (block, x), (None, x))[0]
 
 
-def _gelu(x: Array) -> Array:
-    """JAX's own goes through ``erfc``, which takes three times as long on a CPU."""
-    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
+@_mix.defjvp
+def _mix_with_tangent(axis: int, epsilon: float, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """Written out, the backward pass makes fewer trips through memory, and is a fifth faster."""
+    (block, x), tangent = primals, tangents[1]
+    centred = x - x.mean(axis=2, keepdims=True)
+    factor = jax.lax.rsqrt(jnp.mean(centred**2, axis=2, keepdims=True) + epsilon)
+    normal, tangent = centred * factor, tangent * factor
+    tangent -= tangent.mean(2, keepdims=True) + normal * (tangent * normal).mean(2, keepdims=True)
+
+    shape = (-1, x.shape[2]) if axis else (len(x), -1)
+    scaled = normal * block["norm"]["weight"] + block["norm"]["bias"]
+    hidden = _dense(block["first"], scaled.reshape(shape), axis)
+    tangent = _product(block["first"], (tangent * block["norm"]["weight"]).reshape(shape), axis)
+    # JAX's own GELU goes through erfc, which takes three times as long on a CPU.
+    passing = 0.5 + 0.5 * jax.lax.erf(hidden * 0.5**0.5)
+    slope = passing + hidden * jnp.exp(-(hidden**2) / 2) * (2 * np.pi) ** -0.5
+    mixed = _dense(block["second"], hidden * passing, axis)
+    tangent = _product(block["second"], tangent * slope, axis)
+
+    gate = jax.nn.softmax(_dense(block["gate"], mixed, axis), axis=axis)
+    shift, gated = _product(block["gate"], tangent, axis), mixed * gate
+    tangent = tangent * gate + gated * (shift - (shift * gate).sum(axis, keepdims=True))
+    return gated.reshape(x.shape), tangent.reshape(x.shape)
+
+
+def _product(layer: Any, x: Array, axis: int) -> Array:
+    return x @ layer["weight"].T if axis else layer["weight"] @ x
 
 
 def _dense(layer: Any, x: Array, axis: int = -1) -> Array:
-    if axis:
-        return x @ layer["weight"].T + layer["bias"]
-    return jnp.tensordot(layer["weight"], x, 1) + layer["bias"][:, None, None]
+    return _product(layer, x, axis) + (layer["bias"] if axis else layer["bias"][:, None])
 
 
 def _regroup(x: Array, patches: int) -> Array:
