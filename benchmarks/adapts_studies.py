@@ -3,18 +3,27 @@
 The thesis's model is MOMENT with a tuned head, unless a row says otherwise. Ours is TTM.
 """
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.stats import sem
 
 from benchmarks.tables import show as show
 from benchmarks.trained import FOLDER
 from fmrl_jax import InputError
+from fmrl_jax.adapters.adapter import UNTRAINED
+from fmrl_jax.adapters.scoring import errors_of
+from fmrl_jax.data import load_series
 from fmrl_jax.jobs import ForecastConfig, forecast
+from fmrl_jax.jobs.adapter_training import AdapterTraining, Candidate
+from fmrl_jax.jobs.forecast_plan import make_plan
+from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import read_result
+from fmrl_jax.runs.journal import Journal
 
 SEEDS = 3
 FILES = {
@@ -39,17 +48,41 @@ TIMESFM = "google/timesfm-2.5-200m-transformers"
 Rows = list[dict[str, Any]]
 
 
-def _result(folder: str, task: str, **settings: Any) -> dict[str, Any]:
-    """A run of forecast, from its folder if it is there. Delete the folder to measure again."""
+def _config(folder: str, task: str, settings: dict[str, Any]) -> ForecastConfig:
+    """What a study has measured is kept under its ``out``. Delete that to measure again."""
     data, horizon = task.split("-")
     given = (f"{k}={Path(str(value)).name}" for k, value in settings.items() if k != "sweep")
-    name = "-".join([task, *given])
-    if (FOLDER / name / "result.json").exists():
-        return read_result(FOLDER / name, ["forecast"])
-    config = ForecastConfig(Path(folder, FILES[data]), horizon=int(horizon), out=FOLDER / name)
-    split = (8640, 2880, 2880) if data == "etth1" else config.split
-    seeds = 1 if settings.get("adapter") == "pca" else SEEDS
-    return forecast(replace(config, **{"split": split, "seeds": seeds, **settings}))
+    out = FOLDER / "-".join([task, *given])
+    config = ForecastConfig(Path(folder, FILES[data]), horizon=int(horizon), out=out, **settings)
+    return replace(config, split=(8640, 2880, 2880)) if data == "etth1" else config
+
+
+def _result(folder: str, task: str, **settings: Any) -> dict[str, Any]:
+    config = _config(folder, task, settings)
+    done = Path(str(config.out), "result.json").exists()
+    return read_result(Path(str(config.out)), ["forecast"]) if done else forecast(config)
+
+
+def _errors(folder: str, task: str, **settings: Any) -> list[float]:
+    """Each seed's test MSE, as ``forecast`` finds it, without the cost of baselines and intervals."""
+    config = _config(folder, task, settings)
+    if not (kept := Path(str(config.out), "mse.json")).exists():
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        plan = make_plan(config, load_series(Path(str(config.file))), task, None)
+        journal = Journal(kept.parent, config.checkpoint_every)
+        training = AdapterTraining(config, plan.data, plan.runs, journal)
+        test = plan.values, plan.split.windows("test"), plan.split.context
+        errors = [
+            adapter and np.mean(errors_of(training.predictor(adapter), *test) ** 2, dtype=float)
+            for adapter in training.train(Candidate(config.adapter, config.parts))
+        ]
+        write_json(kept, errors)
+    return [np.nan if error is None else error for error in json.loads(kept.read_bytes())]
+
+
+def _seeded(folder: str, task: str, adapter: str, **settings: Any) -> list[float]:
+    seeds = 1 if adapter in UNTRAINED else SEEDS
+    return _errors(folder, task, adapter=adapter, seeds=seeds, **settings)
 
 
 def _mean(runs: Rows, metric: str = "mse") -> float:
@@ -78,8 +111,7 @@ def adapters(folder: str, tasks: Sequence[str]) -> Rows:
     """Table 5.1: ours, and the thesis's in brackets."""
     rows = []
     for task in tasks or PRINTED:
-        results = [_result(folder, task, adapter=kind) for kind in ADAPTERS[1:]]
-        errors = [results[0]["baselines"]["identity"]["mse"], *(_mean(r["runs"]) for r in results)]
+        errors = [np.mean(_seeded(folder, task, kind)) for kind in ADAPTERS]
         cells = zip(ADAPTERS, errors, PRINTED[task], strict=True)
         rows.append({"task": task} | {kind: f"{a:.3f} ({b:.3f})" for kind, a, b in cells})
     return rows
@@ -87,18 +119,18 @@ def adapters(folder: str, tasks: Sequence[str]) -> Rows:
 
 def models(folder: str, tasks: Sequence[str]) -> Rows:
     """Table 5.2: the gain in % with the adapter that the thesis found best for each model."""
-    cases: list[tuple[float, dict[str, Any]]] = [
-        (12.35, {"adapter": "vae", "kl_weight": 2.0}),
-        (3.64, {"adapter": "dropout", "model": TIMESFM, "steps": 24, "batch_size": 4}),
+    cases: list[tuple[float, str, str, dict[str, Any]]] = [
+        (12.35, ForecastConfig.model, "vae", {"kl_weight": 2.0}),
+        (3.64, TIMESFM, "dropout", {"steps": 12, "batch_size": 2}),
     ]
     rows = []
-    for printed, settings in cases:
-        result = _result(folder, "illness-24", **settings)
-        own, ours = result["baselines"]["identity"]["mse"], _mean(result["runs"])
-        row = {"model": result["config"]["model"], "adapter": settings["adapter"]}
+    for printed, model, adapter, settings in cases:
+        (own,) = _seeded(folder, "illness-24", "identity", model=model)
+        errors = np.array(_seeded(folder, "illness-24", adapter, model=model, **settings))
+        gains = 100 * (1 - errors / own)
         rows.append(
-            row
-            | {"identity": own, "mse": ours, "gain": 100 * (1 - ours / own), "thesis_gain": printed}
+            {"model": model, "adapter": adapter, "identity": own, "mse": errors.mean()}
+            | {"gain": gains.mean(), "standard_error": sem(gains), "thesis_gain": printed}
         )
     return rows
 
@@ -108,7 +140,7 @@ def components(folder: str, tasks: Sequence[str]) -> Rows:
     return [
         {"task": task, "adapter": kind}
         | {
-            str(size): _mean(_result(folder, task, adapter=kind, components=size, seeds=1)["runs"])
+            str(size): _errors(folder, task, adapter=kind, components=size)[0]
             for size in (2, 5, 7, 9)
             if size <= 7 or kind != "pca"
         }
@@ -143,11 +175,10 @@ def parts(folder: str, tasks: Sequence[str]) -> Rows:
     """Figure 5.7, with one seed."""
     rows = []
     for task in tasks or ("etth1-96", "weather-96", "exchange-96"):
-        both = _result(folder, task, adapter="linear")
-        row = {"task": task, "identity": both["baselines"]["identity"]["mse"]}
-        row["both"] = _mean(both["runs"][:1])
+        row = {"task": task, "identity": _seeded(folder, task, "identity")[0]}
+        row["both"] = _seeded(folder, task, "linear")[0]
         for half in ("encoder", "decoder"):
-            row[half] = _mean(_result(folder, task, adapter="linear", parts=half, seeds=1)["runs"])
+            row[half] = _errors(folder, task, adapter="linear", parts=half)[0]
         rows.append(row)
     return rows
 

@@ -16,7 +16,7 @@ from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
-from fmrl_jax.pretrained.series_model import SeriesModel
+from fmrl_jax.pretrained.series_model import SeriesModel, read_on
 from fmrl_jax.transforms.revin import instance_moments
 from fmrl_jax.transforms.scaling import Scaler
 
@@ -95,7 +95,8 @@ class SeriesForecaster(struct.PyTreeNode):
                 f"{len(self.schema.observations)}: {', '.join(self.schema.observations)}."
             )
         context = self.scaler.transform(observations[-self.context :])
-        paths = _forecast(self, key, context, horizon, num_samples)
+        mean = _mean(self, context, horizon)
+        paths = mean, _samples(self, key, context, mean, num_samples)
         if isinstance(context, np.ndarray) and observations.dtype == np.float64 and on_host(paths):
             paths = jax.device_get(paths)
         return Forecast(*map(self.scaler.inverse, paths))
@@ -118,14 +119,10 @@ class SeriesForecaster(struct.PyTreeNode):
         return jnp.pad(context, ((self.context - len(context), 0), (0, 0)), "edge")
 
 
-@partial(jax.jit, static_argnums=(3, 4))
-def _forecast(
-    model: SeriesForecaster, key: PRNGKeyArray, context: Array, horizon: int, count: int
-) -> tuple[Array, Array]:
-    def roll(seen: Array, _: None) -> tuple[Array, Array]:
-        more = model.predictor(seen)
-        return jnp.concatenate([seen, more])[-len(seen) :], more
+@partial(jax.jit, static_argnums=2)
+def _mean(model: SeriesForecaster, context: Array, horizon: int) -> Array:
+    return read_on(model.predictor, model.readable(context), -(-horizon // model.horizon))[:horizon]
 
-    legs = jax.lax.scan(roll, model.readable(context), length=-(-horizon // model.horizon))[1]
-    mean = legs.reshape(-1, context.shape[1])[:horizon]
-    return mean, model.samples(key, context, mean, count)
+
+# Apart from the mean, so that another count of samples does not compile the model again.
+_samples = jax.jit(SeriesForecaster.samples, static_argnums=4)

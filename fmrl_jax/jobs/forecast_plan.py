@@ -1,12 +1,14 @@
 """What ``forecast`` works out, and refuses, before it trains."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
+from fmrl_jax.adapters import SeriesData
 from fmrl_jax.adapters.adapter import UNTRAINED
 from fmrl_jax.adapters.baselines import linear_model
 from fmrl_jax.data import Series
@@ -30,13 +32,33 @@ FOLDS, FEW_HORIZONS = 3, 10
 _RATES = ("learning_rate", "dropout", "kl_weight", "sigma")
 
 
-def plan_runs(config: ForecastConfig) -> list[Run]:
+@dataclass(frozen=True)
+class Plan:
+    runs: list[Run]
+    split: SeriesSplit
+    scaler: Scaler
+    values: np.ndarray
+    """Standardised, and zero where they are missing."""
+    data: SeriesData
+
+
+def make_plan(config: ForecastConfig, series: Series, source: str, own: OwnModel | None) -> Plan:
+    runs, model = _runs(config), _open_model(config, own)
+    split = _split(config, series, source, model)
+    scaler = _scaler(series, split, source)
+    values = np.nan_to_num(scaler.transform(series.values))
+    model = _complete_model(config, model, values, split)
+    data = SeriesData.of(model, values, split, _count_folds(config, split), config.revin == "on")
+    return Plan(runs, split, scaler, values, data)
+
+
+def _runs(config: ForecastConfig) -> list[Run]:
     hparams = {name: float(getattr(config, name)) for name in _RATES}
     seeds = range(config.seed, config.seed + config.seeds)
     return grid(seeds, hparams, parse_sweep(config.sweep, _RATES, config.seeds))
 
 
-def open_model(config: ForecastConfig, own: OwnModel | None) -> SeriesModel | None:
+def _open_model(config: ForecastConfig, own: OwnModel | None) -> SeriesModel | None:
     """None stands for ``linear``, which is fitted once the split is known."""
     name = str(config.model)
     if own is None and _is_linear(config):
@@ -51,7 +73,7 @@ def open_model(config: ForecastConfig, own: OwnModel | None) -> SeriesModel | No
     return SeriesModel.of(own, MOST_CONTEXT)
 
 
-def plan_split(
+def _split(
     config: ForecastConfig, series: Series, source: str, model: SeriesModel | None
 ) -> SeriesSplit:
     most = MOST_CONTEXT if model is None else min(model.context, MOST_CONTEXT)
@@ -61,7 +83,7 @@ def plan_split(
     return split_series(series, source, config.split, horizon, context, config.context is None)
 
 
-def fit_scaler(series: Series, split: SeriesSplit, source: str) -> Scaler:
+def _scaler(series: Series, split: SeriesSplit, source: str) -> Scaler:
     rows = split.edges[1]
     scaler = Scaler.fit(series.values[:rows][series.unbroken[:rows] > 0])
     if not (np.asarray(scaler.scale) > 0).any():
@@ -69,7 +91,7 @@ def fit_scaler(series: Series, split: SeriesSplit, source: str) -> Scaler:
     return scaler
 
 
-def count_folds(config: ForecastConfig, split: SeriesSplit) -> int:
+def _count_folds(config: ForecastConfig, split: SeriesSplit) -> int:
     few = split.edges[2] - split.edges[1] < FEW_HORIZONS * split.horizon
     # The linear model is fitted to the rows that earlier folds would validate on.
     return FOLDS if few and config.adapter == "auto" and not _is_linear(config) else 1
@@ -79,14 +101,14 @@ def _is_linear(config: ForecastConfig) -> bool:
     return str(config.model).strip().lower() == "linear"
 
 
-def complete_model(
+def _complete_model(
     config: ForecastConfig, model: SeriesModel | None, values: np.ndarray, split: SeriesSplit
 ) -> SeriesModel:
     """The model, once the settings are known to suit it."""
     channels = values.shape[1]
     _check_adapter(config, channels)
     check_size("The forecast", SAMPLES * split.horizon, channels, "Lower --horizon.")
-    sizes = len(plan_runs(config)) * count_folds(config, split), config.components or channels
+    sizes = len(_runs(config)) * _count_folds(config, split), config.components or channels
     # A series' activations in training, a head with its copies, and a batch of sample paths.
     each = config.batch_size * (sizes[1] * 2**18 + 4 * split.context * sum(config.hidden))
     each += 16 * (model.features if model else 0) * split.horizon

@@ -9,18 +9,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from fmrl_jax.adapters import SeriesData, SeriesForecaster
+from fmrl_jax.adapters import SeriesForecaster
 from fmrl_jax.adapters.baselines import Ridge, Seasonal
 from fmrl_jax.adapters.scoring import calibrate, score
 from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.series_windows import PARTS, SeriesSplit
 from fmrl_jax.data.tables import listed
 from fmrl_jax.errors import InputError
-from fmrl_jax.jobs import forecast_plan as plan
 from fmrl_jax.jobs.adapter_selection import Choice, Trial, select
 from fmrl_jax.jobs.adapter_training import AdapterTraining
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.forecast_config import ForecastConfig
+from fmrl_jax.jobs.forecast_plan import CONTEXT, OwnModel, make_plan, probes
 from fmrl_jax.jobs.series_outlook import Outlook, look_ahead
 from fmrl_jax.reports.forecast_figures import forecast_figures
 from fmrl_jax.reports.forecast_verdict import best_run, coverage_warnings, forecast_verdict
@@ -40,7 +40,7 @@ def forecast(
     config: ForecastConfig,
     data: Mapping[str, Any] | Series | None = None,
     *,
-    model: plan.OwnModel | None = None,
+    model: OwnModel | None = None,
 ) -> dict[str, Any]:
     """Adapt a pretrained model to a table, score it, and write its forecast and run folder.
 
@@ -67,28 +67,21 @@ def forecast(
 
 
 def _run(
-    config: ForecastConfig, series: Series, own: plan.OwnModel | None, folder: RunFolder
+    config: ForecastConfig, series: Series, own: OwnModel | None, folder: RunFolder
 ) -> tuple[dict[str, Any], list[Any], Journal]:
     source = "The data" if config.file is None else Path(config.file).name
-    runs, model = plan.plan_runs(config), plan.open_model(config, own)
-    split = plan.plan_split(config, series, source, model)
-    scaler = plan.fit_scaler(series, split, source)
-    values = np.nan_to_num(scaler.transform(series.values))
-    model = plan.complete_model(config, model, values, split)
+    plan = make_plan(config, series, source, own)
+    runs, split, scaler, values = plan.runs, plan.split, plan.scaler, plan.values
     digest = hashlib.sha256(series.values.tobytes() + series.follows.tobytes())
     if own is not None or ":" in str(config.model):
-        digest.update(
-            repr([f"{x:.3g}" for x in model(plan.probes(split.context), 8).ravel()]).encode()
-        )
+        probed = plan.data.model(probes(split.context), 8)
+        digest.update(repr([f"{x:.3g}" for x in probed.ravel()]).encode())
     folder.begin(digest.hexdigest())
     notes, warnings = [*series.notes, *_notes(config, series, split, scaler)], list(series.warnings)
     announce(notes, warnings, folder.path)
 
     journal = Journal(folder.path, config.checkpoint_every)
-    data = SeriesData.of(
-        model, values, split, plan.count_folds(config, split), config.revin == "on"
-    )
-    training = AdapterTraining(config, data, runs, journal)
+    training = AdapterTraining(config, plan.data, runs, journal)
     choices, untried = select(training)
     if untried:
         notes.append(f"The budget of {config.budget:g} s left no time for: {'; '.join(untried)}.")
@@ -209,7 +202,7 @@ def _described(source: str, series: Series, split: SeriesSplit, folds: int) -> d
 
 def _notes(config: ForecastConfig, series: Series, split: SeriesSplit, scaler: Scaler) -> list[str]:
     notes = []
-    if config.context is None and split.context < plan.CONTEXT:
+    if config.context is None and split.context < CONTEXT:
         notes.append(f"The context is {split.context:,} rows, to fit the data and the model.")
     if config.horizon is None:
         notes.append(f"The horizon is {split.horizon:,} steps. --horizon sets another.")

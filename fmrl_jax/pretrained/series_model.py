@@ -53,9 +53,8 @@ class SeriesModel(struct.PyTreeNode):
         rows = series.reshape(-1, series.shape[-1])[:, -self.context :]
         forecast, features = self.family(self.weights, rows, horizon)
 
-        def roll(seen: Array, _: None) -> tuple[Array, Array]:
-            more = self.family(self.weights, seen, horizon)[0]
-            return jnp.concatenate([seen, more], axis=1)[:, -seen.shape[1] :], more
+        def following(seen: Array) -> Array:
+            return self.family(self.weights, seen.T, horizon)[0].T
 
         steps = forecast.shape[1]
         while forecast.shape[1] < horizon:
@@ -63,12 +62,22 @@ class SeriesModel(struct.PyTreeNode):
             seen = jnp.concatenate([rows, forecast], axis=1)[:, -most:]
             # A context that has stopped growing has one shape, so the rest is one loop.
             rounds = -(-(horizon - forecast.shape[1]) // steps) if seen.shape[1] == most else 1
-            forecast = jnp.concatenate([forecast, *jax.lax.scan(roll, seen, length=rounds)[1]], 1)
+            forecast = jnp.concatenate([forecast, read_on(following, seen.T, rounds).T], axis=1)
         leading = series.shape[:-1]
         return (
             forecast[:, :horizon].reshape(*leading, horizon),
             features.reshape(*leading, self.features),
         )
+
+
+def read_on(following: Callable[[Array], Array], context: Array, rounds: int) -> Array:
+    """The rows of several forecasts, each of which has those before it in its context."""
+
+    def roll(seen: Array, _: None) -> tuple[Array, Array]:
+        more = following(seen)
+        return jnp.concatenate([seen, more])[-len(seen) :], more
+
+    return jax.lax.scan(roll, context, length=rounds)[1].reshape(-1, context.shape[1])
 
 
 @dataclass(frozen=True)

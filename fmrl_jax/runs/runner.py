@@ -134,7 +134,7 @@ def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Call
     info_spec = BY_RUN if specs == BY_RUN else BY_MEMBER
 
     def initialise(seed: jax.Array, hparams: Hparams, data: Any) -> State:
-        return learner.init(jax.random.key(seed), hparams, data)
+        return jax.tree.map(_typed, learner.init(jax.random.key(seed), hparams, data))
 
     def chunk(state: State, hparams: Hparams, data: Any, count: jax.Array) -> tuple[Any, ...]:
         def body(_: jax.Array, carry: tuple[State, Info]) -> tuple[State, Info]:
@@ -162,6 +162,12 @@ def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Call
         return jax.jit(sharded, donate_argnums=0)
 
     return jax.jit(_over_runs(initialise), compiler_options=_RUN_ONCE), advance_on
+
+
+def _typed(leaf: Any) -> jax.Array:
+    """A Python number's weak type would change in the first chunk, and the second compile anew."""
+    leaf = jnp.asarray(leaf)
+    return leaf.astype(leaf.dtype) if jax.typeof(leaf).weak_type else leaf
 
 
 def _over_runs(function: Callable[..., Any]) -> Callable[..., Any]:
