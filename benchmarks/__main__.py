@@ -16,7 +16,8 @@ Name = Literal[
     "dicl-errors", "dicl-returns", "dicl-components", "dicl-models", "planning", "sac", "control",
     "table-b3-replay", "offline-loss", "augmentation", "policy-effect", "adapter", "closed-form",
     "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components", "adapts-vae",
-    "adapts-parts",
+    "adapts-parts", "bilevel", "synthetic-rewards", "forgetting", "table-61", "table-62",
+    "countdown", "encoders",
 ]  # fmt: skip
 
 
@@ -29,17 +30,20 @@ def main(
     """Run one benchmark.
 
     Args:
-        name: ensemble, multistep, physics, incontext, planning, sac and adapter time us beside a
-            peer; scale measures fit on a million transitions; control gives each algorithm's
-            return; the others reproduce the thesis.
+        name: ensemble, multistep, physics, incontext, planning, sac, adapter and bilevel time us
+            beside a peer; scale measures fit on a million transitions; control gives each
+            algorithm's return; the others reproduce the thesis.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
-            for an adapts study, and some of its tasks in place of all; or some cases of control.
+            for an adapts study, and some of its tasks in place of all; the folder of data for
+            forgetting and table-61; an expert's recordings for table-62; or some cases of control
+            or countdown.
         as_json: Print only the result object.
     """
     family, _, part = name.partition("-")
     study = family in ("dicl", "adapts")
-    if study != bool(arguments) and name != "control":
-        raise InputError(f"{name} takes {'the path of its data' if study else 'no files'}.")
+    reads = study or name in ("forgetting", "table-61", "table-62")
+    if reads != bool(arguments) and name not in ("control", "countdown"):
+        raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()
     module = f"{family}_studies" if study else name.replace("-", "_")
     benchmark = importlib.import_module(f"benchmarks.{module}")

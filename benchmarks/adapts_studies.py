@@ -64,7 +64,7 @@ def _result(folder: str, task: str, **settings: Any) -> dict[str, Any]:
 
 
 def _errors(folder: str, task: str, **settings: Any) -> list[float]:
-    """Each seed's test MSE, as ``forecast`` finds it, without the cost of baselines and intervals."""
+    """Each seed's test MSE, as ``forecast`` finds it, with no baselines or intervals."""
     config = _config(folder, task, settings)
     if not (kept := Path(str(config.out), "mse.json")).exists():
         kept.parent.mkdir(parents=True, exist_ok=True)

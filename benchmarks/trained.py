@@ -1,4 +1,4 @@
-"""Runs of ``train`` that several studies share. They are kept, so that a study resumes."""
+"""Runs that several studies share. They are kept, so that a study resumes."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.tables import FOLDER
 from fmrl_jax.envs import make_env
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.jobs import MbpoConfig, train
 from fmrl_jax.runs.folder import read_result
 
-FOLDER = Path("runs", "benchmarks")
 CARTPOLE = "cartpole-swingup"
 SEEDS, FIRST_SEED = 3, 10
 """The defaults were chosen on the seeds below it."""
@@ -24,11 +24,11 @@ REPLAYS = {
 """As in the thesis: the 50 episodes of a good model-based agent, and of an unsteady one."""
 
 
-def trained(name: str, config: Any, data: Any = None) -> dict[str, Any]:
+def trained(name: str, config: Any, data: Any = None, job: Any = train) -> dict[str, Any]:
     """The result of a run, from its folder if it is there. Delete the folder to measure again."""
     if (FOLDER / name / "result.json").exists():
-        return read_result(FOLDER / name, ["train"])
-    return train(replace(config, out=FOLDER / name), data)
+        return read_result(FOLDER / name, [job.__name__])
+    return job(replace(config, out=FOLDER / name), data)
 
 
 def cartpole_replay(name: str, noise: float) -> dict[str, np.ndarray]:

@@ -20,6 +20,8 @@ COMMANDS: dict[str, Any] = {
     "evaluate": jobs.EvaluateConfig,
     "train": TrainConfig,
     "forecast": jobs.ForecastConfig,
+    "reward": jobs.RewardConfig,
+    "finetune": jobs.FinetuneConfig,
     "report": jobs.ReportConfig,
 }
 _JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdout.")]

@@ -54,6 +54,7 @@ def peer(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
     installs, module = (BASELINES, "sac_worker") if agent else (TORCH, "torch_worker")
     if "model" in sizes:
         installs, module = GRANITE, "ttm_worker"
+    module = "bilevel_worker" if "inner_steps" in sizes else module
     command = [os.fspath(python_with(installs)), "-m", f"benchmarks.peers.{module}", name, settings]
     with subprocess.Popen(
         command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

@@ -12,6 +12,7 @@ from itertools import takewhile
 import numpy as np
 
 from fmrl_jax.data.series import Series
+from fmrl_jax.data.splits import part_edges
 from fmrl_jax.errors import InputError
 
 PARTS = ("training", "validation", "test")
@@ -54,7 +55,7 @@ def split_series(
 ) -> SeriesSplit:
     """With ``shrink``, a context that leaves too few windows gives way."""
     unbroken, rows = series.unbroken, len(series.values)
-    edges = _edges(source, split, rows)
+    edges = part_edges(source, split, rows)
 
     def longest(sizes: range, fits: Callable[[int], bool]) -> int:
         return bisect_left(sizes, True, key=lambda size: not fits(size))
@@ -102,25 +103,3 @@ def spread(windows: np.ndarray, most: int) -> np.ndarray:
 def cut(values: np.ndarray, windows: np.ndarray, first: int, stop: int) -> np.ndarray:
     """``[windows, stop - first, obs]``: the rows so far from each window's first target."""
     return values[windows[:, None] + np.arange(first, stop)]
-
-
-def _edges(source: str, split: Sequence[float], rows: int) -> tuple[int, ...]:
-    sizes = np.asarray(split, float)
-    given = f"--split is {' '.join(f'{size:g}' for size in split)}."
-    if sizes.shape != (3,) or not (np.isfinite(sizes) & (sizes > 0)).all():
-        raise InputError(f"{given} Give three sizes above zero, as rows or as shares.")
-    if (sizes < 1).all():
-        if sizes.sum() > 1 + 1e-9:
-            raise InputError(f"{given} Give shares that add up to 1 or less.")
-        # As the field does it: the two ends round down, and validation takes the rest.
-        training, _, test = (sizes * rows + 1e-6).astype(int)
-        used = int(sizes.sum() * rows + 1e-6)
-        return 0, int(training), used - int(test), used
-    if (sizes % 1).any():
-        raise InputError(f"{given} Give three whole numbers of rows, or three shares below 1.")
-    if sizes.sum() > rows or (sizes.sum() == 100 < rows):
-        raise InputError(
-            f"{given} That is {sizes.sum():,.0f} rows, and {source} has {rows:,}. For shares, "
-            "write them as in 0.7 0.1 0.2."
-        )
-    return 0, *(int(edge) for edge in sizes.cumsum())

@@ -67,6 +67,16 @@ def open_source(source: Source, asked: Schema, label: str = "The data") -> Opene
         return _open_mapping(str(path), arrays, asked, minari_num_actions(path))
 
 
+def open_table(source: Source) -> Table:
+    """A file or a mapping that holds plain columns."""
+    if isinstance(source, Mapping):
+        return table_from_columns("The data", source)
+    opened = open_source(source, Schema(observations=()))
+    if opened.declared is not None:
+        raise InputError(f"{opened.table.source} holds episodes. Give a table of plain columns.")
+    return opened.table
+
+
 def _open_mapping(
     source: str, arrays: Mapping[str, Any], asked: Schema, num_actions: int | None = None
 ) -> Opened:

@@ -1,5 +1,6 @@
 """Keep training, validation and test rows apart."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -94,3 +95,26 @@ def cross_validation_folds(split: Split, folds: int) -> list[tuple[Trajectories,
         f"--folds is {folds}, but only {unit} are left beside the test data. "
         "Ask for fewer folds, or record more."
     )
+
+
+def part_edges(source: str, split: Sequence[float], rows: int) -> tuple[int, ...]:
+    """The first row of each of the three parts of ``--split``, and the row after the last."""
+    sizes = np.asarray(split, float)
+    given = f"--split is {' '.join(f'{size:g}' for size in split)}."
+    if sizes.shape != (3,) or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise InputError(f"{given} Give three sizes above zero, as rows or as shares.")
+    if (sizes < 1).all():
+        if sizes.sum() > 1 + 1e-9:
+            raise InputError(f"{given} Give shares that add up to 1 or less.")
+        # As the field does it: the two ends round down, and validation takes the rest.
+        training, _, test = (sizes * rows + 1e-6).astype(int)
+        used = int(sizes.sum() * rows + 1e-6)
+        return 0, int(training), used - int(test), used
+    if (sizes % 1).any():
+        raise InputError(f"{given} Give three whole numbers of rows, or three shares below 1.")
+    if sizes.sum() > rows or (sizes.sum() == 100 < rows):
+        raise InputError(
+            f"{given} That is {sizes.sum():,.0f} rows, and {source} has {rows:,}. For shares, "
+            "write them as in 0.7 0.1 0.2."
+        )
+    return 0, *(int(edge) for edge in sizes.cumsum())

@@ -70,6 +70,11 @@ class Table:
         numbers, kinds = np.count_nonzero(~np.isnan(self.values[index])), self.kinds[index]
         return bool(numbers > 0 and (kinds is None or numbers >= np.sum(kinds == Kind.TEXT)))
 
+    def holds_text(self, name: str) -> bool:
+        """Whether any cell of a column is neither a number nor missing."""
+        kinds = self.kinds[self._index(name)]
+        return kinds is not None and bool((kinds == Kind.TEXT).any())
+
     def texts(self, name: str) -> list[str]:
         """A column's cells as written, and empty where they are missing."""
         return self.read_texts(self._index(name))

@@ -1,10 +1,12 @@
 """Training an ensemble by the multi-step loss."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
@@ -38,6 +40,8 @@ class MemberState(struct.PyTreeNode):
     best_error: Array
     stale: Int[Array, ""]
     """How many validations have passed since the best one."""
+    objective: Any = None
+    """What an objective learns beside the weights."""
 
 
 class EnsembleState(struct.PyTreeNode):
@@ -105,29 +109,40 @@ class EnsembleLearner:
         hparams = {**DEFAULTS, **hparams}
 
         def one(member: MemberState) -> tuple[MemberState, Info]:
-            batch_key, noise_key = (
-                jax.random.fold_in(member.key, 2 * member.count + stream) for stream in (0, 1)
-            )
-            windows = self._sample(batch_key, member.blocks, data.train)
-            loss, gradients = jax.value_and_grad(self._loss)(
-                member.params,
-                noise_key,
-                state.coordinates,
-                windows,
-                self._weights(hparams, member.count),
-            )
+            def on_batch(params: Any, *gaussian: Any, stream: int = 0) -> Array:
+                key = jax.random.fold_in(member.key, ~np.uint32(stream)) if stream else member.key
+                batch_key, noise_key = (
+                    jax.random.fold_in(key, 2 * member.count + i) for i in (0, 1)
+                )
+                windows = self._sample(batch_key, member.blocks, data.train)
+                weights = self._weights(hparams, member.count)
+                shared = params, noise_key, state.coordinates, windows, weights
+                return self._loss(*shared, *gaussian, taped=not stream)
+
+            loss, gradients, objective = self.gradient(member, hparams, on_batch)
             updates, optimiser = _optimiser(hparams).update(
                 gradients, member.optimiser, member.params
             )
             params = optax.apply_updates(member.params, updates)
             member = member.replace(count=member.count + 1, params=params, optimiser=optimiser)
-            return member, {"loss": loss}
+            return member.replace(objective=objective), {"loss": loss}
 
         if self.loss_horizon > 1:
             members, info = map_members(one, state.members)
         else:
             members, info = jax.vmap(one)(state.members)
         return state.replace(members=members), info
+
+    def gradient(
+        self, member: MemberState, hparams: Hparams, on_batch: Callable[..., Array]
+    ) -> tuple[Array, Any, Any]:
+        """A member's loss, its gradient, and its next ``objective``. Other objectives override it.
+
+        ``on_batch(params, loss, extras)`` has ``loss(error, log_std, extra)`` in place of the
+        likelihood, with an extra for each step. A ``stream`` above zero is another batch, and has
+        second derivatives.
+        """
+        return *jax.value_and_grad(on_batch)(member.params), None
 
     def validate(
         self, state: EnsembleState, hparams: Hparams, data: TrainingData
@@ -204,6 +219,10 @@ class EnsembleLearner:
         coordinates: Coordinates,
         windows: Window,
         weights: Array,
+        gaussian: Callable[[Array, Array, Any], Array] | None = None,
+        extras: Any = None,
+        *,
+        taped: bool,
     ) -> Array:
         member = Member(self.architecture, coordinates, params)
         size, horizon = member.size, self.loss_horizon
@@ -218,12 +237,14 @@ class EnsembleLearner:
                 state, _ = member.draw(key, state, prediction)
             return state, prediction
 
-        def loss(prediction: Prediction, target: Array) -> Array:
-            error = prediction.mean - target
+        def loss(prediction: Prediction, target: tuple[Array, Any]) -> Array:
+            error = prediction.mean - target[0]
             if coordinates.schema.angles:
                 error = error.at[:size].set(coordinates.difference(error[:size], 0))
             if prediction.log_std is None:
                 return squared_error(error / unit, jnp.zeros_like(error))
+            if gaussian is not None:
+                return gaussian(error, prediction.log_std, target[1])
             return gaussian_nll((error, prediction.log_std), jnp.zeros_like(error))
 
         def one(key: PRNGKeyArray, window: Window, tapes: Any) -> Array:
@@ -234,11 +255,11 @@ class EnsembleLearner:
                 targets = jnp.column_stack([targets, window.rewards])
             inputs = coordinates.action_features(actions, (horizon,)), tapes
             return multistep_loss(
-                step, key, state, inputs, targets, weights, loss=loss, mask=window.mask
+                step, key, state, inputs, (targets, extras), weights, loss=loss, mask=window.mask
             )[0]
 
         tapes = None
-        if horizon > 1:
+        if horizon > 1 and taped:
             shape = (horizon, self.batch_size)
             tapes = {
                 name: blank_tape(layer, shape)

@@ -11,6 +11,7 @@ from fmrl_jax.jobs.configs import (
     ReportConfig,
 )
 from fmrl_jax.jobs.forecast_config import ForecastConfig
+from fmrl_jax.jobs.reward_configs import FinetuneConfig, RewardConfig
 from fmrl_jax.jobs.train_configs import (
     DiclSacConfig,
     DqnConfig,
@@ -25,10 +26,12 @@ if TYPE_CHECKING:
     from fmrl_jax.jobs.collecting import collect
     from fmrl_jax.jobs.comparing import compare
     from fmrl_jax.jobs.evaluating import evaluate
+    from fmrl_jax.jobs.finetuning import finetune
     from fmrl_jax.jobs.fitting import fit
     from fmrl_jax.jobs.forecasting import forecast
     from fmrl_jax.jobs.predicting import predict
     from fmrl_jax.jobs.reporting import report
+    from fmrl_jax.jobs.rewarding import reward
     from fmrl_jax.jobs.training import train
 
 __all__ = [
@@ -37,6 +40,7 @@ __all__ = [
     "DiclSacConfig",
     "DqnConfig",
     "EvaluateConfig",
+    "FinetuneConfig",
     "FitConfig",
     "ForecastConfig",
     "MbpoConfig",
@@ -44,14 +48,17 @@ __all__ = [
     "PetsConfig",
     "PredictConfig",
     "ReportConfig",
+    "RewardConfig",
     "SacConfig",
     "collect",
     "compare",
     "evaluate",
+    "finetune",
     "fit",
     "forecast",
     "predict",
     "report",
+    "reward",
     "train",
 ]
 __getattr__ = lazy_exports(
@@ -60,10 +67,12 @@ __getattr__ = lazy_exports(
         "collect": "collecting",
         "compare": "comparing",
         "evaluate": "evaluating",
+        "finetune": "finetuning",
         "fit": "fitting",
         "forecast": "forecasting",
         "predict": "predicting",
         "report": "reporting",
+        "reward": "rewarding",
         "train": "training",
     },
 )

@@ -16,6 +16,7 @@ from fmrl_jax.jobs.compare_scores import Scoreboard, interval, score_window
 from fmrl_jax.jobs.compare_windows import Windows, cut_windows
 from fmrl_jax.jobs.configs import CompareConfig
 from fmrl_jax.jobs.context_ensemble import FEWEST_ROWS
+from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import (
     CONTEXT_EPISODES,
     InMemory,
@@ -25,10 +26,9 @@ from fmrl_jax.jobs.sources import (
 )
 from fmrl_jax.jobs.world_models import SIMPLE, Stored, kind_of, world_model
 from fmrl_jax.reports.compare_figures import compare_figures
-from fmrl_jax.reports.page import render_page
 from fmrl_jax.reports.verdict import compare_verdict
 from fmrl_jax.runs.checkpoints import Arrays
-from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import CONFIG, open_folder
 from fmrl_jax.runs.ledger import Ledger
 from fmrl_jax.runs.progress import announce
@@ -110,11 +110,7 @@ def compare(
                 windows, {name: one for name, one in everyone.items() if one.entry["metrics"]}
             ),
         )
-        resumed = {"resumed_steps": 0, "resumed_forecasts": ledger.resumed_items}
-        result["timing"] = stopwatch.timing() | resumed
-        write_text(folder.path / "report.html", render_page(result, figures))
-        write_json(folder.path / "result.json", result)
-        return result
+        return write_result(result, figures, stopwatch, 0, resumed_forecasts=ledger.resumed_items)
 
 
 @dataclass(frozen=True)

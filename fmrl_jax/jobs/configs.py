@@ -93,8 +93,11 @@ class FitConfig(SourceConfig):
     """Each step of the loss weighs this much of the one before (1)."""
     weights: Annotated[tuple[float, ...], arg(metavar="X [X ...]")] = ()
     """A weight for each step of the loss, in place of --beta and --loss-horizon."""
-    loss: Literal["mse", "nll"] = "mse"
-    """Deterministic networks and the squared error, or Gaussian ones and the likelihood."""
+    loss: Literal["mse", "nll", "identity", "heuristic", "implicit"] = "mse"
+    """Deterministic networks and the squared error, or Gaussian ones and the likelihood. The other
+    three train Gaussian ones by policy gradient, on the rewards of fmrl reward."""
+    entropy: float = 1.0
+    """λ, the weight of the entropy in policy gradient."""
     rollout: Literal["mean", "sampled"] = "mean"
     """What a Gaussian network's rollout feeds back."""
     members: int = 4
@@ -120,7 +123,7 @@ class FitConfig(SourceConfig):
     seeds: int = 1
     """How many seeds to run side by side."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
-    """A grid over beta, learning_rate and weight_decay, crossed with the seeds."""
+    """A grid over beta, entropy, learning_rate and weight_decay, crossed with the seeds."""
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
@@ -159,13 +162,13 @@ class PredictConfig:
 
     Rows at the file's end that have actions and blank observations are the plan to forecast. A
     model without actions forecasts past the end. Otherwise the file's last rows are forecast from
-    those before them, and written beside what was recorded.
+    those before them, and written beside what was recorded. A run of reward predicts each row.
     """
 
     folder: Annotated[Positional[Path], arg(metavar="RUN")]
-    """A run folder made by fit or forecast."""
+    """A run folder made by fit, forecast or reward."""
     file: Annotated[Positional[Path], arg(metavar="FILE")]
-    """Recordings with the model's columns."""
+    """Recordings or a table with the model's columns."""
     _: KW_ONLY
     horizon: Count = None
     """Steps to predict: the whole plan, or the horizon that the model was scored on."""

@@ -15,6 +15,7 @@ from fmrl_jax.incontext import ContextMean, forecast_rewards
 from fmrl_jax.interfaces import WorldModel
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import EvaluateConfig
+from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import (
     CONTEXT_EPISODES,
     InMemory,
@@ -25,10 +26,9 @@ from fmrl_jax.jobs.sources import (
 )
 from fmrl_jax.jobs.world_models import kind_of, world_model
 from fmrl_jax.reports.evaluate_figures import evaluate_figures
-from fmrl_jax.reports.page import render_page
 from fmrl_jax.reports.verdict import evaluate_verdict
 from fmrl_jax.runs.checkpoints import Arrays
-from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.ledger import Ledger
 from fmrl_jax.runs.progress import announce
@@ -92,11 +92,7 @@ def evaluate(
         if entry["metrics"]:
             curves = {config.model: entry | ours, BASELINE: baseline | plain_mean}
             figures = evaluate_figures(starts.rewards, starts.context, curves)
-        resumed = {"resumed_steps": 0, "resumed_forecasts": ledger.resumed_items}
-        result["timing"] = stopwatch.timing() | resumed
-        write_text(folder.path / "report.html", render_page(result, figures))
-        write_json(folder.path / "result.json", result)
-        return result
+        return write_result(result, figures, stopwatch, 0, resumed_forecasts=ledger.resumed_items)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from fmrl_jax.jobs.checks import parse_sweep
 from fmrl_jax.jobs.configs import FitConfig
 from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.sources import Sources
+from fmrl_jax.rewards.dynamics import RewardEnsembleLearner
 from fmrl_jax.runs.sweeps import Run, grid
 from fmrl_jax.transforms.scaling import Scaler
 
@@ -27,7 +28,7 @@ BATCH_TRANSITIONS = 1024
 FEWEST_WINDOWS = 8
 FEWEST_HORIZONS = 3
 """Windows overlap, so a part that is barely a horizon long is a single trial."""
-SWEPT = ("beta", "learning_rate", "weight_decay")
+SWEPT = ("beta", "entropy", "learning_rate", "weight_decay")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +55,10 @@ def plan_runs(config: FitConfig) -> list[Run]:
     sweep = parse_sweep(config.sweep, SWEPT, config.seeds)
     hparams = loss_hparams(config, sweep)
     hparams |= {"learning_rate": config.learning_rate, "weight_decay": config.weight_decay}
+    if config.loss not in ("mse", "nll"):
+        hparams["entropy"] = config.entropy
+    elif config.entropy != FitConfig.entropy or "entropy" in sweep:
+        raise InputError(f"The entropy does not apply to --loss {config.loss}. Leave it out.")
     return grid(range(config.seed, config.seed + config.seeds), hparams, sweep)
 
 
@@ -66,7 +71,7 @@ def loss_hparams(config: Any, sweep: dict[str, list[float]]) -> dict[str, object
         if config.loss_horizon not in (None, len(config.weights)) or not any(config.weights):
             raise InputError("--weights needs one weight for each step of the loss, not all zero.")
         hparams = {"weights": np.divide(config.weights, sum(config.weights))}
-    if config.rollout == "sampled" and config.loss != "nll":
+    if config.rollout == "sampled" and config.loss == "mse":
         raise InputError("--rollout sampled needs Gaussian networks. Add --loss nll.")
     return hparams
 
@@ -102,10 +107,12 @@ def make_plan(config: FitConfig, sources: Sources, runs: int = 1) -> Plan:
     # About 57 passes over the training rows.
     steps = config.steps or int(np.clip(round(split.train.num_transitions / 18, -2), 2000, 12_000))
     log_every = int(np.clip(steps // 20, 1, 150))
-    template = EnsembleLearner(
+    plain = config.loss in ("mse", "nll")
+    objective: Any = {"loss" if plain else "method": config.loss}
+    template = (EnsembleLearner if plain else RewardEnsembleLearner)(
+        **objective,
         members=config.members,
         hidden=tuple(config.hidden),
-        loss=config.loss,
         rollout=config.rollout,
         # Most of the gain comes as the learning rate falls, so stopping must not be hasty.
         patience=max(10, steps // log_every // 2),

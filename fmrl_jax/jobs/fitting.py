@@ -18,11 +18,11 @@ from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import FitConfig
 from fmrl_jax.jobs.fit_plan import Plan, make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Choice, Fold, choose
+from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, read_fit_sources, source_settings
 from fmrl_jax.reports.fit_figures import fit_figures
-from fmrl_jax.reports.page import render_page
 from fmrl_jax.reports.verdict import best_runs, fit_verdict
-from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.journal import Journal
 from fmrl_jax.runs.models import save_models, save_seen
@@ -104,10 +104,7 @@ def fit(
                 example_forecasts(models[shown], judge.key, judge.windows),
                 {"ensemble": choices[shown].fitted.curves, "one-step": one_steps[shown].curves},
             )
-        result["timing"] = stopwatch.timing() | {"resumed_steps": journal.resumed_steps}
-        write_text(folder.path / "report.html", render_page(result, figures))
-        write_json(folder.path / "result.json", result)
-        return result
+        return write_result(result, figures, stopwatch, journal.resumed_steps)
 
 
 class _Judge:

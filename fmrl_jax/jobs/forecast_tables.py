@@ -1,13 +1,17 @@
-"""A forecast as the CSV that users open."""
+"""Forecasts and predictions as the CSV that users open."""
 
 import csv
 import io
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
 
 from fmrl_jax.data.trajectories import Schema
+
+_FORMULA = re.compile(r"(?!-[\d.]+$)[=+@\t\r-]")
 
 
 def forecast_csv(
@@ -24,13 +28,20 @@ def forecast_csv(
     if schema.time and times is not None:
         table.append((schema.time, _spelled(times, utc)))
     names, cells = zip(*table, *own, strict=True)
+    return csv_text(names, zip_longest(*(column[: len(steps)] for column in cells), fillvalue=""))
+
+
+def csv_text(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    # A spreadsheet would run a name that starts like a formula.
-    writer.writerow("'" + name if name.startswith(tuple("=+-@\t\r")) else name for name in names)
-    for row in range(len(steps)):
-        writer.writerow(column[row] if row < len(column) else "" for column in cells)
+    csv.writer(text, lineterminator="\n").writerows(
+        map(_inert, row) for row in chain([names], rows)
+    )
     return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run a text that starts like a formula."""
+    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def _spelled(times: np.ndarray, utc: bool) -> list[Any]:

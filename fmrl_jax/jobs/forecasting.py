@@ -21,11 +21,11 @@ from fmrl_jax.jobs.adapter_training import AdapterTraining
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.forecast_config import ForecastConfig
 from fmrl_jax.jobs.forecast_plan import CONTEXT, OwnModel, make_plan, probes
+from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.series_outlook import Outlook, look_ahead
 from fmrl_jax.reports.forecast_figures import forecast_figures
 from fmrl_jax.reports.forecast_verdict import best_run, coverage_warnings, forecast_verdict
-from fmrl_jax.reports.page import render_page
-from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.files import plain, write_text
 from fmrl_jax.runs.folder import RunFolder, open_folder
 from fmrl_jax.runs.journal import Journal
 from fmrl_jax.runs.models import save_models
@@ -60,10 +60,7 @@ def forecast(
             }
             data = load_series(Path(config.file or "") if data is None else data, **columns)
         result, figures, journal = _run(config, data, model, folder)
-        result["timing"] = stopwatch.timing() | {"resumed_steps": journal.resumed_steps}
-        write_text(folder.path / "report.html", render_page(result, figures))
-        write_json(folder.path / "result.json", result)
-        return result
+        return write_result(result, figures, stopwatch, journal.resumed_steps)
 
 
 def _run(

@@ -16,6 +16,7 @@ from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import PredictConfig
 from fmrl_jax.jobs.forecast_tables import forecast_csv
 from fmrl_jax.jobs.series_predicting import predict_series
+from fmrl_jax.jobs.table_predicting import predict_table
 from fmrl_jax.runs.files import check_output, plain, write_text
 from fmrl_jax.runs.folder import new_folder, require_command
 from fmrl_jax.runs.models import load
@@ -34,9 +35,10 @@ def predict(config: PredictConfig) -> dict[str, Any]:
             check_output(Path(config.out), ".csv")
             if Path(config.out).exists() and file.exists() and file.samefile(config.out):
                 raise InputError(f"--out would overwrite {file}. Name another file.")
-        of_series = require_command(Path(config.folder), ["fit", "forecast"]) == "forecast"
-        found = predict_series(config) if of_series else _predict_dynamics(config)
-        out = Path(config.out or new_folder("predict") / "forecast.csv")
+        jobs = {"fit": _predict_dynamics, "forecast": predict_series, "reward": predict_table}
+        found = jobs[command := require_command(Path(config.folder), list(jobs))](config)
+        name = "predictions.csv" if command == "reward" else "forecast.csv"
+        out = Path(config.out or new_folder("predict") / name)
         out.parent.mkdir(parents=True, exist_ok=True)
         write_text(out, found["text"])
         for line in (*found["notes"], *(f"Warning: {text}" for text in found["warnings"])):
@@ -44,9 +46,11 @@ def predict(config: PredictConfig) -> dict[str, Any]:
         run = {"name": found["name"], "seed": config.seed, "hparams": {}, "status": "finished"}
         result = {
             "command": "predict",
-            "config": asdict(config) | {"horizon": found["horizon"], "context": found["rows"]},
-            "verdict": f"Forecast {found['horizon']:,} steps after row {found['rows']:,}"
-            f"{'' if of_series else ' of the episode'}, with {100 * config.level:g}% intervals.",
+            "config": asdict(config)
+            | {"horizon": found.get("horizon"), "context": found.get("rows")},
+            "verdict": found.get("verdict")
+            or f"Forecast {found['horizon']:,} steps after row {found['rows']:,}"
+            f"{' of the episode' * (command == 'fit')}, with {100 * config.level:g}% intervals.",
             "runs": [run | {"metrics": {}}],
             "baselines": {},
             "notes": found["notes"],

@@ -11,11 +11,11 @@ from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.learners import algorithm_of
-from fmrl_jax.reports.page import render_page
+from fmrl_jax.jobs.results import write_result
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.reports.train_figures import train_figures
 from fmrl_jax.reports.verdict import train_verdict
-from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.journal import Journal
 from fmrl_jax.runs.models import save_models
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -94,10 +94,7 @@ def finish(outcome: Outcome, folder: Path, stopwatch: Stopwatch) -> dict[str, An
     result["summary"] = summarise(result)
     result["verdict"] = train_verdict(result)
     figures = train_figures(result, episodes)
-    result["timing"] = stopwatch.timing() | {"resumed_steps": outcome.journal.resumed_steps}
-    write_text(folder / "report.html", render_page(result, figures))
-    write_json(folder / "result.json", result)
-    return result
+    return write_result(result, figures, stopwatch, outcome.journal.resumed_steps)
 
 
 def episode_returns(played: dict[str, np.ndarray]) -> np.ndarray:

@@ -9,10 +9,11 @@ import numpy as np
 import torch
 import transformers
 
-from fmrl_jax.errors import InputError, reason_of
+from fmrl_jax.errors import InputError
 from fmrl_jax.pretrained.decoders import CopiedCache, SharedCache
 from fmrl_jax.pretrained.numerals import Numerals
 from fmrl_jax.pretrained.sampling import Decoder
+from fmrl_jax.pretrained.text_models import CAUSAL, load_tokenizer, load_weights
 
 FEWEST_PATHS, LONG_HORIZON = 48, 100
 CPU_BYTES = 2**29
@@ -21,32 +22,9 @@ CPU_BYTES = 2**29
 
 class CausalModel:
     def __init__(self, name: str, digits: int) -> None:
-        accelerator = torch.accelerator.current_accelerator(check_available=True)
-        try:
-            tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            self.numerals = Numerals.of(tokenizer, digits, name)
-            with no_loading_bar():
-                model, loading = transformers.AutoModelForCausalLM.from_pretrained(
-                    name,
-                    dtype="auto" if accelerator else torch.float32,
-                    trust_remote_code=False,
-                    use_safetensors=True,
-                    output_loading_info=True,
-                )
-        except InputError:
-            raise
-        except Exception as error:  # The hub, the tokenizers and the loader share no type.
-            reason = reason_of(error)
-            raise InputError(
-                f"{name} could not be loaded ({reason}). Name a causal language model on Hugging "
-                "Face, or a folder with one, that has safetensors weights and needs no remote code."
-            ) from error
-        if loading["missing_keys"]:
-            raise InputError(
-                f"{name} lacks weights for {min(loading['missing_keys'])}. Choose a whole causal "
-                "language model."
-            )
-        self.model = _for_numbers(model, self.numerals).to(accelerator or "cpu").eval()
+        self.numerals = Numerals.of(load_tokenizer(name, CAUSAL), digits, name)
+        model = load_weights(name, CAUSAL)
+        self.model = _for_numbers(model, self.numerals).to(model.device).eval()
         config = model.config.get_text_config()
         self.positions: int | None = getattr(config, "max_position_embeddings", None)
         spans = (getattr(config, key, None) for key in ("sliding_window", "attention_chunk_size"))
@@ -60,7 +38,7 @@ class CausalModel:
         self._token_bytes = 2 * config.num_hidden_layers * share * itemsize
         self._working_bytes = 16 * itemsize  # one layer's activations
         self._budget = CPU_BYTES
-        if accelerator and accelerator.type == "cuda":
+        if model.device.type == "cuda":
             self._budget = max(CPU_BYTES, torch.cuda.mem_get_info()[0] // 2)
 
     @contextmanager
@@ -104,18 +82,6 @@ class CausalModel:
         for part in np.split(tokens[:, None, start:].repeat(2, axis=1), [2], axis=-1):
             found = decoder.extend(part)
         return np.allclose(found, whole[:, -1:], rtol=0, atol=tolerance)
-
-
-@contextmanager
-def no_loading_bar() -> Iterator[None]:
-    """Hide the bar of reading weights. That of a download is the hub's own, and stays."""
-    earlier = transformers.logging.set_tqdm_hook(
-        lambda bar, arguments, options: bar(*arguments, **options | {"disable": True})
-    )
-    try:
-        yield
-    finally:
-        transformers.logging.set_tqdm_hook(earlier)
 
 
 def _for_numbers(model: Any, numerals: Numerals) -> Any:

@@ -11,7 +11,7 @@ from typing import Any
 from chronos import Chronos2Model
 from chronos.chronos_bolt import ChronosBoltModelForForecasting
 
-from fmrl_jax.pretrained.causal_model import no_loading_bar
+from fmrl_jax.pretrained.text_models import no_loading_bar
 from fmrl_jax.pretrained.torch_series import TorchSeries, scaled_features
 
 

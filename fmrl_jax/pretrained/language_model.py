@@ -1,10 +1,8 @@
 """A language model as a forecaster of series, from inside compiled code."""
 
 import functools
-import importlib.util
 import os
 import threading
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
 import jax
@@ -17,6 +15,7 @@ from fmrl_jax.batching import on_host
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
+from fmrl_jax.pretrained.extras import located, require_extra
 from fmrl_jax.pretrained.numerals import Ruler
 from fmrl_jax.pretrained.sampling import Evidence, Rollout, continue_series, next_distributions
 from fmrl_jax.transforms.scaling import Scaler
@@ -29,11 +28,7 @@ _loading = threading.Lock()
 
 @functools.cache
 def _load(name: str, digits: int) -> "CausalModel":
-    if not all(map(importlib.util.find_spec, ("torch", "transformers"))):
-        raise InputError(
-            "Language models need the extra 'pretrained'. In a checkout of fmrl-jax, run: "
-            'pip install ".[pretrained]"'
-        )
+    require_extra("pretrained", "Language models")
     from fmrl_jax.pretrained.causal_model import CausalModel
 
     return CausalModel(name, digits)
@@ -171,6 +166,5 @@ class LanguageModel(struct.PyTreeNode):
             raise InputError(f"digits is {self.digits}. Choose 1, 2 or 3.")
         if self.rollout not in get_args(Rollout):
             raise InputError(f"rollout is {self.rollout!r}. Choose sampled, mean or mode.")
-        folder = Path(self.name).expanduser()
         with _loading:
-            return _load(str(folder.resolve() if folder.is_dir() else self.name), self.digits)
+            return _load(located(self.name), self.digits)

@@ -14,6 +14,7 @@ import numpy as np
 
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError, reason_of
+from fmrl_jax.pretrained.extras import located
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
 from fmrl_jax.pretrained.ttm import tiny_time_mixer
 
@@ -32,7 +33,7 @@ def load_series_model(name: str | os.PathLike[str]) -> SeriesModel:
 
     TTM runs in JAX. The others run in torch behind the bridge, and have first derivatives only.
     """
-    name = os.fspath(Path(name).resolve() if Path(name).is_dir() else name)
+    name = located(name)
     config = _config(name)
     if _family(name, config) == "ttm":
         from safetensors.numpy import load_file

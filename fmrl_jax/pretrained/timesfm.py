@@ -6,7 +6,7 @@ from typing import Any
 
 from transformers import TimesFm2_5ModelForPrediction
 
-from fmrl_jax.pretrained.causal_model import no_loading_bar
+from fmrl_jax.pretrained.text_models import no_loading_bar
 from fmrl_jax.pretrained.torch_series import TorchSeries
 
 

@@ -21,6 +21,14 @@ FORECAST_COLUMNS = {
     "ks": "KS",
     "ece": "ECE",
 }
+ROW_COLUMNS = {
+    "accuracy": "Accuracy",
+    "auc": "AUC",
+    "mse": "MSE",
+    "r2_mean": "R² mean",
+    "nll": "NLL",
+    "coverage_90": "In 90%",
+}
 METRICS = {"return": "Return", "estimated_return": "The model's estimate", "r2_mean": "R² mean"}
 
 
@@ -32,6 +40,9 @@ def score_table(result: dict[str, Any], intervals: bool = False) -> list[list[st
         return _summaries(result)
     if result["command"] == "forecast":
         return _scores(result, FORECAST_COLUMNS)
+    if result["command"] in ("reward", "finetune"):
+        given = {key for row in result["baselines"].values() for key in row}
+        return _scores(result, {key: name for key, name in ROW_COLUMNS.items() if key in given})
     return _returns(result) if result["command"] == "evaluate" else _scores(result, COLUMNS)
 
 
@@ -96,7 +107,8 @@ def _scores(result: dict[str, Any], columns: dict[str, str]) -> list[list[str]]:
         rows.append(
             _row(run["name"] + (f" ({', '.join(details)})" if details else ""), run["metrics"])
         )
-    return rows + [_row(name, metrics) for name, metrics in result["baselines"].items()]
+    # A run may be a baseline itself.
+    return rows + [row for one in result["baselines"].items() if (row := _row(*one)) not in rows]
 
 
 def selection_table(result: dict[str, Any]) -> list[list[str]]:

@@ -27,4 +27,6 @@ def print_result(result: dict[str, Any]) -> None:
     out = Path(result["out"])
     if result.get("forecast_run") is not None:
         console.print(f"Forecast: {out / 'forecast.csv'}")
+    if (out / "adapter").is_dir():
+        console.print(f"Adapter: {out / 'adapter'}")
     console.print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Wrote {out}")

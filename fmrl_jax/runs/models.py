@@ -30,9 +30,11 @@ from fmrl_jax.planning.planners import NamedPlanner
 from fmrl_jax.pretrained.series_loading import HostFamily
 from fmrl_jax.pretrained.series_model import OwnFamily, SeriesModel
 from fmrl_jax.pretrained.ttm import TinyTimeMixer
+from fmrl_jax.rewards.policies import RowPolicy, TableModel
 from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import read_config
+from fmrl_jax.transforms.features import Column, Features
 from fmrl_jax.transforms.scaling import Scaler
 
 # The names and the classes' fields are part of the stored format. A folder can name nothing else.
@@ -43,11 +45,13 @@ _CLASSES: dict[str, Any] = {
     "adapter": Adapter,
     "architecture": Architecture,
     "calibration": Calibration,
+    "column": Column,
     "coordinates": Coordinates,
     "design": Design,
     "encoder": Encoder,
     "ensemble": Ensemble,
     "error-paths": ErrorPaths,
+    "features": Features,
     "filtered-actor": FilteredActor,
     "guided-mpc": GuidedMPC,
     "host-family": HostFamily,
@@ -56,11 +60,13 @@ _CLASSES: dict[str, Any] = {
     "network": Network,
     "planner": NamedPlanner,
     "q-policy": QPolicy,
+    "row-policy": RowPolicy,
     "scaler": Scaler,
     "schema": Schema,
     "series-forecaster": SeriesForecaster,
     "series-model": SeriesModel,
     "simulation": Simulation,
+    "table-model": TableModel,
     "ttm": TinyTimeMixer,
 }
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
@@ -111,8 +117,13 @@ def load(
     folder = Path(folder)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate"):
         raise InputError(
-            f"{folder} holds scores from {command}, and no model. Name a folder of fit, train or "
-            "forecast."
+            f"{folder} holds scores from {command}, and no model. Name a folder of fit, train, "
+            "forecast or reward."
+        )
+    if command == "finetune":
+        raise InputError(
+            f"{folder} holds a LoRA adapter for torch. Load it with "
+            f"peft.AutoPeftModelForCausalLM.from_pretrained({str(folder / 'adapter')!r})."
         )
     path = folder / _STRUCTURE
     if not path.is_file():

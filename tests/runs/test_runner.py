@@ -127,3 +127,13 @@ def test_resuming_gives_the_unbroken_numbers_and_log(tmp_path):
             path.write_bytes(b"")
     with pytest.raises(InputError, match="damaged"):
         train(learner, TARGET, runs, **options)
+
+
+def test_a_state_that_starts_from_python_numbers_compiles_one_chunk(caplog):
+    class Loose(Descent):
+        def init(self, key, hparams, data):
+            return super().init(key, hparams, data) | {"walk": jnp.full((), 0.0)}
+
+    with jax.log_compiles():
+        train(Loose(), TARGET, [Run(0, {"rate": 0.5})], steps=3, log_every=1)
+    assert caplog.text.count("Compiling jit(chunk)") == 1

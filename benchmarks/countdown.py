@@ -1,0 +1,33 @@
+"""A small Figure 6.5 (Benechehab 2026): held-out accuracy on easy Countdown, with the defaults."""
+
+from typing import Any
+
+from benchmarks.tables import show as show
+from benchmarks.trained import trained
+from fmrl_jax import InputError
+from fmrl_jax.jobs import FinetuneConfig, finetune
+
+CASES: dict[str, Any] = {
+    "oracle": {"reward": "oracle"},
+    "learned": {},
+    "identity": {"reward": "identity"},
+    "penalised": {"format_penalty": 100.0},
+    "sft": {"method": "sft"},
+}
+
+
+def run(*cases: str) -> dict[str, Any]:
+    if unknown := set(cases) - set(CASES):
+        raise InputError(f"There is no case {min(unknown)}. Choose from {', '.join(CASES)}.")
+    rows = []
+    for case in cases or CASES:
+        result = trained(
+            f"countdown-{case}", FinetuneConfig("countdown", **CASES[case]), job=finetune
+        )
+        rows.append(
+            {"case": case, "prompts": result["data"]["split"]["test"]}
+            | {"before": result["baselines"]["before"]["accuracy"]}
+            | {"after": result["runs"][0]["metrics"].get("accuracy")}
+            | {"minutes": result["timing"]["total_s"] / 60}
+        )
+    return {"rows": rows, "model": FinetuneConfig.model}

@@ -1,0 +1,218 @@
+"""``fmrl finetune``."""
+
+import hashlib
+import json
+import sys
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from dataclasses import asdict, replace
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from fmrl_jax.data.countdown import countdown
+from fmrl_jax.data.examples import Example, examples_of, load_examples, split_examples
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.checks import check_settings, flag
+from fmrl_jax.jobs.results import write_result
+from fmrl_jax.jobs.reward_configs import FinetuneConfig
+from fmrl_jax.pretrained.extras import located, require_extra
+from fmrl_jax.reports.finetune_report import finetune_figures, finetune_verdict
+from fmrl_jax.rewards import oracle_reward, text_reward
+from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.folder import open_folder
+from fmrl_jax.runs.progress import announce, progress_bar
+from fmrl_jax.runs.stopwatch import Stopwatch
+
+if TYPE_CHECKING:
+    from fmrl_jax.pretrained.tuning import Stage
+
+SHOWN = 8
+_NOT_CONFIGURATION = ("data", "out", "checkpoint_every")
+_OF_EMBEDDING = ("encoder", "reads", "shrinkage", "format_penalty")
+
+
+def finetune(config: FinetuneConfig, data: Iterable[Any] | None = None) -> dict[str, Any]:
+    """Train a LoRA adapter, score it on held-out prompts, and write its run folder.
+
+    ``data`` is records in memory, as the lines of the file. peft loads the folder's ``adapter``.
+    """
+    check_settings(config)
+    _check(config, data is not None)
+    settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
+    out = None if config.out is None else Path(config.out)
+    with Stopwatch() as stopwatch, open_folder(out, "finetune", settings) as folder:
+        source, examples = _read(config, data)
+        train, test = split_examples(examples, source, config.test_examples, config.data_seed)
+        require_extra("finetune", "GRPO and LoRA")
+        with redirect_stdout(sys.stderr):  # where the trainers print
+            job = _Job(config, folder.path, train, test)
+            stages = job.stages()
+            folder.begin(hashlib.sha256(repr(examples).encode()).hexdigest())
+            announce([], job.warnings, folder.path)
+            (folder.path / "metrics.jsonl").write_text("")
+            found = {"before": job.complete("before")}
+            finished = job.train(stages)
+            if finished:
+                job.tuner.save(folder.path / "adapter")
+                found["after"] = job.complete("after")
+            if config.baseline:
+                job.tuner.reset()
+                steps = sum(stage.steps for stage in stages)
+                if job.train([replace(stages[-1], name="baseline", steps=steps, reward=None)]):
+                    found["sft"] = job.complete("sft")
+        scores = {name: {"accuracy": fmean(job.judge(texts))} for name, texts in found.items()}
+        rows = job.answers(found)
+        write_text(folder.path / "completions.jsonl", "".join(json.dumps(x) + "\n" for x in rows))
+        run = {
+            "name": "sft" if config.method == "sft" else f"grpo, {config.reward} reward",
+            "seed": config.seed,
+            "hparams": {"learning_rate": config.learning_rate},
+            "status": "finished" if finished else "diverged",
+            "metrics": scores.pop("after", {}),
+        }
+        resolved = {"max_tokens": job.tuner.max_tokens, "precision": job.tuner.precision}
+        result = {
+            "command": "finetune",
+            "config": asdict(config) | resolved,
+            "data": {"source": source, "split": {"training": len(train), "test": len(test)}},
+            "runs": [run],
+            "baselines": scores,
+            "examples": rows[:SHOWN],
+            "notes": [],
+            "warnings": job.warnings,
+            "out": folder.path,
+        }
+        result = plain(result)
+        result["verdict"] = finetune_verdict(result)
+        return write_result(result, finetune_figures(job.logs), stopwatch, job.resumed_steps)
+
+
+class _Job:
+    def __init__(
+        self, config: FinetuneConfig, folder: Path, train: list[Example], test: list[Example]
+    ) -> None:
+        from fmrl_jax.pretrained.tuning import Tuner
+
+        self.config, self.folder, self.resumed_steps = config, folder, 0
+        self.logs: dict[str, list[dict[str, Any]]] = {}
+        self.tuner: Tuner = Tuner(located(config.model), config.rank, config.seed, config.precision)
+        self.training, self.test = (list(map(self._row, part)) for part in (train, test))
+        lengths = list(map(len, self.tuner.tokenizer([one.answer for one in train])["input_ids"]))
+        self.tuner.max_tokens = most = config.max_tokens or max(lengths) * 5 // 4 + 2
+        longest = max(map(len, self.tuner.tokens([x["prompt"] for x in self.training + self.test])))
+        if longest + max(most, *lengths) > self.tuner.positions:
+            raise InputError(
+                f"The longest prompt has {longest:,} tokens and an answer up to "
+                f"{max(most, *lengths):,}, but {config.model} reads {self.tuner.positions:,}. "
+                "Shorten them, or choose another model."
+            )
+        cut = sum(length >= most for length in lengths)
+        self.warnings = [f"{cut:,} example answer(s) are longer than --max-tokens allows."] * bool(
+            cut
+        )
+
+    def stages(self) -> list["Stage"]:
+        from fmrl_jax.pretrained.tuning import Stage
+
+        config = self.config
+        names = ("batch_size", "learning_rate", "group_size", "kl_weight", "temperature")
+        supervised = Stage(name="sft", steps=config.steps, **{k: getattr(config, k) for k in names})
+        if config.method == "sft":
+            return [supervised]
+        reward: Any = oracle_reward
+        if config.reward != "oracle":
+            options = {name: getattr(config, name) for name in _OF_EMBEDDING}
+            answers = [row["answer"] for row in self.training]
+            reward = text_reward(answers, learned=config.reward == "learned", **options)
+        warm_start = [replace(supervised, steps=config.warm_start)] * bool(config.warm_start)
+        return [*warm_start, replace(supervised, name="grpo", reward=reward)]
+
+    def train(self, stages: list["Stage"]) -> bool:
+        """Whether all of them finished."""
+        # Only the oracle is shown what the checker needs.
+        oracle = self.config.reward == "oracle"
+        rows = [
+            row if oracle else {k: row[k] for k in ("prompt", "answer")} for row in self.training
+        ]
+        return all(self._train(stage, rows) for stage in stages)
+
+    def complete(self, name: str) -> list[str]:
+        """The held-out prompts' completions, which a resumed job finds again."""
+        path, texts = self.folder / "checkpoints" / f"{name}.json", []
+        if path.exists():
+            return json.loads(path.read_bytes())
+        with progress_bar(f"Answering held-out prompts: {name}") as update:
+            for text in self.tuner.complete([row["prompt"] for row in self.test]):
+                texts.append(text)
+                update(len(texts) / len(self.test))
+        path.parent.mkdir(exist_ok=True)
+        write_json(path, texts)
+        return texts
+
+    def judge(self, texts: list[str]) -> list[float]:
+        return oracle_reward(
+            texts, **{key: [row[key] for row in self.test] for key in self.test[0]}
+        )
+
+    def answers(self, found: dict[str, list[str]]) -> list[dict[str, Any]]:
+        right = {name: self.judge(texts) for name, texts in found.items()}
+        return [
+            {"prompt": row["prompt"], "answer": row["answer"]}
+            | {name: {"text": found[name][at], "right": bool(right[name][at])} for name in found}
+            for at, row in enumerate(self.test)
+        ]
+
+    def _train(self, stage: "Stage", rows: list[dict[str, Any]]) -> bool:
+        title, path = f"Training: {stage.name}", self.folder / "metrics.jsonl"
+        with progress_bar(title) as update, path.open("a", encoding="utf-8") as file:
+
+            def record(log: dict[str, Any]) -> None:
+                self.logs.setdefault(stage.name, []).append(log)
+                print(
+                    json.dumps(plain({"stage": stage.name, "run": 0, **log})), file=file, flush=True
+                )
+                update(log["step"] / stage.steps, f"{log['step']:,} steps")
+
+            every = self.config.checkpoint_every
+            self.resumed_steps += self.tuner.train(
+                stage, rows, self.folder / "checkpoints", every, record
+            )
+        return not self.tuner.diverged
+
+    def _row(self, example: Example) -> dict[str, Any]:
+        problem = {"numbers": list(example.numbers), "target": example.target}
+        return {"prompt": self.tuner.prompt(example.messages), "answer": example.answer, **problem}
+
+
+def _read(config: FinetuneConfig, data: Iterable[Any] | None) -> tuple[str, list[Example]]:
+    if data is not None:
+        return "The data", examples_of(data)
+    if _is_countdown(config):
+        return f"{config.difficulty} Countdown", countdown(config.difficulty, config.data_seed)
+    return Path(str(config.data)).name, load_examples(Path(str(config.data)).expanduser())
+
+
+def _is_countdown(config: FinetuneConfig) -> bool:
+    return str(config.data).strip().lower() == "countdown"
+
+
+def _check(config: FinetuneConfig, in_memory: bool) -> None:
+    if (config.data is not None) == in_memory:
+        raise InputError("Name one set of examples, as in: fmrl finetune countdown")
+    of_grpo = ("warm_start", "baseline", "reward", "group_size", "temperature", "kl_weight")
+    idle = {
+        "--method sft": (*of_grpo, *_OF_EMBEDDING) * (config.method == "sft"),
+        "--reward oracle": _OF_EMBEDDING * (config.reward == "oracle"),
+        "--reward identity": ("shrinkage",) * (config.reward == "identity"),
+        "your own examples": ("difficulty",) * (not _is_countdown(config)),
+    }
+    for case, names in idle.items():
+        for name in names:
+            if getattr(config, name) != getattr(FinetuneConfig, name):
+                raise InputError(f"{flag(name)} does not apply to {case}. Leave it out.")
+    if config.method == "grpo" and config.batch_size % config.group_size:
+        raise InputError(
+            f"--batch-size is {config.batch_size}. Give a multiple of --group-size, which is "
+            f"{config.group_size}."
+        )

@@ -1,0 +1,22 @@
+"""The last step of a job that has a run folder."""
+
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.reports.page import Plot, render_page
+from fmrl_jax.runs.files import write_json, write_text
+from fmrl_jax.runs.stopwatch import Stopwatch
+
+
+def write_result(
+    result: dict[str, Any],
+    plots: list[Plot],
+    stopwatch: Stopwatch,
+    resumed_steps: int,
+    **counts: int,
+) -> dict[str, Any]:
+    """Add the timing, and write the report and then the result, which marks a finished job."""
+    result["timing"] = stopwatch.timing() | {"resumed_steps": resumed_steps} | counts
+    write_text(Path(result["out"], "report.html"), render_page(result, plots))
+    write_json(Path(result["out"], "result.json"), result)
+    return result

@@ -1,0 +1,128 @@
+"""What ``fmrl reward`` and ``fmrl finetune`` take. Nothing here imports JAX."""
+
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
+
+from fmrl_jax.jobs.configs import Names, Out, Sizes
+
+
+@dataclass(frozen=True)
+class RewardConfig:
+    """Learn a reward from a table of right answers, and train on it by policy gradient."""
+
+    file: Annotated[Positional[Path | None], arg(metavar="FILE")] = None
+    """A CSV or Parquet file with one example in each row."""
+    _: KW_ONLY
+    target: Names = ()
+    """The columns to predict: numbers, or one column of classes."""
+    drop: Names = ()
+    """Columns that are no input. All others are."""
+    task: Literal["auto", "regression", "classification"] = "auto"
+    """Auto takes one target of text, or of up to 20 whole numbers, for classes."""
+    split: Annotated[tuple[float, float, float], arg(metavar="TRAIN VALIDATION TEST")] = (
+        0.7,
+        0.1,
+        0.2,
+    )
+    """The three parts, drawn at random, as rows or as shares."""
+    data_seed: int = 0
+    """The seed of the split, which all runs share."""
+
+    method: Literal["nll", "mse", "identity", "heuristic", "implicit"] = "heuristic"
+    """Likelihood; squared error; or policy gradient on the plain distance, on the reward of an
+    estimated covariance, or on one learned by implicit differentiation."""
+    covariance: Literal["auto", "isotropic", "diagonal", "full"] = "auto"
+    """The form of the reward's matrix. Auto is full for numbers, and isotropic for classes."""
+    entropy: float = 1.0
+    """λ, the weight of the policy's entropy."""
+    spread: Literal["auto", "residuals", "targets"] = "auto"
+    """Whose covariance the heuristic takes. Auto is the residuals of maximum likelihood for
+    numbers, and the targets for classes."""
+    estimator: Literal["exact", "reparameterised", "reinforce"] = "exact"
+    """How the policy gradient is found."""
+    policy: Literal["network", "linear"] = "network"
+    """What maps a row to its prediction."""
+    hidden: Sizes = (128, 128)
+    """The network's hidden layers."""
+    steps: int = 4000
+    """Gradient steps, for the method and for its baseline."""
+    batch_size: int = 256
+    """Rows in a batch."""
+    learning_rate: float = 1e-2
+    """AdamW's peak rate."""
+    weight_decay: float = 0.1
+    """AdamW's decay."""
+
+    seed: int = 0
+    """The first seed of training."""
+    seeds: int = 1
+    """How many seeds to run side by side."""
+    sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
+    """A grid over entropy, learning_rate and weight_decay, crossed with the seeds."""
+    out: Out = None
+    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
+    """At most this long between checkpoints."""
+
+
+@dataclass(frozen=True)
+class FinetuneConfig:
+    """Fine-tune a language model by GRPO, on a reward learned from example answers."""
+
+    data: Annotated[Positional[str | None], arg(metavar="DATA")] = None
+    """A JSONL file of prompts and answers or of chat messages; or countdown, which is generated."""
+    _: KW_ONLY
+    difficulty: Literal["easy", "medium", "hard"] = "easy"
+    """Countdown with two, three or four numbers."""
+    test_examples: int = 256
+    """Prompts to hold out, and at most a fifth of them."""
+    data_seed: int = 0
+    """The seed of generating and splitting."""
+
+    model: Annotated[str, arg(metavar="ID")] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """A causal language model on Hugging Face or in a folder."""
+    method: Literal["grpo", "sft"] = "grpo"
+    """Policy gradient on the reward, or supervised fine-tuning on the example answers."""
+    warm_start: Annotated[int, arg(metavar="STEPS")] = 0
+    """Supervised steps before GRPO."""
+    baseline: bool = False
+    """Also score supervised fine-tuning with as many steps."""
+    reward: Literal["learned", "identity", "oracle"] = "learned"
+    """The distance from the example answer's embedding, by the answers' own covariance or plain; or
+    1 for a right answer."""
+    encoder: Annotated[str, arg(metavar="ID")] = "sentence-transformers/all-MiniLM-L6-v2"
+    """The text encoder of that embedding."""
+    reads: Literal["answer", "completion"] = "answer"
+    """What it embeds: the final answer, or the whole text."""
+    shrinkage: float = 0.1
+    """The share of an isotropic covariance that is mixed into the learned one."""
+    format_penalty: float = 0.0
+    """Taken from the distance reward of an answer that is not formed like the examples."""
+
+    steps: int = 100
+    """Gradient steps."""
+    batch_size: int = 16
+    """Completions in a batch."""
+    group_size: int = 4
+    """Completions of each prompt."""
+    max_tokens: Annotated[int | None, arg(metavar="N")] = None
+    """The longest completion; by default a little over the longest example answer."""
+    temperature: float = 1.0
+    """That of sampling while training."""
+    kl_weight: float = 0.0
+    """The weight of the divergence from the model that GRPO starts from. It costs a pass."""
+    learning_rate: float = 5e-4
+    """Adam's peak rate."""
+    rank: int = 16
+    """That of LoRA, on every linear layer."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """That of the frozen weights. Auto is bfloat16 where the hardware has it."""
+    seed: int = 0
+    """The seed of training."""
+    out: Out = None
+    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
+    """At most this long between checkpoints, if a step takes less."""

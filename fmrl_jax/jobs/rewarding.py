@@ -1,0 +1,197 @@
+"""``fmrl reward``."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.data.sources import open_table
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.checks import check_settings, parse_sweep
+from fmrl_jax.jobs.results import write_result
+from fmrl_jax.jobs.reward_configs import RewardConfig
+from fmrl_jax.jobs.reward_plan import Plan, make_plan
+from fmrl_jax.jobs.reward_scores import constant_policy, score
+from fmrl_jax.reports.reward_figures import reward_figures
+from fmrl_jax.reports.reward_verdict import best_setting, reward_verdict
+from fmrl_jax.rewards import QuadraticReward, heuristic_reward
+from fmrl_jax.rewards.learner import RewardLearner, RowData, Rows
+from fmrl_jax.runs.files import plain
+from fmrl_jax.runs.folder import open_folder
+from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.models import save_models
+from fmrl_jax.runs.progress import announce
+from fmrl_jax.runs.runner import Training
+from fmrl_jax.runs.stopwatch import Stopwatch
+from fmrl_jax.runs.sweeps import Run, grid
+
+RATES = ("entropy", "learning_rate", "weight_decay")
+VALIDATIONS, VALIDATION_ROWS = 80, 8192
+SHRINKAGE = {"numbers": 1e-6, "classes": 0.1}
+_NOT_CONFIGURATION = ("file", "out", "checkpoint_every")
+
+
+def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Train a policy on a table, score it against baselines, and write its run folder.
+
+    ``data`` is columns in memory in place of the file. ``fmrl_jax.load(result["out"])`` gives a
+    ``TableModel``.
+    """
+    check_settings(config)
+    if (config.file is None) == (data is None):
+        raise InputError("Name one table, as in: fmrl reward loans.csv --target default")
+    if config.method == "implicit" and config.estimator == "reinforce":
+        raise InputError(
+            "The Hessian of REINFORCE is not the objective's, so implicit cannot use it. Choose "
+            "--estimator exact or reparameterised."
+        )
+    hparams = {name: float(getattr(config, name)) for name in RATES}
+    seeds = range(config.seed, config.seed + config.seeds)
+    runs = grid(seeds, hparams, parse_sweep(config.sweep, RATES, config.seeds))
+    settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
+    out = None if config.out is None else Path(config.out)
+    with Stopwatch() as stopwatch, open_folder(out, "reward", settings) as folder:
+        plan = make_plan(
+            config, open_table(Path(config.file or "") if data is None else data), len(runs)
+        )
+        config, digest = _resolved(config, plan), hashlib.sha256(repr(plan.blank).encode())
+        for leaf in jax.tree.leaves(plan.parts):
+            digest.update(leaf.tobytes())
+        folder.begin(digest.hexdigest())
+        announce(plan.notes, plan.warnings, folder.path)
+
+        trainer = _Trainer(config, plan, runs, Journal(folder.path, config.checkpoint_every))
+        likely = trainer.train("nll")
+        training = likely if config.method == "nll" else trainer.train(config.method, likely)
+        models = trainer.models(training)
+        save_models(folder.path, models)
+        test, entries = plan.parts["test"], trainer.entries(training)
+        best = best_setting(entries)
+        theirs = [score(one, test) for i in best or [0] if (one := trainer.models(likely)[i])]
+        blind = plan.blank.replace(
+            policy=constant_policy(plan.parts["training"], trainer.data.classes)
+        )
+        result = {
+            "command": "reward",
+            "config": asdict(config),
+            "data": _described(config, plan),
+            "runs": entries,
+            "best_runs": best,
+            "baselines": {
+                "nll": {k: np.mean([row[k] for row in theirs]) for k in (theirs or [{}])[0]},
+                "commonest" if plan.blank.classes else "mean": score(blind, test),
+            },
+            "notes": plan.notes,
+            "warnings": plan.warnings,
+            "out": folder.path,
+        }
+        result = plain(result)
+        result["verdict"] = reward_verdict(result)
+        figures = []
+        if best:
+            logs: dict[str, Any] = {"nll": likely.history, config.method: training.history}
+            curves = {
+                name: {k: v[:, best[0]] for k, v in log.items()} for name, log in logs.items()
+            }
+            figures = reward_figures(
+                models[best[0]], test, curves, entries[best[0]]["reward_matrix"]
+            )
+        return write_result(result, figures, stopwatch, trainer.journal.resumed_steps)
+
+
+class _Trainer:
+    def __init__(self, config: RewardConfig, plan: Plan, runs: list[Run], journal: Journal) -> None:
+        self.config, self.plan, self.runs, self.journal = config, plan, runs, journal
+        scaler, classes = plan.blank.scaler, len(plan.blank.classes)
+        scales = np.ones(classes) if scaler is None else np.asarray(scaler.scale, float)
+        self.scales = scales[scales > 0]
+        # The identity and an isotropic matrix are meant in the table's units. The other forms are
+        # the same in any, and are best found in standard ones.
+        units = np.ones(len(self.scales))
+        if config.covariance == "isotropic":
+            units = self.scales / np.sqrt(np.mean(self.scales**2))
+        units = self.scales if config.method == "identity" else units
+        step = -(-len(plan.parts["validation"].inputs) // VALIDATION_ROWS)
+        validation = jax.tree.map(lambda leaf: leaf[::step], plan.parts["validation"])
+        self.data = RowData(plan.parts["training"], validation, classes, units)
+
+    def train(self, method: Any, likely: Training | None = None) -> Training:
+        config, runs = self.config, {}
+        for index, run in enumerate(self.runs):
+            own: dict[str, Any] = {"decay_steps": float(config.steps)}
+            if method == "heuristic" and likely is not None:
+                own["reward_matrix"] = self._heuristic(likely.models[index][0], run).matrix
+            runs[index] = replace(run, hparams={**run.hparams, **own})
+        learner = RewardLearner(
+            method="fixed" if method in ("identity", "heuristic") else method,
+            form=config.covariance,  # type: ignore[arg-type]
+            estimator=config.estimator,
+            hidden=tuple(config.hidden) if config.policy == "network" else (),
+            batch_size=config.batch_size,
+        )
+        every = -(-config.steps // VALIDATIONS)
+        title = "Maximum likelihood" if method == "nll" else f"The method {method}"
+        return self.journal.train(
+            method, title, learner, self.data, runs, steps=config.steps, log_every=every
+        )
+
+    def models(self, training: Training) -> list[Any]:
+        return [
+            self.plan.blank.replace(policy=policy) if status == "finished" else None
+            for (policy, _), status in zip(training.models, training.statuses, strict=True)
+        ]
+
+    def entries(self, training: Training) -> list[dict[str, Any]]:
+        entries, parts = [], self.plan.parts
+        for index, (run, model) in enumerate(zip(self.runs, self.models(training), strict=True)):
+            matrix, factors = None, self.data.units / self.scales
+            if model and self.config.method not in ("nll", "mse"):
+                matrix = np.asarray(training.models[index][1].matrix) * np.outer(factors, factors)
+            entry = {
+                "name": self.config.method,
+                "seed": run.seed,
+                "hparams": dict(run.hparams),
+                "status": training.statuses[index],
+                "metrics": score(model, parts["test"]) if model else {},
+                "validation": score(model, parts["validation"]) if model else {},
+                "reward_matrix": matrix,
+            }
+            if "linear_residual" in training.history:
+                entry["linear_residual"] = np.median(training.history["linear_residual"][:, index])
+            entries.append(entry)
+        return entries
+
+    def _heuristic(self, policy: Any, run: Run) -> QuadraticReward:
+        rows: Rows = self.data.train
+        values = np.eye(self.data.classes)[rows.targets] if self.data.classes else rows.targets
+        if self.config.spread == "residuals":
+            found = policy.of_rows(rows.inputs)
+            values = values - (found.probabilities if self.data.classes else found.mean)
+        shrinkage = SHRINKAGE["classes" if self.data.classes else "numbers"]
+        form: Any = self.config.covariance
+        return heuristic_reward(values * self.data.units, run.hparams["entropy"], form, shrinkage)
+
+
+def _resolved(config: RewardConfig, plan: Plan) -> RewardConfig:
+    chosen: Any = ("classification", "isotropic", "targets")
+    if not plan.blank.classes:
+        chosen = ("regression", "full", "residuals")
+    named = zip(("task", "covariance", "spread"), chosen, strict=True)
+    return replace(config, **{name: one for name, one in named if getattr(config, name) == "auto"})
+
+
+def _described(config: RewardConfig, plan: Plan) -> dict[str, Any]:
+    model = plan.blank
+    return {
+        "source": "The data" if config.file is None else Path(config.file).name,
+        "inputs": [column.name for column in model.features.columns],
+        "targets": model.targets,
+        "classes": model.classes,
+        "reward_rows": model.reward_rows,
+        "unlabelled_rows": plan.unlabelled,
+        "split": {name: {"rows": len(rows.inputs)} for name, rows in plan.parts.items()},
+    }

@@ -1,0 +1,32 @@
+"""``fmrl predict`` with a run of ``reward``."""
+
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.data.sources import open_table
+from fmrl_jax.errors import InputError
+from fmrl_jax.jobs.checks import flag
+from fmrl_jax.jobs.configs import PredictConfig
+from fmrl_jax.jobs.forecast_tables import csv_text
+from fmrl_jax.runs.folder import read_config
+from fmrl_jax.runs.models import load
+
+
+def predict_table(config: PredictConfig) -> dict[str, Any]:
+    """The CSV ``text``, with a row for each of the file's, and what the result says of it."""
+    for name in ("horizon", "context", "episode_index", "missing", "model"):
+        if getattr(config, name) not in (None, ()):
+            raise InputError(f"{flag(name)} does not apply to a run of reward. Leave it out.")
+    model, table = load(config.folder, config.run), open_table(config.file)
+    columns = model.predict(table, config.level)
+    return {
+        "text": csv_text(list(columns), zip(*(x.tolist() for x in columns.values()), strict=True)),
+        "name": read_config(Path(config.folder))["config"]["method"],
+        "verdict": f"Predicted {', '.join(model.targets)} for {len(table):,} row(s).",
+        "notes": [],
+        "warnings": [
+            f"{count:,} cell(s) of {name} are empty or hold a text that training hardly saw, and "
+            "count as no information."
+            for name, count in model.features.surprises(table).items()
+        ],
+    }

@@ -1,0 +1,23 @@
+"""What the optional packages are needed for, and how a model is named to them."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+from fmrl_jax.errors import InputError
+
+_PACKAGES = {"pretrained": ("torch", "transformers"), "finetune": ("torch", "trl", "peft")}
+
+
+def require_extra(extra: str, users: str) -> None:
+    if not all(map(importlib.util.find_spec, _PACKAGES[extra])):
+        raise InputError(
+            f"{users} need the extra '{extra}'. In a checkout of fmrl-jax, run: "
+            f'pip install ".[{extra}]"'
+        )
+
+
+def located(name: str | os.PathLike[str]) -> str:
+    """A folder's full path, or else the name on Hugging Face as it is."""
+    folder = Path(name).expanduser()
+    return os.fspath(folder.resolve() if folder.is_dir() else name)

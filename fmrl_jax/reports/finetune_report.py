@@ -1,0 +1,45 @@
+"""The verdict and the plot of ``finetune``."""
+
+from typing import Any
+
+from fmrl_jax.reports import drawing
+from fmrl_jax.reports.numbers import counted
+from fmrl_jax.reports.page import Plot
+
+
+def finetune_verdict(result: dict[str, Any]) -> str:
+    (run,), baselines, count = result["runs"], result["baselines"], result["data"]["split"]["test"]
+    if not run["metrics"]:
+        return "Training diverged, so there is no adapter. Lower --learning-rate."
+    before, after = baselines["before"]["accuracy"], run["metrics"]["accuracy"]
+    # Twice the standard error of the difference, were the two sets of answers independent.
+    luck = 2 * ((before * (1 - before) + after * (1 - after)) / count) ** 0.5
+    verdict = (
+        f"Accuracy on {counted(count, 'held-out prompt')} went from {before:.1%} to {after:.1%}"
+    )
+    verdict += ", which may be chance." if 0 < abs(after - before) <= luck else "."
+    if "sft" in baselines:
+        verdict += f" Supervised fine-tuning reaches {baselines['sft']['accuracy']:.1%}."
+    return verdict
+
+
+def finetune_figures(logs: dict[str, list[dict[str, Any]]]) -> list[Plot]:
+    plots = []
+    with drawing.house_style():
+        for stage, rows in logs.items():
+            figure, *pair = drawing.pair()
+            keys = ("reward", "length") if stage == "grpo" else ("loss", "gradient")
+            for axes, key in zip(pair, keys, strict=True):
+                drawing.by_step(axes, [row.get(key) for row in rows], color=drawing.PALETTE[0])
+                axes.set(xlabel="Step", ylabel=_LABELS[key])
+            title = {"grpo": "GRPO", "sft": "Supervised steps", "baseline": "The baseline"}[stage]
+            plots.append(Plot.of(figure, title, "Each point is one batch of training prompts."))
+    return plots
+
+
+_LABELS = {
+    "reward": "Mean reward",
+    "length": "Tokens in a completion",
+    "loss": "Loss",
+    "gradient": "Norm of the gradient",
+}

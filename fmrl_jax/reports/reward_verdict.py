@@ -1,0 +1,46 @@
+"""What a result of ``reward`` comes to, in plain words."""
+
+from statistics import fmean
+from typing import Any
+
+from fmrl_jax.reports.numbers import number
+
+
+def best_setting(runs: list[dict[str, Any]]) -> list[int]:
+    """The finished seeds of the setting with the best validation accuracy or, for numbers, NLL."""
+    groups: dict[str, list[int]] = {}
+    for index, run in enumerate(runs):
+        if run["status"] == "finished":
+            groups.setdefault(repr(run["hparams"]), []).append(index)
+
+    def loss(indices: list[int]) -> float:
+        rows = [runs[index]["validation"] for index in indices]
+        return fmean(-row["accuracy"] if "accuracy" in row else row["nll"] for row in rows)
+
+    return min(groups.values(), key=loss, default=[])
+
+
+def reward_verdict(result: dict[str, Any]) -> str:
+    if not (runs := [result["runs"][index] for index in result["best_runs"]]):
+        return "Training diverged, so there is no model. Lower --learning-rate."
+
+    def told(rows: list[dict[str, Any]]) -> str:
+        def mean(key: str) -> Any:
+            values = [row.get(key) for row in rows]
+            return None if None in values else fmean(values)  # type: ignore[arg-type]
+
+        if result["data"]["classes"]:
+            return f"an accuracy of {number(mean('accuracy'))} and an AUC of {number(mean('auc'))}"
+        return f"an MSE of {number(mean('mse'))} and an NLL of {number(mean('nll'))}"
+
+    method, baselines = result["config"]["method"], result["baselines"]
+    names = {"nll": "Maximum likelihood", "mse": "The squared error"}
+    name = names.get(method, f"Policy gradient on the {method} reward")
+    verdict = f"{name} reaches {told([run['metrics'] for run in runs])}"
+    verdict += f", over {len(runs)} seeds" * (len(runs) > 1) + ". "
+    verdict += f"Maximum likelihood reaches {told([baselines['nll']])}. " * (method != "nll")
+    if "commonest" in baselines:
+        return (
+            verdict + f"The commonest class is right in {baselines['commonest']['accuracy']:.1%}."
+        )
+    return verdict + f"The mean has an MSE of {number(baselines['mean']['mse'])}."

@@ -1,0 +1,172 @@
+"""Bilevel problems by implicit differentiation (Benechehab 2026, section 6.4.2).
+
+This is the only user of jaxopt.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+Objective: TypeAlias = Callable[[Any, Any, Any], Array]
+"""``(params, reward, data) -> loss``. All three are pytrees."""
+
+
+class Convergence(struct.PyTreeNode):
+    """How near a solve came."""
+
+    residual: Float[Array, "..."]
+    """The norm of the inner gradient; or of the linear system's error, over its right side's."""
+    converged: Bool[Array, "..."]
+
+
+class BilevelInfo(struct.PyTreeNode):
+    loss: Float[Array, "..."]
+    """The outer objective."""
+    inner: Convergence
+    linear: Convergence
+
+
+@dataclass(frozen=True)
+class Bilevel:
+    """Minimise ``outer(params, reward, data)`` over ``reward``, where params minimise ``inner``.
+
+    The methods work under ``jit`` and ``vmap``. The inner steps are never differentiated, so memory
+    does not grow with them. A solve that falls short says so, and raises nothing.
+
+    >>> inner = lambda params, reward, data: (params - 2 * reward) ** 2
+    >>> problem = Bilevel(inner, outer=lambda params, reward, data: (params - data) ** 2)
+    >>> gradient, params, info = problem.hypergradient(0.0, 1.0, 6.0)
+    >>> round(float(gradient), 3), round(float(params), 3), bool(info.inner.converged)
+    (-16.0, 2.0, True)
+    """
+
+    inner: Objective
+    """Its Hessian must be the true one: use ``exact_loss`` or ``reparameterised_loss``."""
+    outer: Objective
+    inner_optimiser: optax.GradientTransformation | None = None
+    """By default L-BFGS."""
+    inner_steps: int = 200
+    inner_tolerance: float = 1e-5
+    linear_steps: int = 100
+    linear_tolerance: float = 1e-4
+    damping: float = 0.0
+    """Added to the Hessian's diagonal. A network's is singular, and needs some."""
+
+    def solve(self, params: Any, reward: Any, data: Any = None) -> tuple[Any, Convergence]:
+        """The inner solution, from ``params``. For ``jax.grad`` it depends on the reward."""
+
+        def solver(params: Any, reward: Any, data: Any) -> tuple[Any, Convergence]:
+            return self._descend(params, reward, data)
+
+        def stationarity(params: Any, reward: Any, data: Any) -> Any:
+            return jax.grad(self.inner)(params, reward, data)
+
+        root = _jaxopt().implicit_diff.custom_root(stationarity, True, self._conjugate_gradients)
+        return root(solver)(_floats(params), _floats(reward), data)
+
+    def hypergradient(
+        self, params: Any, reward: Any, data: Any = None
+    ) -> tuple[Any, Any, BilevelInfo]:
+        """The outer gradient in the reward, the inner solution to start from next, and the info."""
+        reward = _floats(reward)
+        params, inner = self._descend(_floats(params), reward, data)
+        loss, (slope, direct) = jax.value_and_grad(self.outer, (0, 1))(params, reward, data)
+        residuals = []
+
+        def solve(product: Callable[[Any], Any], right: Any) -> Any:
+            found = self._conjugate_gradients(product, right)
+            error = optax.tree.sub(optax.tree.add_scale(product(found), self.damping, found), right)
+            residuals.append(optax.tree.norm(error) / (optax.tree.norm(right) + 1e-30))
+            return found
+
+        def stationarity(params: Any, reward: Any) -> Any:
+            return jax.grad(self.inner)(params, reward, data)
+
+        (indirect,) = _jaxopt().implicit_diff.root_vjp(
+            stationarity, params, (reward,), slope, solve
+        )
+        # The iteration's own estimate of its error, on which it stops, drifts from the true one.
+        linear = Convergence(residuals[0], residuals[0] <= 2 * self.linear_tolerance)
+        return optax.tree.add(direct, indirect), params, BilevelInfo(loss, inner, linear)
+
+    def minimise(
+        self,
+        params: Any,
+        reward: Any,
+        data: Any = None,
+        *,
+        optimiser: optax.GradientTransformation,
+        steps: int,
+    ) -> tuple[Any, Any, BilevelInfo]:
+        """The reward after some outer steps, its inner solution, and the info of every step.
+
+        Each inner solve starts from the last. A hypergradient that is not finite counts as zero.
+        """
+
+        def step(carry: tuple[Any, Any, Any], _: None) -> tuple[Any, BilevelInfo]:
+            params, reward, state = carry
+            gradient, params, info = self.hypergradient(params, reward, data)
+            updates, state = optimiser.update(finite_or_zero(gradient), state, reward)
+            return (params, optax.apply_updates(reward, updates), state), info
+
+        start = _floats(params), _floats(reward), optimiser.init(_floats(reward))
+        (params, reward, _), infos = jax.lax.scan(step, start, length=steps)
+        return reward, self._descend(params, reward, data)[0], infos
+
+    def _descend(self, params: Any, reward: Any, data: Any) -> tuple[Any, Convergence]:
+        def loss(params: Any) -> Array:
+            return self.inner(params, reward, data)
+
+        optimiser = optax.with_extra_args_support(self.inner_optimiser or optax.lbfgs())
+
+        def unfinished(carry: tuple[Int[Array, ""], Any, Any, Array, Any]) -> Array:
+            count, *_, gradient = carry
+            return (count < self.inner_steps) & (optax.tree.norm(gradient) > self.inner_tolerance)
+
+        def step(carry: tuple[Int[Array, ""], Any, Any, Array, Any]) -> Any:
+            count, params, state, value, gradient = carry
+            extra = {"value": value, "grad": gradient, "value_fn": loss}
+            updates, state = optimiser.update(gradient, state, params, **extra)
+            params = optax.apply_updates(params, updates)
+            if self.inner_optimiser is None:  # The line search has just found both.
+                return (
+                    count + 1,
+                    params,
+                    state,
+                    *(optax.tree.get(state, k) for k in ("value", "grad")),
+                )
+            return count + 1, params, state, *jax.value_and_grad(loss)(params)
+
+        carry: Any = 0, params, optimiser.init(params), *jax.value_and_grad(loss)(params)
+        _, params, _, _, gradient = (
+            jax.lax.while_loop(unfinished, step, carry) if self.inner_steps else carry
+        )
+        residual = optax.tree.norm(gradient)
+        return params, Convergence(residual, residual <= self.inner_tolerance)
+
+    def _conjugate_gradients(self, product: Callable[[Any], Any], right: Any) -> Any:
+        limits = {"maxiter": self.linear_steps, "tol": self.linear_tolerance}
+        return _jaxopt().linear_solve.solve_cg(product, right, self.damping or None, **limits)
+
+
+def finite_or_zero(tree: Any) -> Any:
+    finite = jnp.isfinite(optax.tree.norm(tree))
+    return jax.tree.map(lambda leaf: jnp.where(finite, leaf, 0), tree)
+
+
+def _floats(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf, 0.0).name), tree)
+
+
+def _jaxopt() -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "JAXopt is no longer maintained")
+        import jaxopt
+    return jaxopt

@@ -1,0 +1,50 @@
+"""The best reward of a Gaussian linear model, and its estimate (Benechehab 2026, section 6.4)."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from fmrl_jax.rewards.models import Form, QuadraticReward
+
+LEAST_VARIANCE = 1e-12
+
+
+def optimal_reward(
+    covariance: Float[ArrayLike, "size size"], entropy: ArrayLike = 1.0, form: Form = "full"
+) -> QuadraticReward:
+    """U = λ/2 · Σ⁻¹, for the covariance Σ of the targets given the inputs (Proposition 6.4.1).
+
+    The isotropic form is λn / (2 tr Σ) (Corollary 6.4.1). ``entropy`` is λ.
+
+    >>> optimal_reward(jnp.diag(jnp.array([0.2, 0.3])), form="isotropic").matrix.round(4).tolist()
+    [[2.0, 0.0], [0.0, 2.0]]
+    """
+    with jax.default_matmul_precision("highest"):
+        kept = QuadraticReward.of(covariance, form).matrix
+        return QuadraticReward.of(jnp.linalg.inv(kept) * entropy / 2, form)
+
+
+def optimal_covariance(
+    reward: QuadraticReward, entropy: ArrayLike = 1.0
+) -> Float[Array, "size size"]:
+    """λ/2 · U⁻¹: the covariance that policy gradient gives a Gaussian (Proposition E.4.1)."""
+    return optimal_reward(reward.matrix, entropy).matrix
+
+
+def heuristic_reward(
+    values: Float[ArrayLike, "examples size"],
+    entropy: ArrayLike = 1.0,
+    form: Form = "full",
+    shrinkage: ArrayLike = 0.0,
+) -> QuadraticReward:
+    """The optimal reward for the covariance of some values: Algorithm 17.
+
+    The algorithm takes the targets, or their embeddings. A model's residuals are nearer to the Σ of
+    Proposition 6.4.1. ``shrinkage`` is the share of an isotropic covariance that is mixed in, which
+    the singular one of one-hot labels or of embeddings needs.
+    """
+    centred = jnp.asarray(values, float) - jnp.mean(values, axis=0)
+    covariance = jnp.matmul(centred.T, centred, precision="highest") / len(centred)
+    added = shrinkage * jnp.diag(covariance).mean() + LEAST_VARIANCE
+    shrunk = (1 - shrinkage) * covariance + added * jnp.eye(len(covariance))
+    return optimal_reward(shrunk, entropy, form)

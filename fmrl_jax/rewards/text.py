@@ -1,0 +1,98 @@
+"""Rewards of a language model's completions, as the functions that TRL's ``GRPOTrainer`` takes."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import jax
+import numpy as np
+
+from fmrl_jax.data.countdown import solves
+from fmrl_jax.data.examples import marked_answer
+from fmrl_jax.errors import InputError
+from fmrl_jax.pretrained.text_encoder import TextEncoder
+from fmrl_jax.rewards.closed_forms import heuristic_reward
+from fmrl_jax.rewards.models import QuadraticReward
+
+FITTED_ANSWERS = 2048
+
+
+def text_reward(
+    answers: Sequence[str],
+    encoder: str | os.PathLike[str] = TextEncoder.name,
+    *,
+    learned: bool = True,
+    reads: Literal["answer", "completion"] = "answer",
+    shrinkage: float = 0.1,
+    format_penalty: float = 0.0,
+    column: str = "answer",
+) -> Callable[..., list[float]]:
+    """A reward for being near the example answer, in the space of a text encoder.
+
+    Args:
+        answers: the example answers of the training data.
+        encoder: a name on Hugging Face, or a folder.
+        learned: whether U comes from the answers' covariance, or is the identity.
+        reads: the final answer of each text, or all of it.
+        shrinkage: the share of an isotropic covariance that is mixed in. At 1, GRPO cannot tell
+            the reward from the identity, because it standardises rewards.
+        format_penalty: taken from a completion whose final answer is not marked as the example's
+            is, or has a character that no example's has.
+        column: the data set's column of example answers.
+    """
+    if not len(answers) or reads not in ("answer", "completion") or not 0 < shrinkage <= 1:
+        raise InputError(
+            "text_reward needs some answers, reads='answer' or 'completion', and a shrinkage above "
+            "0 and up to 1."
+        )
+    model, texts = TextEncoder(encoder), [_text(answer) for answer in answers]
+    alphabet = {letter for text in texts for letter in marked_answer(text)[0]}
+
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        return model.encode([marked_answer(x)[0] if reads == "answer" else x for x in texts])
+
+    # The accelerator's memory is the language model's.
+    with jax.default_device(host := jax.devices("cpu")[0]):
+        found = embed(texts[:: -(-len(texts) // FITTED_ANSWERS)] if learned else texts[:1])
+        quadratic = QuadraticReward.of(np.eye(found.shape[1]), "isotropic")
+        if learned and np.ptp(found, axis=0).any():
+            quadratic = heuristic_reward(found, shrinkage=shrinkage)
+
+    def ill_formed(completion: str, example: str) -> bool:
+        answer, mark = marked_answer(completion)
+        return not answer or mark != marked_answer(example)[1] or not alphabet.issuperset(answer)
+
+    def embedding_reward(completions: Sequence[Any], **columns: Any) -> list[float]:
+        if column not in columns:
+            raise InputError(f"The data set has no column '{column}'. Name its answers by column=.")
+        ours, theirs = ([_text(x) for x in part] for part in (completions, columns[column]))
+        with jax.default_device(host):
+            rewards = jax.vmap(quadratic)(*jax.numpy.split(embed(ours + theirs), 2)).tolist()
+        faults = map(ill_formed, ours, theirs)
+        return [x - format_penalty * fault for x, fault in zip(rewards, faults, strict=True)]
+
+    return embedding_reward
+
+
+def oracle_reward(completions: Sequence[Any], answer: Sequence[str], **columns: Any) -> list[float]:
+    """1 for a right final answer, and otherwise 0.
+
+    Where a row has ``numbers`` and a ``target``, that is any solution of its Countdown problem.
+    Elsewhere it is the example's own, whatever its letter case, spacing or last full stop.
+    """
+
+    def plain(text: str) -> str:
+        return " ".join(text.casefold().split()).removesuffix(".")
+
+    def right(row: int) -> bool:
+        found = marked_answer(_text(completions[row]))[0]
+        if "numbers" in columns and columns["numbers"][row]:
+            return solves(found, columns["numbers"][row], columns["target"][row])
+        return plain(found) == plain(marked_answer(_text(answer[row]))[0])
+
+    return [float(right(row)) for row in range(len(completions))]
+
+
+def _text(completion: Any) -> str:
+    """TRL gives the completion of a chat as a list of messages."""
+    return (completion[-1]["content"] or "") if isinstance(completion, list) else str(completion)

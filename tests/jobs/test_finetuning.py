@@ -1,0 +1,183 @@
+"""Real steps of TRL, on a small random model with a vocabulary of a few words."""
+
+import json
+from dataclasses import replace
+
+import jax
+import numpy as np
+import peft
+import pytest
+import tokenizers
+import torch
+import transformers
+from safetensors.numpy import load_file
+
+import fmrl_jax
+from fmrl_jax import InputError
+from fmrl_jax.data.countdown import countdown
+from fmrl_jax.jobs import FinetuneConfig, finetune, finetuning
+from fmrl_jax.pretrained import TextEncoder
+from fmrl_jax.pretrained.tuning_state import TuningState
+from fmrl_jax.rewards import (
+    EmbeddingReward,
+    QuadraticReward,
+    group_advantages,
+    oracle_reward,
+    text_reward,
+)
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
+WORDS = ["<end>", "yes", "river", "copper", "violin", *"abcdef"]
+RECORDS = [{"prompt": f"{a} {b}", "answer": "yes"} for a in "abcdef" for b in "abcdef"]
+
+
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    inner = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({w: i for i, w in enumerate(WORDS)}, "<end>")
+    )
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="<end>").save_pretrained(
+        folder
+    )
+    sizes = {
+        "hidden_size": 32,
+        "intermediate_size": 32,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+    }
+    sizes |= {"vocab_size": len(WORDS), "eos_token_id": 0, "max_position_embeddings": 64}
+    torch.manual_seed(0)
+    config = transformers.LlamaConfig(**sizes, initializer_range=0.15)
+    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    settings = {"max_tokens": 1, "steps": 30, "batch_size": 32, "group_size": 16, "rank": 4}
+    return FinetuneConfig(model=str(folder), learning_rate=0.01, precision="float32", **settings)
+
+
+def chance_of_yes(model):
+    return model(torch.tensor([[5, 6], [9, 7]])).logits[:, -1].softmax(-1)[:, 1].mean().item()
+
+
+@pytest.mark.parametrize("reward", ["oracle", "identity"])
+def test_grpo_moves_the_weights_toward_the_rewarded_completions(small, tmp_path, reward, capsys):
+    result = finetune(replace(small, reward=reward, baseline=True, out=tmp_path), RECORDS)
+    assert not capsys.readouterr().out
+    before = transformers.AutoModelForCausalLM.from_pretrained(small.model)
+    after = peft.AutoPeftModelForCausalLM.from_pretrained(tmp_path / "adapter")
+    assert chance_of_yes(after) > chance_of_yes(before) + 0.3
+    assert (
+        result["runs"][0]["metrics"]["accuracy"] > result["baselines"]["before"]["accuracy"] + 0.5
+    )
+    assert result["baselines"]["sft"]["accuracy"] > 0.5
+    suffixes = {path.suffix for path in tmp_path.rglob("*.*") if path.name != ".lock"}
+    assert suffixes == {".json", ".jsonl", ".html", ".safetensors"}
+    with pytest.raises(InputError, match="peft"):
+        fmrl_jax.load(tmp_path)
+
+
+def test_a_stopped_run_resumes_on_the_same_numbers(small, tmp_path, monkeypatch):
+    config = replace(
+        small, reward="oracle", steps=5, warm_start=2, kl_weight=0.5, checkpoint_every=0
+    )
+    finetune(replace(config, out=tmp_path / "whole"), RECORDS)
+    save = TuningState.save
+
+    def stop(state):
+        save(state)
+        if len(state.logs) == 3:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        patch.setattr(TuningState, "save", stop)
+        finetune(replace(config, out=tmp_path / "broken"), RECORDS)
+    result = finetune(replace(config, out=tmp_path / "broken"), RECORDS)
+    assert result["timing"]["resumed_steps"] == 5
+    folders = tmp_path / "whole", tmp_path / "broken"
+    weights = (load_file(folder / "adapter/adapter_model.safetensors") for folder in folders)
+    jax.tree.map(np.testing.assert_array_equal, *weights)
+    assert len({(folder / "metrics.jsonl").read_text() for folder in folders}) == 1
+
+
+def test_the_learned_reward_sees_training_answers_and_nothing_of_the_checker(
+    small, tmp_path, monkeypatch
+):
+    seen = {}
+
+    def spy(answers, **options):
+        seen["answers"] = answers
+        return lambda completions, **columns: seen.update(columns) or [0.0] * len(completions)
+
+    monkeypatch.setattr(finetuning, "text_reward", spy)
+    records = [one | {"answer": one["prompt"], "nums": [1, 2], "target": 3} for one in RECORDS]
+    finetune(replace(small, steps=1, out=tmp_path), records)
+    held = map(json.loads, (tmp_path / "completions.jsonl").read_text().splitlines())
+    assert "answer" in seen
+    assert not {"numbers", "target"} & set(seen)
+    assert not {row["answer"] for row in held} & set(seen["answers"])
+
+
+def test_a_real_chat_model_answers_countdown(tmp_path):
+    config = FinetuneConfig(
+        "countdown", steps=1, batch_size=2, group_size=2, test_examples=2, out=tmp_path
+    )
+    result = finetune(replace(config, model="HuggingFaceTB/SmolLM2-135M-Instruct", reward="oracle"))
+    for row in result["examples"]:
+        first = row["prompt"][-1]["content"].split()[-2].strip(",")
+        assert row["before"]["text"].startswith(first)
+
+
+@pytest.mark.parametrize(
+    ("settings", "phrase"),
+    [
+        ({"batch_size": 20}, "multiple of --group-size"),
+        ({"reward": "oracle", "reads": "completion"}, "--reads does not apply"),
+        ({"difficulty": "hard"}, "--difficulty does not apply"),
+        ({"max_tokens": 100}, "reads 64"),
+        ({"data": "countdown"}, "one set of examples"),
+    ],
+)
+def test_bad_settings_are_refused_and_leave_nothing(small, tmp_path, settings, phrase):
+    with pytest.raises(InputError, match=phrase):
+        finetune(replace(small, out=tmp_path / "run", **settings), RECORDS)
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_learned_reward_has_other_advantages_than_the_identity():
+    answers = [one.answer for one in countdown("easy", 0)]
+    completions = ["9 + 5", "5 + 9", "9 * 5", "9 - 5", "8 + 6", "I like cats"]
+
+    def advantages(**options):
+        rewards = text_reward(answers, **options)(completions, answer=["9 + 5"] * 6)
+        return np.asarray(group_advantages(np.array(rewards)))
+
+    learned, identity = advantages(), advantages(learned=False)
+    assert learned.argmax() == identity.argmax() == 0
+    assert abs(learned - identity).max() > 0.1
+    np.testing.assert_allclose(advantages(shrinkage=1.0), identity, atol=1e-3)
+
+
+def test_a_reward_reads_the_final_answer_or_all_and_may_penalise_the_form():
+    example = "Add them. <answer>9 + 5</answer>"
+    chats = [[{"role": "assistant", "content": x}] for x in ("Hm. <answer>9 + 5</answer>", "9 + 5")]
+
+    def rewards(**options):
+        return text_reward([example], learned=False, column="gold", **options)(
+            chats, gold=[example] * 2
+        )
+
+    assert rewards() == [0, 0]
+    assert rewards(format_penalty=100) == [0, -100]
+    assert max(rewards(reads="completion")) < -0.01
+    assert oracle_reward(
+        ["Paris.", "Lyon", "5 + 9"], ["paris"] * 3, numbers=[[], [], [9, 5]], target=[0, 0, 14]
+    ) == [1, 0, 1]
+
+
+def test_the_encoder_is_the_same_behind_the_bridge_and_with_padding():
+    encoder, texts = TextEncoder(), ["a cat", "a kitten", "the price of steel fell sharply today"]
+    reward = EmbeddingReward(QuadraticReward.of(np.eye(384), "isotropic"), encoder)
+    tokens, alone = encoder.tokenize(texts), np.concatenate([encoder.encode([x]) for x in texts])
+    found = jax.jit(jax.vmap(reward, (0, None)))(tokens, tokens[0])
+    np.testing.assert_allclose(found, 2 * alone @ alone[0] - 2, atol=1e-4)
+    assert found[1] > found[2] + 0.5
