@@ -121,12 +121,13 @@ def models(folder: str, tasks: Sequence[str]) -> Rows:
     """Table 5.2: the gain in % with the adapter that the thesis found best for each model."""
     cases: list[tuple[float, str, str, dict[str, Any]]] = [
         (12.35, ForecastConfig.model, "vae", {"kl_weight": 2.0}),
-        (3.64, TIMESFM, "dropout", {"steps": 12, "batch_size": 2}),
+        (3.64, TIMESFM, "dropout", {"steps": 16, "batch_size": 4, "context": 96}),
     ]
     rows = []
     for printed, model, adapter, settings in cases:
-        (own,) = _seeded(folder, "illness-24", "identity", model=model)
-        errors = np.array(_seeded(folder, "illness-24", adapter, model=model, **settings))
+        shared = {"model": model, "context": settings.pop("context", 512)}
+        (own,) = _seeded(folder, "illness-24", "identity", **shared)
+        errors = np.array(_seeded(folder, "illness-24", adapter, **shared, **settings))
         gains = 100 * (1 - errors / own)
         rows.append(
             {"model": model, "adapter": adapter, "identity": own, "mse": errors.mean()}

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks.tables import show as show
-from fmrl_jax.data.countdown import countdown, solves
+from fmrl_jax.data.arithmetic import solves
+from fmrl_jax.data.countdown import countdown
 from fmrl_jax.data.examples import Example
 from fmrl_jax.rewards import text_reward
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fmrl_jax.data.arithmetic import solves
 from fmrl_jax.data.tables import fold, listed
 from fmrl_jax.errors import InputError
 
@@ -16,10 +17,14 @@ PROMPTS = ("prompt", "question", "instruction", "problem", "input")
 ANSWERS = ("answer", "completion", "response", "output", "solution")
 MOST_BYTES = 2**30
 FEWEST_PROMPTS = 4
+JOINED = ("context", "input")
+_READ = {*PROMPTS, *ANSWERS, *JOINED, "messages", "system", "numbers", "nums", "target", "id"}
+_BRACED = r"(?:[^{}]|\{" * 6 + r"[^{}]*" + r"\})*" * 6
 _MARKS = {
     "tags": re.compile(r"<answer>((?:(?!<answer>).)*?)</answer>", re.DOTALL | re.IGNORECASE),
-    "box": re.compile(r"\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}"),
-    "hashes": re.compile(r"#### *(.+)"),
+    "box": re.compile(rf"\\boxed\{{({_BRACED})\}}"),
+    "hashes": re.compile(r"#### *(.+)\s*\Z"),
+    "code": re.compile(r"```\w*\n((?:(?!```).)*)```\s*\Z", re.DOTALL),
 }
 
 
@@ -31,6 +36,8 @@ class Example:
     numbers: tuple[int, ...] = ()
     target: int = 0
     """With the numbers, a Countdown problem, for which any right equation counts."""
+    unread: tuple[str, ...] = ()
+    """The record's other fields."""
 
 
 def marked_answer(text: str) -> tuple[str, str | None]:
@@ -76,11 +83,12 @@ def examples_of(records: Iterable[Any]) -> list[Example]:
 
 def split_examples(
     examples: Sequence[Example], source: str, most: int, seed: int
-) -> tuple[list[Example], list[Example]]:
-    """Those to train on, and a fifth or ``most`` to hold out. No prompt is on both sides."""
+) -> tuple[list[Example], list[list[Example]]]:
+    """Those to train on, and the examples of each held-out prompt: a fifth, or ``most``."""
     groups: dict[str, list[Example]] = {}
     for example in examples:
-        groups.setdefault(repr(example.messages), []).append(example)
+        prompt = " ".join(message["content"] for message in example.messages)
+        groups.setdefault(" ".join(fold(prompt).split()), []).append(example)
     if len(groups) < FEWEST_PROMPTS:
         raise InputError(
             f"{source} has {len(groups)} different prompts. Give {FEWEST_PROMPTS} or more."
@@ -88,7 +96,7 @@ def split_examples(
     ordered = list(groups.values())
     shuffled = [ordered[index] for index in np.random.default_rng(seed).permutation(len(groups))]
     count = min(most, max(len(groups) // 5, 1))
-    return [one for group in shuffled[count:] for one in group], [g[0] for g in shuffled[:count]]
+    return [one for group in shuffled[count:] for one in group], shuffled[:count]
 
 
 def _example(where: str, record: Any) -> Example:
@@ -98,8 +106,9 @@ def _example(where: str, record: Any) -> Example:
     prompt, answer = (
         next((fields[k] for k in keys if k in fields), None) for keys in (PROMPTS, ANSWERS)
     )
-    if "instruction" in fields and "input" in fields:
-        prompt = f"{fields['instruction']}\n\n{fields['input']}"
+    if isinstance(prompt, str):
+        more = (str(fields[key]) for key in JOINED if fields.get(key, prompt) != prompt)
+        prompt = "\n\n".join([prompt, *more])
     if "messages" in fields:
         prompt = _messages(where, fields["messages"])
         if prompt[-1]["role"] == "assistant":
@@ -112,11 +121,14 @@ def _example(where: str, record: Any) -> Example:
             "Give 'prompt' and 'answer', or 'messages' that end with the assistant's."
         )
     chat = prompt if isinstance(prompt, list) else [{"role": "user", "content": str(prompt)}]
-    example = tuple(_messages(where, chat)), str(answer)
-    numbers, target = fields.get("numbers", fields.get("nums")), fields.get("target")
-    if isinstance(numbers, list) and all(type(x) is int for x in (*numbers, target)):
-        return Example(*example, tuple(numbers), target or 0)
-    return Example(*example)
+    chat = [{"role": "system", "content": str(fields.get("system"))}] * ("system" in fields) + chat
+    messages, unread = tuple(_messages(where, chat)), tuple(sorted(set(fields) - _READ))
+    if re.search("[\ud800-\udfff]", "".join([str(answer), *(x["content"] for x in messages)])):
+        raise InputError(f"{where} holds half of a character, such as a cut emoji. Remove it.")
+    numbers, target = fields.get("numbers", fields.get("nums")), fields.get("target", "")
+    if isinstance(numbers, list) and solves(marked_answer(str(answer))[0], numbers, target):
+        return Example(messages, str(answer), tuple(map(int, numbers)), int(target), unread)
+    return Example(messages, str(answer), unread=unread)
 
 
 def _messages(where: str, messages: Any) -> list[dict[str, str]]:

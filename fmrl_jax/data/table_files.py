@@ -173,7 +173,7 @@ def _find_header(path: Path, rows: list[list[str]]) -> int:
     usual = np.median(lengths[1:])
     body = next((i for i in range(len(rows)) if numeric[i] and lengths[i] >= usual), len(rows) - 1)
     if max(lengths) == 1:
-        header = max(body - 1, 0)
+        header = max(body - 1, 0) if any(numeric) else 0
     else:
         # The first cell does not count: a title fills it, and a saved index leaves it empty.
         scores = [sum(bool(cell.strip()) for cell in row[1:]) for row in rows[:body]]
@@ -204,7 +204,7 @@ def _last_row(path: Path, separator: str) -> list[str]:
 
 
 def _fetch_texts(relation: str, parameters: list[Any], cell: str) -> list[str]:
-    query = f"SELECT if(is_missing({cell}), '', tidy({cell})) AS x FROM {relation}"
+    query = f"SELECT tidy({cell}) AS x FROM {relation}"
     with connect() as connection:
         return connection.execute(query, parameters).fetchnumpy()["x"].tolist()
 

@@ -75,18 +75,25 @@ class Table:
         kinds = self.kinds[self._index(name)]
         return kinds is not None and bool((kinds == Kind.TEXT).any())
 
-    def texts(self, name: str) -> list[str]:
-        """A column's cells as written, and empty where they are missing."""
-        return self.read_texts(self._index(name))
+    def texts(self, name: str, keep: tuple[str, ...] = ()) -> list[str]:
+        """A column's cells as written, and empty where they are missing.
 
-    def numbers(self, name: str) -> np.ndarray:
-        """A column of numbers, with NaN where a cell is missing."""
+        ``keep`` has words for a missing value, in lower case, that count as text.
+        """
+        index = self._index(name)
+        kinds = self.kinds[index]
+        missing = np.isnan(self.values[index]) if kinds is None else kinds == Kind.MISSING
+        cells = zip(self.read_texts(index), missing.tolist(), strict=True)
+        return ["" if gone and fold(text) not in keep else text for text, gone in cells]
+
+    def numbers(self, name: str, words: bool = False) -> np.ndarray:
+        """A column of numbers, with NaN where a cell is missing or, if allowed, is a word."""
         index = self._index(name)
         kinds = self.kinds[index]
         if kinds is None:
             return self.values[index]
         self._refuse_any(
-            kinds == Kind.TEXT,
+            (kinds == Kind.TEXT) & (not words),
             name,
             "is not a number. Write a plain number there, or empty the cell if it is missing.",
         )
@@ -175,8 +182,8 @@ def table_from_columns(
     check_size(source, len(arrays[0]), len(arrays))
 
     def read_texts(index: int) -> list[str]:
-        texts = (text.strip() for text in arrays[index].astype(str).tolist())
-        return ["" if text in ("None", "nan", "NaT") else text for text in texts]
+        cells = zip(arrays[index].tolist(), arrays[index].astype(str).tolist(), strict=True)
+        return ["" if cell is None else text.strip() for cell, text in cells]
 
     def convert(index: int) -> tuple[np.ndarray, np.ndarray | None]:
         array = arrays[index]

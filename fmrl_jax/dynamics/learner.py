@@ -119,13 +119,13 @@ class EnsembleLearner:
                 shared = params, noise_key, state.coordinates, windows, weights
                 return self._loss(*shared, *gaussian, taped=not stream)
 
-            loss, gradients, objective = self.gradient(member, hparams, on_batch)
+            info, gradients, objective = self.gradient(member, hparams, on_batch)
             updates, optimiser = _optimiser(hparams).update(
                 gradients, member.optimiser, member.params
             )
             params = optax.apply_updates(member.params, updates)
             member = member.replace(count=member.count + 1, params=params, optimiser=optimiser)
-            return member.replace(objective=objective), {"loss": loss}
+            return member.replace(objective=objective), info
 
         if self.loss_horizon > 1:
             members, info = map_members(one, state.members)
@@ -135,14 +135,15 @@ class EnsembleLearner:
 
     def gradient(
         self, member: MemberState, hparams: Hparams, on_batch: Callable[..., Array]
-    ) -> tuple[Array, Any, Any]:
-        """A member's loss, its gradient, and its next ``objective``. Other objectives override it.
+    ) -> tuple[Info, Any, Any]:
+        """A member's info, its gradient, and its next ``objective``. Other objectives override it.
 
         ``on_batch(params, loss, extras)`` has ``loss(error, log_std, extra)`` in place of the
         likelihood, with an extra for each step. A ``stream`` above zero is another batch, and has
         second derivatives.
         """
-        return *jax.value_and_grad(on_batch)(member.params), None
+        loss, gradient = jax.value_and_grad(on_batch)(member.params)
+        return {"loss": loss}, gradient, None
 
     def validate(
         self, state: EnsembleState, hparams: Hparams, data: TrainingData

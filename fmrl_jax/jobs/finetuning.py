@@ -10,8 +10,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fmrl_jax.data.countdown import countdown
 from fmrl_jax.data.examples import Example, examples_of, load_examples, split_examples
+from fmrl_jax.data.tables import listed
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import check_settings, flag
 from fmrl_jax.jobs.results import write_result
@@ -27,8 +30,9 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 if TYPE_CHECKING:
     from fmrl_jax.pretrained.tuning import Stage
 
-SHOWN = 8
+SHOWN, MOST_COMPLETIONS = 8, 10**7
 _NOT_CONFIGURATION = ("data", "out", "checkpoint_every")
+PACKAGES = ("torch", "transformers", "trl", "peft")
 _OF_EMBEDDING = ("encoder", "reads", "shrinkage", "format_penalty")
 
 
@@ -48,7 +52,7 @@ def finetune(config: FinetuneConfig, data: Iterable[Any] | None = None) -> dict[
         with redirect_stdout(sys.stderr):  # where the trainers print
             job = _Job(config, folder.path, train, test)
             stages = job.stages()
-            folder.begin(hashlib.sha256(repr(examples).encode()).hexdigest())
+            folder.begin(hashlib.sha256(repr(examples).encode()).hexdigest(), PACKAGES)
             announce([], job.warnings, folder.path)
             (folder.path / "metrics.jsonl").write_text("")
             found = {"before": job.complete("before")}
@@ -71,7 +75,7 @@ def finetune(config: FinetuneConfig, data: Iterable[Any] | None = None) -> dict[
             "status": "finished" if finished else "diverged",
             "metrics": scores.pop("after", {}),
         }
-        resolved = {"max_tokens": job.tuner.max_tokens, "precision": job.tuner.precision}
+        resolved = {"max_tokens": job.chat.max_tokens, "precision": job.chat.precision}
         result = {
             "command": "finetune",
             "config": asdict(config) | resolved,
@@ -90,27 +94,36 @@ def finetune(config: FinetuneConfig, data: Iterable[Any] | None = None) -> dict[
 
 class _Job:
     def __init__(
-        self, config: FinetuneConfig, folder: Path, train: list[Example], test: list[Example]
+        self, config: FinetuneConfig, folder: Path, train: list[Example], test: list[list[Example]]
     ) -> None:
+        from fmrl_jax.pretrained.chat_model import ChatModel
         from fmrl_jax.pretrained.tuning import Tuner
 
         self.config, self.folder, self.resumed_steps = config, folder, 0
         self.logs: dict[str, list[dict[str, Any]]] = {}
-        self.tuner: Tuner = Tuner(located(config.model), config.rank, config.seed, config.precision)
-        self.training, self.test = (list(map(self._row, part)) for part in (train, test))
-        lengths = list(map(len, self.tuner.tokenizer([one.answer for one in train])["input_ids"]))
-        self.tuner.max_tokens = most = config.max_tokens or max(lengths) * 5 // 4 + 2
-        longest = max(map(len, self.tuner.tokens([x["prompt"] for x in self.training + self.test])))
-        if longest + max(most, *lengths) > self.tuner.positions:
+        thinks = any("<think>" in one.answer for one in train)
+        self.chat = chat = ChatModel(located(config.model), config.precision, thinks)
+        self.tuner: Tuner = Tuner(chat, config.rank, config.seed)
+        self.training = list(map(self._row, train))
+        self.right = [list(map(self._row, group)) for group in test]
+        self.test = [group[0] for group in self.right]
+        lengths = list(map(len, chat.tokenizer([one.answer for one in train])["input_ids"]))
+        chat.max_tokens = most = config.max_tokens or max(lengths) * 5 // 4 + 2
+        prompts = [row["prompt"] for row in self.training + self.test]
+        sizes = np.array(list(map(len, chat.tokens(prompts))))
+        needed = sizes + np.maximum(most, lengths + [0] * len(test))
+        if needed.max() > chat.positions:
+            worst = [*train, *(group[0] for group in test)][needed.argmax()]
             raise InputError(
-                f"The longest prompt has {longest:,} tokens and an answer up to "
-                f"{max(most, *lengths):,}, but {config.model} reads {self.tuner.positions:,}. "
-                "Shorten them, or choose another model."
+                f"The prompt {worst.messages[-1]['content'][:40]!r} and its answer need "
+                f"{needed.max():,} tokens, but {config.model} reads {chat.positions:,}. Shorten "
+                "them, lower --max-tokens, or choose another model."
             )
-        cut = sum(length >= most for length in lengths)
-        self.warnings = [f"{cut:,} example answer(s) are longer than --max-tokens allows."] * bool(
-            cut
-        )
+        self.warnings = []
+        if cut := sum(length >= most for length in lengths):
+            self.warnings.append(f"{cut:,} example answer(s) are longer than --max-tokens allows.")
+        if unread := sorted({name for one in train for name in one.unread}):
+            self.warnings.append(f"The model is not shown these fields: {listed(unread)}.")
 
     def stages(self) -> list["Stage"]:
         from fmrl_jax.pretrained.tuning import Stage
@@ -143,7 +156,7 @@ class _Job:
         if path.exists():
             return json.loads(path.read_bytes())
         with progress_bar(f"Answering held-out prompts: {name}") as update:
-            for text in self.tuner.complete([row["prompt"] for row in self.test]):
+            for text in self.chat.complete([row["prompt"] for row in self.test]):
                 texts.append(text)
                 update(len(texts) / len(self.test))
         path.parent.mkdir(exist_ok=True)
@@ -151,9 +164,11 @@ class _Job:
         return texts
 
     def judge(self, texts: list[str]) -> list[float]:
-        return oracle_reward(
-            texts, **{key: [row[key] for row in self.test] for key in self.test[0]}
-        )
+        """A prompt that the file has several times may be answered in any of its ways."""
+        return [
+            max(oracle_reward([text] * len(rows), **{k: [x[k] for x in rows] for k in rows[0]}))
+            for text, rows in zip(texts, self.right, strict=True)
+        ]
 
     def answers(self, found: dict[str, list[str]]) -> list[dict[str, Any]]:
         right = {name: self.judge(texts) for name, texts in found.items()}
@@ -182,7 +197,7 @@ class _Job:
 
     def _row(self, example: Example) -> dict[str, Any]:
         problem = {"numbers": list(example.numbers), "target": example.target}
-        return {"prompt": self.tuner.prompt(example.messages), "answer": example.answer, **problem}
+        return {"prompt": self.chat.prompt(example.messages), "answer": example.answer, **problem}
 
 
 def _read(config: FinetuneConfig, data: Iterable[Any] | None) -> tuple[str, list[Example]]:
@@ -211,6 +226,10 @@ def _check(config: FinetuneConfig, in_memory: bool) -> None:
         for name in names:
             if getattr(config, name) != getattr(FinetuneConfig, name):
                 raise InputError(f"{flag(name)} does not apply to {case}. Leave it out.")
+    if (count := (config.steps + config.warm_start) * config.batch_size) > MOST_COMPLETIONS:
+        raise InputError(
+            f"That makes {count:,} completions; the limit is {MOST_COMPLETIONS:,}. Lower --steps."
+        )
     if config.method == "grpo" and config.batch_size % config.group_size:
         raise InputError(
             f"--batch-size is {config.batch_size}. Give a multiple of --group-size, which is "

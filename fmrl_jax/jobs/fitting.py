@@ -21,6 +21,7 @@ from fmrl_jax.jobs.fit_selection import Choice, Fold, choose
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, read_fit_sources, source_settings
 from fmrl_jax.reports.fit_figures import fit_figures
+from fmrl_jax.reports.reward_verdict import unsolved
 from fmrl_jax.reports.verdict import best_runs, fit_verdict
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder
@@ -73,6 +74,7 @@ def fit(
             for run, choice, model, found in zip(runs, choices, models, scores, strict=True)
         ]
         best = best_runs(entries)
+        warnings += unsolved([entries[index].get("linear_residual", 0) for index in best])
         linear = fit_linear(main.data.coordinates, main.data.train, main.data.validation)
         baselines = {
             "persistence": [judge(linear.persistence())[1]],
@@ -144,6 +146,8 @@ def _entry(
         "effective_horizon": effective_horizon(weights),
         "validation_r2_mean": choice.validation_r2,
     }
+    if "linear_residual" in choice.fitted.curves:
+        entry["linear_residual"] = np.median(choice.fitted.curves["linear_residual"])
     if choice.cross_validation:
         entry["cross_validation"] = choice.cross_validation
     if model is not None and scores is not None:

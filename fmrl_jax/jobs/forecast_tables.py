@@ -11,7 +11,7 @@ import numpy as np
 
 from fmrl_jax.data.trajectories import Schema
 
-_FORMULA = re.compile(r"(?!-[\d.]+$)[=+@\t\r-]")
+_FORMULA = re.compile(r"(?![+-]([\d.,]+([eE][+-]?\d+)?)?$)[=+@\t\r-]")
 
 
 def forecast_csv(

@@ -14,11 +14,11 @@ from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.reward_configs import RewardConfig
 from fmrl_jax.rewards.learner import Rows
 from fmrl_jax.rewards.policies import TableModel
-from fmrl_jax.transforms.features import Features, cells_of
+from fmrl_jax.transforms.features import WORDS, Features, cells_of
 from fmrl_jax.transforms.scaling import Scaler
 
 FEW_CLASSES, MOST_CLASSES, MOST_TARGETS = 20, 256, 256
-FEWEST_ROWS, RARE = 2, 10
+FEWEST_ROWS, RARE, REPEATS = 2, 10, 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
         raise InputError(f"{table.source} has no column to predict from. Add some, or drop fewer.")
     if idle := [name for name in names if name not in {one.name for one in features.columns}]:
         notes.append(f"Left out, as constant or as text that hardly repeats: {listed(idle)}.")
+    if mixed := [x.name for x in features.columns if x.numeric and table.holds_text(x.name)]:
+        warnings.append(f"Words among the numbers of {listed(mixed)} count as categories.")
     if classifies:
         counts = np.bincount(values[rows["training"]], minlength=len(classes))
         if rare := [name for name, count in zip(classes, counts, strict=True) if count < RARE]:
@@ -107,12 +109,18 @@ def _classifies(config: RewardConfig, table: Table, targets: tuple[str, ...]) ->
         raise InputError("Classification takes one --target. Run it once for each.")
     if config.task != "auto" or len(targets) > 1:
         return config.task == "classification"
-    if not table.is_numeric(targets[0]):
-        return True
-    if table.holds_text(targets[0]):  # Grades such as 1, 2 and X; or a slip among numbers.
-        return len(set(cells_of(table, targets[0], False))) <= FEW_CLASSES
-    values = np.unique(table.numbers(targets[0]))
-    return len(known := values[np.isfinite(values)]) <= FEW_CLASSES and not np.any(known % 1)
+    name, numeric = targets[0], table.is_numeric(targets[0])
+    cells = [cell for cell in cells_of(table, name, numeric) if cell is not None]
+    known = set(cells)
+    repeats = REPEATS * len(known) <= len(cells)
+    if not numeric and not repeats:
+        raise InputError(
+            f"{table.source}: column '{name}' has {len(known):,} different texts in {len(cells):,} "
+            "rows. Write amounts as plain numbers, or give --task classification."
+        )
+    # Grades such as 1, 2 and X are classes too.
+    whole = all(isinstance(cell, str) or not cell % 1 for cell in known)
+    return not numeric or (repeats and whole and len(known) <= FEW_CLASSES)
 
 
 def _labels(table: Table, name: str) -> tuple[tuple[str, ...], np.ndarray]:
@@ -126,8 +134,8 @@ def _labels(table: Table, name: str) -> tuple[tuple[str, ...], np.ndarray]:
             f"classification needs 2 to {MOST_CLASSES}. Check --target and --task."
         )
     spellings: dict[Any, str] = {}
-    for (cell, text), _ in Counter(zip(cells, table.texts(name), strict=True)).most_common():
-        spellings.setdefault(cell, text if not numeric or text.isalpha() else f"{cell or 0:.15g}")
+    for (cell, text), _ in Counter(zip(cells, table.texts(name, WORDS), strict=True)).most_common():
+        spellings.setdefault(cell, text.replace(",", ".") if numeric else text)
     places = {cell: place for place, cell in enumerate(known)}
     return tuple(map(spellings.__getitem__, known)), np.array([places.get(x, -1) for x in cells])
 

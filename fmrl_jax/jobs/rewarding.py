@@ -17,21 +17,21 @@ from fmrl_jax.jobs.reward_configs import RewardConfig
 from fmrl_jax.jobs.reward_plan import Plan, make_plan
 from fmrl_jax.jobs.reward_scores import constant_policy, score
 from fmrl_jax.reports.reward_figures import reward_figures
-from fmrl_jax.reports.reward_verdict import best_setting, reward_verdict
+from fmrl_jax.reports.reward_verdict import best_setting, reward_verdict, reward_warnings
 from fmrl_jax.rewards import QuadraticReward, heuristic_reward
 from fmrl_jax.rewards.learner import RewardLearner, RowData, Rows
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.journal import Journal
 from fmrl_jax.runs.models import save_models
-from fmrl_jax.runs.progress import announce
+from fmrl_jax.runs.progress import announce, say
 from fmrl_jax.runs.runner import Training
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run, grid
 
 RATES = ("entropy", "learning_rate", "weight_decay")
 VALIDATIONS, VALIDATION_ROWS = 80, 8192
-SHRINKAGE = {"numbers": 1e-6, "classes": 0.1}
+SHRINKAGE = {"numbers": 1e-4, "classes": 0.1}
 _NOT_CONFIGURATION = ("file", "out", "checkpoint_every")
 
 
@@ -71,7 +71,8 @@ def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[
         save_models(folder.path, models)
         test, entries = plan.parts["test"], trainer.entries(training)
         best = best_setting(entries)
-        theirs = [score(one, test) for i in best or [0] if (one := trainer.models(likely)[i])]
+        others = trainer.entries(likely)  # The baseline chooses its own setting.
+        theirs = [others[index]["metrics"] for index in best_setting(others)]
         blind = plan.blank.replace(
             policy=constant_policy(plan.parts["training"], trainer.data.classes)
         )
@@ -91,6 +92,9 @@ def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[
         }
         result = plain(result)
         result["verdict"] = reward_verdict(result)
+        for warning in (later := reward_warnings(result)):
+            say(f"Warning: {warning}")
+        result["warnings"] += later
         figures = []
         if best:
             logs: dict[str, Any] = {"nll": likely.history, config.method: training.history}

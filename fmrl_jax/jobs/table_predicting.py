@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from fmrl_jax.data.sources import open_table
+from fmrl_jax.data.tables import fold
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.configs import PredictConfig
 from fmrl_jax.jobs.forecast_tables import csv_text
 from fmrl_jax.runs.folder import read_config
 from fmrl_jax.runs.models import load
+from fmrl_jax.transforms.features import WORDS
 
 
 def predict_table(config: PredictConfig) -> dict[str, Any]:
@@ -18,9 +20,16 @@ def predict_table(config: PredictConfig) -> dict[str, Any]:
         if getattr(config, name) not in (None, ()):
             raise InputError(f"{flag(name)} does not apply to a run of reward. Leave it out.")
     model, table = load(config.folder, config.run), open_table(config.file)
-    columns = model.predict(table, config.level)
+    # The file's own columns go beside the predictions, because its empty rows are not read.
+    found = {name: x.tolist() for name, x in model.predict(table, config.level).items()}
+    taken = {fold(name) for name in found}
+    columns = {
+        name + "_recorded" * (fold(name) in taken): table.texts(name, WORDS)
+        for name in table.names
+        if name and table.names.count(name) == 1
+    } | found
     return {
-        "text": csv_text(list(columns), zip(*(x.tolist() for x in columns.values()), strict=True)),
+        "text": csv_text(list(columns), zip(*columns.values(), strict=True)),
         "name": read_config(Path(config.folder))["config"]["method"],
         "verdict": f"Predicted {', '.join(model.targets)} for {len(table):,} row(s).",
         "notes": [],

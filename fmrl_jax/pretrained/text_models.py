@@ -48,6 +48,16 @@ def no_loading_bar() -> Iterator[None]:
 
 
 @contextmanager
+def only_errors() -> Iterator[None]:
+    level = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        transformers.logging.set_verbosity(level)
+
+
+@contextmanager
 def _refusing(name: str, kind: str) -> Iterator[None]:
     try:
         yield

@@ -14,11 +14,10 @@ import torch
 import transformers
 import trl
 
-from fmrl_jax.errors import InputError, reason_of
-from fmrl_jax.pretrained.text_models import CAUSAL, load_tokenizer, load_weights
-from fmrl_jax.pretrained.tuning_state import TuningState, all_finite
+from fmrl_jax.pretrained.chat_model import ChatModel
+from fmrl_jax.pretrained.text_models import only_errors
+from fmrl_jax.pretrained.tuning_state import TuningState, all_sane
 
-ANSWERS_AT_ONCE = 32
 WARM_UP = 0.05
 _LOGGED = {
     "loss": "loss",
@@ -47,22 +46,14 @@ class Stage:
 class Tuner:
     """A model with a LoRA adapter on every linear layer, which starts as no change."""
 
-    def __init__(self, name: str, rank: int, seed: int, precision: str) -> None:
-        self.name, self.seed, self.max_tokens = name, seed, 64
-        self.tokenizer = load_tokenizer(name, CAUSAL)
-        self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        self.tokenizer.padding_side = "left"
-        base = load_weights(name, CAUSAL)
-        self.precision = _fastest(base.device) if precision == "auto" else precision
-        # Not its buffers: rotary frequencies must stay in float32.
-        for weight in base.parameters():
-            weight.data = weight.data.to(getattr(torch, self.precision))
+    def __init__(self, chat: ChatModel, rank: int, seed: int) -> None:
+        self.chat, self.seed, base = chat, seed, chat.model
         torch.manual_seed(seed)
         # GPT-2's layers hold their weights transposed.
         turned = any(isinstance(m, transformers.pytorch_utils.Conv1D) for m in base.modules())
         sizes = {"r": rank, "lora_alpha": 2 * rank, "fan_in_fan_out": turned}
         config = peft.LoraConfig(target_modules="all-linear", task_type="CAUSAL_LM", **sizes)
-        self.model = peft.get_peft_model(base, config)
+        self.model = peft.get_peft_model(base, config)  # which changes the base in place
         self.weights = {name: x for name, x in self.model.named_parameters() if x.requires_grad}
         self._first = [weight.detach().clone() for weight in self.weights.values()]
 
@@ -72,45 +63,7 @@ class Tuner:
 
     @property
     def diverged(self) -> bool:
-        return not all_finite(self.weights)
-
-    def prompt(self, messages: Sequence[Row]) -> Any:
-        """A chat as it is or, for a model without a chat template, as lines of text."""
-        if self.tokenizer.chat_template:
-            return list(messages)
-        return "".join(message["content"] + "\n" for message in messages)
-
-    def tokens(self, prompts: Sequence[Any]) -> list[list[int]]:
-        if not self.tokenizer.chat_template:
-            return self.tokenizer(list(prompts))["input_ids"]
-        try:
-            return self.tokenizer.apply_chat_template(
-                list(prompts), add_generation_prompt=True, return_dict=False
-            )
-        except Exception as error:  # A template may raise anything.
-            raise InputError(
-                f"The chat template of {self.name} refuses a prompt ({reason_of(error)}). Give "
-                "messages in the roles and order that it asks for."
-            ) from error
-
-    @property
-    def positions(self) -> float:
-        return getattr(self.model.config.get_text_config(), "max_position_embeddings", np.inf)
-
-    def complete(self, prompts: Sequence[Any]) -> Iterator[str]:
-        """The likeliest completion of each, token by token."""
-        self.model.eval()
-        for first in range(0, len(prompts), ANSWERS_AT_ONCE):
-            rows = {"input_ids": self.tokens(prompts[first : first + ANSWERS_AT_ONCE])}
-            batch = self.tokenizer.pad(rows, return_tensors="pt").to(self.model.device)
-            settings = {"do_sample": False, "repetition_penalty": 1.0, "use_cache": True}
-            low = torch.autocast(
-                self.model.device.type, torch.bfloat16, self.precision != "float32"
-            )
-            with torch.no_grad(), low, _quiet():
-                found = self.model.generate(**batch, **settings, max_new_tokens=self.max_tokens)
-            new = found[:, batch["input_ids"].shape[1] :]
-            yield from self.tokenizer.batch_decode(new, skip_special_tokens=True)
+        return not all_sane(self.weights)
 
     def train(
         self,
@@ -144,11 +97,11 @@ class Tuner:
             return min(share / WARM_UP, (1 + np.cos(np.pi * (done + step) / stage.steps)) / 2)
 
         schedule = torch.optim.lr_scheduler.LambdaLR(state.optimiser, rate)
-        watcher = _Watcher(state, self.seed, stage.steps, checkpoint_every, on_log)
+        watcher = _Watcher(state, self.seed, checkpoint_every, on_log)
         with _quiet():
             trainer = self._trainer(stage, chosen, stage.steps - done, checkpoints)(
                 model=self.model,
-                processing_class=self.tokenizer,
+                processing_class=self.chat.tokenizer,
                 optimizers=(state.optimiser, schedule),
                 callbacks=[watcher],
             )
@@ -180,7 +133,7 @@ class Tuner:
             "report_to": "none",
             "disable_tqdm": True,
             "use_cpu": (cpu := self.model.device.type == "cpu"),
-            "bf16": self.precision == "bfloat16",
+            "bf16": self.chat.precision == "bfloat16",
             "activation_checkpointing": not cpu,
         }
         if stage.reward is None:
@@ -188,28 +141,29 @@ class Tuner:
                 **settings, max_length=None, train_sampling_strategy="sequential"
             )
             pairs = [{"prompt": row["prompt"], "completion": _reply(row)} for row in rows]
+            pairs = [pair | {"chat_template_kwargs": self.chat.template_options} for pair in pairs]
             data = datasets.Dataset.from_list(pairs)
-            return lambda **rest: _Supervised(args=arguments, train_dataset=data, **rest)
+            return lambda **rest: _Supervised(
+                args=_on_one_device(arguments), train_dataset=data, **rest
+            )
         arguments = trl.GRPOConfig(
             **settings,
             num_generations=stage.group_size,
-            max_completion_length=self.max_tokens,
+            max_completion_length=self.chat.max_tokens,
             temperature=stage.temperature,
             beta=stage.kl_weight,
-            disable_dropout=True,
+            chat_template_kwargs=self.chat.template_options,
         )
         data = datasets.Dataset.from_list(rows)
         return lambda **rest: _Grpo(
-            args=arguments, train_dataset=data, reward_funcs=stage.reward, **rest
+            args=_on_one_device(arguments), train_dataset=data, reward_funcs=stage.reward, **rest
         )
 
 
-def _fastest(device: Any) -> str:
-    """bfloat16 is several times faster where the hardware has it, and far slower elsewhere."""
-    if device.type == "cpu":
-        return "bfloat16" if torch.cpu.get_capabilities().get("avx512_bf16") else "float32"
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return "bfloat16" if native else "float32"
+def _on_one_device(arguments: Any) -> Any:
+    """TRL refuses several GPUs in one process, and has no setting that picks one."""
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
 
 
 def _reply(row: Row) -> Any:
@@ -235,27 +189,27 @@ class _Watcher(transformers.TrainerCallback):
     """Seeds each step, and keeps the log and the checkpoints."""
 
     def __init__(
-        self, state: TuningState, seed: int, steps: int, every: float, on_log: Callable[[Row], None]
+        self, state: TuningState, seed: int, every: float, on_log: Callable[[Row], None]
     ) -> None:
-        self.state, self.seed, self.steps, self.every, self.report = (
-            state,
-            seed,
-            steps,
-            every,
-            on_log,
-        )
+        self.state, self.seed, self.every, self.report = state, seed, every, on_log
         self.saved_at = self.began = time.monotonic()
 
     def on_step_begin(self, *arguments: Any, **keywords: Any) -> None:
-        torch.manual_seed(self.seed * 2**32 + len(self.state.logs))
+        torch.manual_seed(
+            int(np.random.default_rng([self.seed, len(self.state.logs)]).integers(2**32))
+        )
         self.began = time.monotonic()
 
     def on_log(self, args: Any, state: Any, control: Any, logs: Row, **keywords: Any) -> None:
         if "loss" not in logs:  # the summary at the end
             return
-        log = {name: float(logs[key]) for key, name in _LOGGED.items() if key in logs}
+        log = {
+            name: float(np.nan if logs[key] is None else logs[key])
+            for key, name in _LOGGED.items()
+            if key in logs
+        }
         self.state.logs.append(log := {"step": len(self.state.logs) + 1} | log)
-        control.should_training_stop |= not all_finite(self.state.weights)
+        control.should_training_stop |= not all_sane(self.state.weights)
         now = time.monotonic()
         if control.should_training_stop or 2 * now - self.saved_at - self.began >= self.every:
             self.state.save()
@@ -265,12 +219,11 @@ class _Watcher(transformers.TrainerCallback):
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    level, bars = transformers.logging.get_verbosity(), datasets.is_progress_bar_enabled()
-    transformers.logging.set_verbosity_error()
+    bars = datasets.is_progress_bar_enabled()
     datasets.disable_progress_bars()
     try:
-        yield
+        with only_errors():
+            yield
     finally:
-        transformers.logging.set_verbosity(level)
         if bars:
             datasets.enable_progress_bars()

@@ -10,11 +10,13 @@ import torch
 
 from fmrl_jax.errors import InputError
 
+LARGEST_WEIGHT = 1e3
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
-def all_finite(weights: dict[str, Any]) -> bool:
-    return all(weight.isfinite().all() for weight in weights.values())
+def all_sane(weights: dict[str, Any]) -> bool:
+    """Far short of infinite weights, the logits overflow and sampling would raise."""
+    return all((weight.abs() < LARGEST_WEIGHT).all() for weight in weights.values())
 
 
 class TuningState:

@@ -44,3 +44,31 @@ def reward_verdict(result: dict[str, Any]) -> str:
             verdict + f"The commonest class is right in {baselines['commonest']['accuracy']:.1%}."
         )
     return verdict + f"The mean has an MSE of {number(baselines['mean']['mse'])}."
+
+
+def reward_warnings(result: dict[str, Any]) -> list[str]:
+    config, runs = result["config"], [result["runs"][index] for index in result["best_runs"]]
+    warnings = unsolved([run.get("linear_residual", 0) for run in runs])
+    if (
+        config["method"] == "heuristic"
+        and len({x["hparams"]["entropy"] for x in result["runs"]}) > 1
+    ):
+        warnings.append("The heuristic's reward grows with the entropy, so that changes no policy.")
+    if (
+        result["data"]["classes"]
+        and config["covariance"] != "isotropic"
+        and any(run["reward_matrix"] for run in runs)
+    ):
+        warnings.append(
+            "A reward that is not isotropic weighs mistakes unequally, so the predicted class need "
+            "not be the likeliest."
+        )
+    return warnings
+
+
+def unsolved(residuals: list[float]) -> list[str]:
+    """A warning if the linear solves of implicit differentiation gained nothing, or never ran."""
+    return [
+        "The implicit gradient was not found, so the reward may be far from the best. Give more "
+        "--steps, or use the heuristic."
+    ] * any(residual >= 1 for residual in residuals)

@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.dynamics.learner import EnsembleLearner, EnsembleState, MemberState
 from fmrl_jax.dynamics.training_data import TrainingData
-from fmrl_jax.interfaces import Hparams
+from fmrl_jax.interfaces import Hparams, Info
 from fmrl_jax.nets.distributions import Gaussian
 from fmrl_jax.rewards.models import QuadraticReward
 from fmrl_jax.rewards.objectives import exact_loss
@@ -45,7 +45,7 @@ class RewardEnsembleLearner(EnsembleLearner):
 
     def gradient(
         self, member: MemberState, hparams: Hparams, on_batch: Callable[..., Array]
-    ) -> tuple[Array, Any, Any]:
+    ) -> tuple[Info, Any, Any]:
         entropy, outer = hparams.get("entropy", 1.0), member.objective
 
         def loss(error: Array, log_std: Array, extra: tuple[QuadraticReward, Array]) -> Array:
@@ -75,4 +75,5 @@ class RewardEnsembleLearner(EnsembleLearner):
                 member.count,
                 member.count / hparams.get("decay_steps", jnp.inf),
             )
-        return value, gradient, outer
+            return {"loss": value, "linear_residual": outer.linear_residual}, gradient, outer
+        return {"loss": value}, gradient, outer

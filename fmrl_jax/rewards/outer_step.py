@@ -22,11 +22,11 @@ class RewardState(struct.PyTreeNode):
     reward: Any
     optimiser: Any
     linear_residual: Array
-    """That of the last linear solve."""
+    """That of the last linear solve, and one before the first."""
 
     @classmethod
     def of(cls, reward: Any) -> "RewardState":
-        return cls(reward, _ADAM.init(reward), jnp.zeros(()))
+        return cls(reward, _ADAM.init(reward), jnp.ones(()))
 
     def follow(
         self,

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from fmrl_jax.data.countdown import solves
+from fmrl_jax.data.arithmetic import solves
 from fmrl_jax.data.examples import marked_answer
 from fmrl_jax.errors import InputError
 from fmrl_jax.pretrained.text_encoder import TextEncoder

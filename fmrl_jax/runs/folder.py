@@ -91,10 +91,10 @@ class RunFolder:
                     f"{theirs.get(name)!r}, not {value!r}. Give --out a new folder."
                 )
 
-    def begin(self, digest: str) -> None:
+    def begin(self, digest: str, packages: Sequence[str] = ()) -> None:
         """Record the job, once all its input has been accepted."""
         if self._stored is None:
-            versions = {name: metadata.version(name) for name in _PACKAGES}
+            versions = {name: metadata.version(name) for name in (*_PACKAGES, *packages)}
             record = {"format_version": FORMAT_VERSION, **self._record}
             write_json(self.path / CONFIG, record | {"data_digest": digest, "versions": versions})
         elif self._stored.get("data_digest") != digest:

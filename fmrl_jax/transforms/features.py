@@ -15,6 +15,7 @@ MOST_CATEGORIES = 64
 FEW_VALUES = 16
 """Whole numbers with up to so many values may be codes, and count as categories as well."""
 LEAST_ROWS = 2
+WORDS = ("none",)
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,12 @@ class Column:
         numeric = table.is_numeric(name)
         cells = cells_of(table, name, numeric)
         counts = Counter(cells[row] for row in rows)
-        known = [cell for cell in counts if cell is not None]
-        codes = numeric and 2 < len(known) <= FEW_VALUES and not np.any(np.mod(known, 1))
-        common = [
-            cell for cell, count in counts.most_common(MOST_CATEGORIES) if count >= LEAST_ROWS
-        ]
-        kept = [cell for cell in common if cell is not None] if codes or not numeric else []
-        return cls(name, numeric, (*sorted(kept), *[None] * (None in counts)))
+        known = [cell for cell in counts if isinstance(cell, float)]
+        codes = 2 < len(known) <= FEW_VALUES and not np.any(np.mod(known, 1))
+        kinds = (str, float) if codes else str
+        common = [cell for cell, count in counts.most_common() if count >= LEAST_ROWS]
+        kept = [cell for cell in common if isinstance(cell, kinds)][:MOST_CATEGORIES]
+        return cls(name, numeric, (*sorted(kept, key=repr), *[None] * (None in counts)))
 
 
 class Features(struct.PyTreeNode):
@@ -85,7 +85,7 @@ class Features(struct.PyTreeNode):
         """How many cells of each column are missing or hold a text, for which it has no input."""
         counts = {
             column.name: sum(
-                cell not in column.categories and (cell is None or not column.numeric)
+                cell not in column.categories and not isinstance(cell, float)
                 for cell in cells_of(table, column.name, column.numeric)
             )
             for column in self.columns
@@ -94,12 +94,17 @@ class Features(struct.PyTreeNode):
 
 
 def cells_of(table: Table, name: str, numeric: bool) -> list:
-    """Numbers, or texts without their letter case; None where a cell is missing."""
-    if numeric:
-        return [x if x == x else None for x in _finite(table, name).tolist()]
-    return [fold(text) or None for text in table.texts(name)]
+    """Numbers, or texts without their letter case; None where a cell is missing.
+
+    Among texts, "none" is one more. Among numbers, a word stays a word.
+    """
+    if not numeric:
+        return [fold(text) or None for text in table.texts(name, WORDS)]
+    numbers = _finite(table, name).tolist()
+    texts = table.texts(name) if table.holds_text(name) else [""] * len(numbers)
+    return [x if x == x else fold(text) or None for x, text in zip(numbers, texts, strict=True)]
 
 
 def _finite(table: Table, name: str) -> np.ndarray:
-    values = table.numbers(name).astype(np.float64)
+    values = table.numbers(name, words=True).astype(np.float64)
     return np.where(np.isfinite(values), values, np.nan)

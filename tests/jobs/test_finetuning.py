@@ -117,11 +117,19 @@ def test_the_learned_reward_sees_training_answers_and_nothing_of_the_checker(
     assert not {row["answer"] for row in held} & set(seen["answers"])
 
 
+def test_a_run_that_diverges_says_so_and_saves_no_adapter(small, tmp_path):
+    config = replace(small, reward="oracle", learning_rate=1e30, kl_weight=0.1, out=tmp_path)
+    assert finetune(config, RECORDS)["runs"][0]["status"] == "diverged"
+    assert not (tmp_path / "adapter").exists()
+
+
 def test_a_real_chat_model_answers_countdown(tmp_path):
     config = FinetuneConfig(
         "countdown", steps=1, batch_size=2, group_size=2, test_examples=2, out=tmp_path
     )
-    result = finetune(replace(config, model="HuggingFaceTB/SmolLM2-135M-Instruct", reward="oracle"))
+    result = finetune(
+        replace(config, model="HuggingFaceTB/SmolLM2-135M-Instruct", reward="oracle", warm_start=1)
+    )
     for row in result["examples"]:
         first = row["prompt"][-1]["content"].split()[-2].strip(",")
         assert row["before"]["text"].startswith(first)
@@ -134,6 +142,7 @@ def test_a_real_chat_model_answers_countdown(tmp_path):
         ({"reward": "oracle", "reads": "completion"}, "--reads does not apply"),
         ({"difficulty": "hard"}, "--difficulty does not apply"),
         ({"max_tokens": 100}, "reads 64"),
+        ({"steps": 10**9}, "the limit is"),
         ({"data": "countdown"}, "one set of examples"),
     ],
 )

@@ -120,6 +120,31 @@ def test_another_spelling_of_the_file_gives_the_same_rows(tmp_path):
     jax.tree.map(np.testing.assert_array_equal, first, second)
 
 
+def test_words_among_numbers_none_as_a_class_and_a_lone_text_column(tmp_path):
+    columns = {
+        "doors": ["2", "4", "5more"] * 20,
+        "damage": ["None", "Mild", "NA"] * 19 + ["007"] * 3,
+    }
+    plan = make_plan(
+        RewardConfig(target=("damage",), split=(31, 5, 5)),
+        open_table(write(tmp_path / "a.csv", columns)),
+        1,
+    )
+    assert (plan.blank.classes, plan.unlabelled) == (("007", "Mild", "None"), 19)
+    new = open_table(write(tmp_path / "b.csv", {"doors": ["5more", "few", "many"]}))
+    assert plan.blank.features.surprises(new)["doors"] >= 2
+    table = open_table({"doors": columns["doors"], "y": np.arange(60.0)})
+    plan = make_plan(RewardConfig(target=("y",)), table, 1)
+    assert plan.blank.features.columns[0].categories == ("5more",)
+    assert "doors" in plan.warnings[0]
+    with pytest.raises(InputError, match="plain numbers"):
+        make_plan(
+            RewardConfig(target=("y",)),
+            open_table({"x": range(30), "y": [f"${n}" for n in range(30)]}),
+            1,
+        )
+
+
 def test_test_rows_change_nothing_that_training_sees():
     data, config = gaussian(200), RewardConfig(target=("y",), drop=("z", "flat"))
     plan = make_plan(config, open_table(data), 1)
