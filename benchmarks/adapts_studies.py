@@ -44,6 +44,8 @@ PRINTED = {
     "exchange-192": (0.210, 0.222, 0.304, 0.305, 0.457, 0.607),
 }
 """Table 5.1's test MSE, for those adapters."""
+MOST_VALUES, STRIDE = 30_000_000, 7
+"""Past so many test values (Weather at 192 steps), a study scores every seventh window."""
 TIMESFM = "google/timesfm-2.5-200m-transformers"
 Rows = list[dict[str, Any]]
 
@@ -71,7 +73,9 @@ def _errors(folder: str, task: str, **settings: Any) -> list[float]:
         plan = make_plan(config, load_series(Path(str(config.file))), task, None)
         journal = Journal(kept.parent, config.checkpoint_every)
         training = AdapterTraining(config, plan.data, plan.runs, journal)
-        test = plan.values, plan.split.windows("test"), plan.split.context
+        windows = plan.split.windows("test")
+        many = len(windows) * plan.split.horizon * plan.values.shape[1] > MOST_VALUES
+        test = plan.values, windows[:: STRIDE if many else 1], plan.split.context
         errors = [
             adapter and np.mean(errors_of(training.predictor(adapter), *test) ** 2, dtype=float)
             for adapter in training.train(Candidate(config.adapter, config.parts))
@@ -177,8 +181,7 @@ def parts(folder: str, tasks: Sequence[str]) -> Rows:
     rows = []
     for task in tasks or ("etth1-96", "weather-96", "exchange-96"):
         row = {"task": task, "identity": _seeded(folder, task, "identity")[0]}
-        row["both"] = _seeded(folder, task, "linear")[0]
-        for half in ("encoder", "decoder"):
+        for half in ("both", "encoder", "decoder"):
             row[half] = _errors(folder, task, adapter="linear", parts=half)[0]
         rows.append(row)
     return rows
