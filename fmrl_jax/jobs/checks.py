@@ -10,6 +10,7 @@ from fmrl_jax.errors import InputError
 MAX_RUNS = 65_536
 _SEED = (0, 2**31 - 1)
 RANGES: Mapping[str, tuple[float, float]] = {
+    "actor_learning_rate": (1e-12, 1e38),
     "alpha": (1e-6, 100),
     "batch_size": (1, 2**20),
     "beta": (1e-6, 1e6),
@@ -30,6 +31,7 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "episode_index": (0, 10**8),
     "episodes": (1, 10**7),
     "entropy": (1e-6, 1e6),
+    "entropy_target": (0, 100),
     "epsilon": (0, 1),
     "folds": (2, 100),
     "format_penalty": (0, 1e38),
@@ -102,7 +104,11 @@ def require_same_sizes(
     def sizes(schema: Mapping[str, Any]) -> str:
         choices, actions = schema["num_actions"], len(schema["actions"])
         kind = f"{choices} discrete" if choices else f"{actions} continuous"
-        return f"{len(schema['observations'])} observations and {kind} actions"
+        shape = schema.get("image_shape")
+        seen = (
+            f"images of {tuple(shape)}" if shape else f"{len(schema['observations'])} observations"
+        )
+        return f"{seen} and {kind} actions"
 
     if sizes(ours) != sizes(task):
         raise InputError(f"{what} has {sizes(ours)}, but {name} has {sizes(task)}. Name its task.")

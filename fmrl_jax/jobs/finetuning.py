@@ -16,10 +16,10 @@ from fmrl_jax.data.countdown import countdown
 from fmrl_jax.data.examples import Example, examples_of, load_examples, split_examples
 from fmrl_jax.data.tables import listed
 from fmrl_jax.errors import InputError
+from fmrl_jax.extras import located, require_extra
 from fmrl_jax.jobs.checks import check_settings, flag
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.reward_configs import FinetuneConfig
-from fmrl_jax.pretrained.extras import located, require_extra
 from fmrl_jax.reports.finetune_report import finetune_figures, finetune_verdict
 from fmrl_jax.rewards import oracle_reward, text_reward
 from fmrl_jax.runs.files import plain, write_json, write_text
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 SHOWN, MOST_COMPLETIONS = 8, 10**7
 _NOT_CONFIGURATION = ("data", "out", "checkpoint_every")
 PACKAGES = ("torch", "transformers", "trl", "peft")
+_OF_SAMPLING = ("group_size", "temperature", "kl_weight", "entropy", "entropy_target")
 _OF_EMBEDDING = ("encoder", "reads", "shrinkage", "format_penalty")
 
 
@@ -129,7 +130,7 @@ class _Job:
         from fmrl_jax.pretrained.tuning import Stage
 
         config = self.config
-        names = ("batch_size", "learning_rate", "group_size", "kl_weight", "temperature")
+        names = ("batch_size", "learning_rate", *_OF_SAMPLING)
         supervised = Stage(name="sft", steps=config.steps, **{k: getattr(config, k) for k in names})
         if config.method == "sft":
             return [supervised]
@@ -215,7 +216,7 @@ def _is_countdown(config: FinetuneConfig) -> bool:
 def _check(config: FinetuneConfig, in_memory: bool) -> None:
     if (config.data is not None) == in_memory:
         raise InputError("Name one set of examples, as in: fmrl finetune countdown")
-    of_grpo = ("warm_start", "baseline", "reward", "group_size", "temperature", "kl_weight")
+    of_grpo = ("warm_start", "baseline", "reward", *_OF_SAMPLING)
     idle = {
         "--method sft": (*of_grpo, *_OF_EMBEDDING) * (config.method == "sft"),
         "--reward oracle": _OF_EMBEDDING * (config.reward == "oracle"),

@@ -114,7 +114,11 @@ class FinetuneConfig:
     """That of sampling while training."""
     kl_weight: float = 0.0
     """The weight of the divergence from the model that GRPO starts from. It costs a pass."""
-    learning_rate: float = 5e-4
+    entropy: float = 0.3
+    """The weight of the entropy, which counts only while that is below the target."""
+    entropy_target: float = 0.17
+    """In nats for each token. At 0, a group's completions soon agree, and then teach nothing."""
+    learning_rate: float = 3e-4
     """Adam's peak rate."""
     rank: int = 16
     """That of LoRA, on every linear layer."""

@@ -8,6 +8,7 @@ import torch
 from trl.chat_template_utils import get_chat_template_end_of_turn_token_id
 
 from fmrl_jax.errors import InputError, reason_of
+from fmrl_jax.pretrained.shared_prefixes import share_prefixes
 from fmrl_jax.pretrained.text_models import CAUSAL, load_tokenizer, load_weights, only_errors
 
 ANSWERS_AT_ONCE = 32
@@ -23,6 +24,7 @@ class ChatModel:
             "left",
         )
         self.model = model = load_weights(name, CAUSAL)
+        share_prefixes(model)
         self.precision = _fastest(model.device) if precision == "auto" else precision
         # Not its buffers: rotary frequencies must stay in float32.
         for weight in model.parameters():

@@ -14,8 +14,8 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 from fmrl_jax.batching import on_host
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError
+from fmrl_jax.extras import located, require_extra
 from fmrl_jax.interfaces import Forecast
-from fmrl_jax.pretrained.extras import located, require_extra
 from fmrl_jax.pretrained.numerals import Ruler
 from fmrl_jax.pretrained.sampling import Evidence, Rollout, continue_series, next_distributions
 from fmrl_jax.transforms.scaling import Scaler

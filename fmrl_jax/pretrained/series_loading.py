@@ -14,7 +14,7 @@ import numpy as np
 
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError, reason_of
-from fmrl_jax.pretrained.extras import located
+from fmrl_jax.extras import located, model_file
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
 from fmrl_jax.pretrained.ttm import tiny_time_mixer
 
@@ -107,23 +107,14 @@ def _family(name: str, config: dict[str, Any]) -> str:
 
 def _config(name: str) -> dict[str, Any]:
     try:
-        return dict(json.loads(_file(name, "config.json").read_bytes()))
+        return dict(json.loads(model_file(name, "config.json").read_bytes()))
     except Exception as error:  # The hub's errors and those of a damaged file.
         raise _refusal(name, error) from error
 
 
 def _weights(name: str) -> Path:
     """With this file there, no maker's loader falls back on a pickle."""
-    return _file(name, "model.safetensors").absolute()
-
-
-def _file(name: str, file: str) -> Path:
-    if Path(name).is_dir():
-        Path(name, file).stat()
-        return Path(name, file)
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download(name, file))
+    return model_file(name, "model.safetensors").absolute()
 
 
 def _refusal(name: str, error: Exception) -> InputError:

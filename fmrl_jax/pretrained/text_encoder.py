@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, Int
 
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError
-from fmrl_jax.pretrained.extras import located, require_extra
+from fmrl_jax.extras import located, require_extra
 
 MOST_TOKENS, TEXTS_AT_ONCE = 512, 64
 _in_use = threading.RLock()

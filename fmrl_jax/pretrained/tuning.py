@@ -24,6 +24,7 @@ _LOGGED = {
     "reward": "reward",
     "completions/mean_length": "length",
     "kl": "kl",
+    "entropy": "entropy",
     "grad_norm": "gradient",
 }
 Row = dict[str, Any]
@@ -40,6 +41,8 @@ class Stage:
     reward: Callable[..., list[float]] | None = None
     group_size: int = 8
     kl_weight: float = 0.0
+    entropy: float = 0.0
+    entropy_target: float = 0.0
     temperature: float = 1.0
 
 
@@ -110,6 +113,8 @@ class Tuner:
             for name, first in zip(self.weights, start, strict=True):
                 if (copy := named.get(name.replace(".default.", ".ref."))) is not None:
                     copy.data.copy_(first)
+            if stage.reward and state.logs:
+                trainer._last_world_entropy = state.logs[-1]["entropy"]
             trainer.remove_callback(transformers.PrinterCallback)
             trainer.train()
         return done
@@ -152,6 +157,13 @@ class Tuner:
             max_completion_length=self.chat.max_tokens,
             temperature=stage.temperature,
             beta=stage.kl_weight,
+            # A steady bonus either lets the model collapse or drives it to nonsense. This one acts
+            # only while the last step's entropy is below the target.
+            use_adaptive_entropy=stage.entropy_target > 0,
+            entropy_target=stage.entropy_target,
+            entropy_coef=(bonus := stage.entropy * (stage.entropy_target > 0)),
+            entropy_coef_min=bonus,
+            entropy_coef_max=bonus,
             chat_template_kwargs=self.chat.template_options,
         )
         data = datasets.Dataset.from_list(rows)
@@ -178,7 +190,22 @@ class _Private:
 
 
 class _Grpo(_Private, trl.GRPOTrainer):
-    pass
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, tokens: Any, mask: Any, logits_to_keep: int, *rest: Any, **named: Any
+    ) -> Any:
+        """Without Triton, TRL would score the whole vocabulary at each token of the prompts too."""
+        last = np.s_[:, -logits_to_keep - 1 :]
+
+        def trim(module: Any, inputs: Any, found: Any) -> None:
+            found.last_hidden_state = found.last_hidden_state[last]
+
+        def completions_only(labels: Any, **inputs: Any) -> Any:
+            with self.model.get_base_model().base_model.register_forward_hook(trim):
+                return model(labels=labels[last], **inputs)
+
+        return super()._get_per_token_logps_and_entropies(
+            completions_only, tokens, mask, logits_to_keep, *rest, **named
+        )
 
 
 class _Supervised(_Private, trl.SFTTrainer):

@@ -77,9 +77,8 @@ def test_grpo_moves_the_weights_toward_the_rewarded_completions(small, tmp_path,
 
 
 def test_a_stopped_run_resumes_on_the_same_numbers(small, tmp_path, monkeypatch):
-    config = replace(
-        small, reward="oracle", steps=5, warm_start=2, kl_weight=0.5, checkpoint_every=0
-    )
+    pulls = {"kl_weight": 0.5, "entropy_target": 9.0}
+    config = replace(small, reward="oracle", steps=5, warm_start=2, checkpoint_every=0, **pulls)
     finetune(replace(config, out=tmp_path / "whole"), RECORDS)
     save = TuningState.save
 

@@ -6,7 +6,11 @@ from pathlib import Path
 
 from fmrl_jax.errors import InputError
 
-_PACKAGES = {"pretrained": ("torch", "transformers"), "finetune": ("torch", "trl", "peft")}
+_PACKAGES = {
+    "atari": ("ale_py", "cv2"),
+    "finetune": ("torch", "trl", "peft"),
+    "pretrained": ("torch", "transformers"),
+}
 
 
 def require_extra(extra: str, users: str) -> None:
@@ -15,6 +19,16 @@ def require_extra(extra: str, users: str) -> None:
             f"{users} need the extra '{extra}'. In a checkout of fmrl-jax, run: "
             f'pip install ".[{extra}]"'
         )
+
+
+def model_file(name: str, file: str) -> Path:
+    """One file of a model, from its folder or from Hugging Face."""
+    if Path(name).is_dir():
+        Path(name, file).stat()
+        return Path(name, file)
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, file))
 
 
 def located(name: str | os.PathLike[str]) -> str:
