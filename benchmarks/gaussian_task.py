@@ -33,6 +33,7 @@ def reward_problem() -> tuple[Bilevel, RowPolicy, QuadraticReward]:
     def outer(policy: RowPolicy, reward: QuadraticReward, rows: Rows) -> Any:
         return -jax.vmap(lambda row: policy(row.inputs).log_prob(row.targets))(rows).mean()
 
-    problem = Bilevel(inner, outer, optax.adam(1e-2), inner_steps=50, linear_steps=10, damping=1.0)
+    fused = optax.flatten(optax.adam(1e-2))
+    problem = Bilevel(inner, outer, fused, inner_steps=50, linear_steps=10, damping=1.0)
     policy = RowPolicy.create(jax.random.key(0), SIZE, SIZE, (HIDDEN,), varying_scale=True)
     return problem, policy, QuadraticReward(SIZE, jnp.zeros(()))

@@ -57,7 +57,7 @@ def run(expert: str) -> dict[str, Any]:
     config = SacConfig(TASK, physics="mujoco", hidden=(64, 64), steps=SAC_STEPS)
     sources: dict[str, Any] = {
         "random": collect_episodes(
-            make_env(TASK, physics="mujoco"), jax.random.key(0), episodes=30
+            make_env(TASK, physics="mujoco"), jax.random.key(0), episodes=200
         ),
         "sac": Path(trained(f"sac-{TASK}-replay", config)["out"], "replay-0.npz"),
         "expert": expert,

@@ -77,7 +77,8 @@ class RewardLearner:
             self.hidden,
             classifies=bool(data.classes),
             correlated=self.form == "full",
-            varying_scale=bool(self.hidden) and self.method != "mse",
+            # Under a quadratic reward the best spread is the same for all rows.
+            varying_scale=bool(self.hidden) and self.method == "nll",
         )
         reward = QuadraticReward.of(hparams.get("reward_matrix", jnp.eye(data.size)), self.form)
         optimiser = _optimiser({**DEFAULTS, **hparams}).init(policy)
