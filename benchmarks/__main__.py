@@ -17,7 +17,7 @@ Name = Literal[
     "table-b3-replay", "offline-loss", "augmentation", "policy-effect", "adapter", "closed-form",
     "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components", "adapts-vae",
     "adapts-parts", "bilevel", "synthetic-rewards", "forgetting", "table-61", "table-62",
-    "countdown", "encoders",
+    "countdown", "encoders", "imitation", "harmonic", "harmonic-cost",
 ]  # fmt: skip
 
 
@@ -31,18 +31,19 @@ def main(
 
     Args:
         name: ensemble, multistep, physics, incontext, planning, sac, adapter and bilevel time us
-            beside a peer; scale measures fit on a million transitions; control gives each
-            algorithm's return; the others reproduce the thesis.
+            beside a peer; scale measures fit on a million transitions; control and imitation
+            give returns; harmonic tests that paper's claim, and harmonic-cost times its transform;
+            the others reproduce the thesis.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
-            forgetting and table-61; an expert's recordings for table-62; or some cases of control
-            or countdown.
+            forgetting, table-61 and imitation; an expert's recordings for table-62; some cases of
+            control or countdown; or the tasks of harmonic.
         as_json: Print only the result object.
     """
     family, _, part = name.partition("-")
     study = family in ("dicl", "adapts")
-    reads = study or name in ("forgetting", "table-61", "table-62")
-    if reads != bool(arguments) and name not in ("control", "countdown"):
+    reads = study or name in ("forgetting", "table-61", "table-62", "imitation")
+    if reads != bool(arguments) and name not in ("control", "countdown", "harmonic"):
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()
     module = f"{family}_studies" if study else name.replace("-", "_")

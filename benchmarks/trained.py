@@ -28,7 +28,7 @@ def trained(name: str, config: Any, data: Any = None, job: Any = train) -> dict[
     """The result of a run, from its folder if it is there. Delete the folder to measure again."""
     if (FOLDER / name / "result.json").exists():
         return read_result(FOLDER / name, [job.__name__])
-    return job(replace(config, out=FOLDER / name), data)
+    return job(replace(config, out=FOLDER / name), *([] if data is None else [data]))
 
 
 def cartpole_replay(name: str, noise: float) -> dict[str, np.ndarray]:

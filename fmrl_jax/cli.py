@@ -22,6 +22,8 @@ COMMANDS: dict[str, Any] = {
     "forecast": jobs.ForecastConfig,
     "reward": jobs.RewardConfig,
     "finetune": jobs.FinetuneConfig,
+    "imitate": jobs.ImitateConfig,
+    "robustness": jobs.RobustnessConfig,
     "report": jobs.ReportConfig,
 }
 _JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdout.")]

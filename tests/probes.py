@@ -62,3 +62,37 @@ class Slider:
         done, reward = self.done_fn(position, action, following), 2 - jnp.abs(following[0] - 1)
         late = (count + 1 >= self.spec.max_steps) & ~done
         return (following, count + 1), Transition(position, action, reward, following, done, late)
+
+
+class Lamp:
+    """An image whose left or right half is lit: name the side. The first frame fills the stack."""
+
+    def __init__(self, size=6, stack=1, length=4):
+        self.spec = EnvSpec(
+            observation_names=(),
+            image_shape=(stack, size, size),
+            stack=stack,
+            action_names=("side",),
+            num_actions=2,
+            max_steps=length,
+        )
+
+    def _frame(self, key):
+        size = self.spec.image_shape[-1]
+        lit = (jnp.arange(size) < size // 2) ^ jax.random.bernoulli(key)
+        return 200 * lit.astype(jnp.uint8) + jax.random.randint(
+            key, (1, size, size), 0, 50, "uint8"
+        )
+
+    def reset(self, key):
+        image = self._frame(key).repeat(self.spec.stack, axis=0)
+        return (image, jnp.zeros((), int)), image
+
+    def step(self, key, state, action):
+        image, count = state
+        right = action[0] == (image[-1, 0, -1] > 100)
+        following = jnp.concatenate([image[1:], self._frame(key)])
+        late = right & (count + 1 >= self.spec.max_steps)
+        return (following, count + 1), Transition(
+            image, action, 1.0 * right, following, ~right, late
+        )

@@ -1,5 +1,6 @@
 """Double DQN (van Hasselt et al. 2016), for discrete actions."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.agents.networks import Encoder, Network
+from fmrl_jax.agents.networks import Network, encoder_for
 from fmrl_jax.agents.online import OnlineLearner, OnlineState
 from fmrl_jax.agents.policies import QPolicy
 from fmrl_jax.agents.sac import updates_due
@@ -20,6 +21,8 @@ from fmrl_jax.interfaces import Hparams, Info, Policy, Transition
 DEFAULTS = {"learning_rate": 1e-3, "discount": 0.99, "target_rate": 0.02, "epsilon": 0.05}
 EXPLORING = 0.2
 """The share of training over which the random actions become rare."""
+Transform = Callable[[PRNGKeyArray, Array], Array]
+"""A random change of one observation."""
 
 
 class QAgent(struct.PyTreeNode):
@@ -28,6 +31,26 @@ class QAgent(struct.PyTreeNode):
     optimiser: optax.OptState
     progress: Array
     loss: Array
+
+    @classmethod
+    def of(cls, network: Network) -> "QAgent":
+        zero = jnp.zeros(())
+        return cls(network, network.params, optax.adam(0.0).init(network.params), zero, zero)
+
+    def improve(self, loss_of: Callable[[Network], Array], hparams: Hparams) -> "QAgent":
+        """One step down a loss, at a rate that falls with the progress."""
+        loss, gradients = jax.value_and_grad(
+            lambda params: loss_of(self.network.replace(params=params))
+        )(self.network.params)
+        adam = optax.adam(hparams["learning_rate"] * jnp.maximum(1 - self.progress, 0.01))
+        changes, optimiser = adam.update(gradients, self.optimiser)
+        params = optax.apply_updates(self.network.params, changes)
+        return self.replace(
+            network=self.network.replace(params=params),
+            target=optax.incremental_update(params, self.target, hparams["target_rate"]),
+            optimiser=optimiser,
+            loss=loss,
+        )
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,20 +68,18 @@ class DqnLearner(OnlineLearner):
     updates: float = 1.0
     """Updates for each transition."""
     update_every: int = 1
+    transform: Transform | None = None
+    """Applied to what is drawn from the buffer, such as ``harmonic_transform``."""
 
     def export(self, state: OnlineState) -> QPolicy:
         return QPolicy(state.agent.network)
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, replay: Replay) -> QAgent:
+    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay) -> QAgent:
         spec = self.spec
         if spec.num_actions is None:
             raise InputError("DQN needs discrete actions. Use SAC for continuous ones.")
-        encoder = Encoder.create(spec.observation_names, spec.angles)
-        network = Network.create(
-            key, encoder, self.hidden, spec.num_actions, layer_norm=self.layer_norm
-        )
-        zero = jnp.zeros(())
-        return QAgent(network, network.params, optax.adam(0.0).init(network.params), zero, zero)
+        sizes = encoder_for(spec), self.hidden, spec.num_actions
+        return QAgent.of(Network.create(key, *sizes, layer_norm=self.layer_norm))
 
     def _behaviour(self, agent: QAgent, hparams: Hparams) -> Policy:
         epsilon = {**DEFAULTS, **hparams}["epsilon"]
@@ -67,14 +88,23 @@ class DqnLearner(OnlineLearner):
         return QPolicy(agent.network, epsilon)
 
     def _learn(
-        self, key: PRNGKeyArray, agent: QAgent, hparams: Hparams, replay: Replay, since: Array
+        self,
+        key: PRNGKeyArray,
+        agent: QAgent,
+        hparams: Hparams,
+        data: Any,
+        replay: Replay,
+        since: Array,
     ) -> tuple[QAgent, Info]:
         hparams = {**DEFAULTS, **hparams}
         if "decay_steps" in hparams:
             agent = agent.replace(progress=replay.written / hparams["decay_steps"])
 
         def update(index: Array, agent: QAgent) -> QAgent:
-            batch = replay.sample(jax.random.fold_in(key, index), self.batch_size)
+            batch = replay.sample(draw_key := jax.random.fold_in(key, index), self.batch_size)
+            batch = augmented(jax.random.fold_in(draw_key, 2**31 - 1), batch, self.transform)
+            if getattr(self.env, "clip_rewards", False):
+                batch = batch.replace(reward=jnp.clip(batch.reward, -1, 1))
             return _update(agent, batch, hparams)
 
         count = updates_due(since, self.update_every, self.updates * self.num_envs)
@@ -83,23 +113,27 @@ class DqnLearner(OnlineLearner):
 
 
 def _update(agent: QAgent, batch: Transition, hparams: Hparams) -> QAgent:
-    def error(params: Any, step: Transition) -> Array:
+    def error(network: Network, step: Transition) -> Array:
         # One network picks the next action and the other values it, so their errors do not add up.
         best = agent.network(step.next_observation).argmax()
         future = agent.network.replace(params=agent.target)(step.next_observation)[best]
         target = step.reward + hparams["discount"] * jnp.where(step.terminated, 0, future)
-        values = agent.network.replace(params=params)(step.observation)
-        return (values @ jax.nn.one_hot(step.action[0], len(values)) - target) ** 2
+        return (chosen(network(step.observation), step.action) - target) ** 2
 
-    loss, gradients = jax.value_and_grad(
-        lambda params: jax.vmap(error, (None, 0))(params, batch).mean()
-    )(agent.network.params)
-    adam = optax.adam(hparams["learning_rate"] * jnp.maximum(1 - agent.progress, 0.01))
-    changes, optimiser = adam.update(gradients, agent.optimiser)
-    params = optax.apply_updates(agent.network.params, changes)
-    return agent.replace(
-        network=agent.network.replace(params=params),
-        target=optax.incremental_update(params, agent.target, hparams["target_rate"]),
-        optimiser=optimiser,
-        loss=loss,
+    return agent.improve(lambda x: jax.vmap(error, (None, 0))(x, batch).mean(), hparams)
+
+
+def chosen(values: Array, action: Array) -> Array:
+    """One action's value. A product, because the gradient of an index is a slow scatter."""
+    return values @ jax.nn.one_hot(action[0], len(values))
+
+
+def augmented(key: PRNGKeyArray, batch: Transition, transform: Transform | None) -> Transition:
+    """The batch with each of its observations transformed by a draw of its own."""
+    if transform is None:
+        return batch
+    keys, each = jax.random.split(key, (2, len(batch.reward))), jax.vmap(transform)
+    return batch.replace(
+        observation=each(keys[0], batch.observation),
+        next_observation=each(keys[1], batch.next_observation),
     )

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.nets.convolutions import Layers, convolve, new_convolutions, usual_layers
 from fmrl_jax.nets.mlp import MLP
 
 
@@ -25,6 +28,10 @@ class Encoder(struct.PyTreeNode):
         gain = jnp.where(scale > 0, jnp.ones(len(names)) / jnp.where(scale > 0, scale, 1), 0)
         return cls(offset + jnp.zeros(len(names)), gain, tuple(map(names.index, angles)))
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.offset.shape
+
     def __call__(self, observation: Array) -> Array:
         scaled = (observation - self.offset) * self.gain
         if not self.angles:
@@ -34,10 +41,23 @@ class Encoder(struct.PyTreeNode):
         return jnp.concatenate([rest, jnp.sin(angles), jnp.cos(angles)])
 
 
+class ImageEncoder(struct.PyTreeNode):
+    """The convolutions in front of a network, whose weights that network holds."""
+
+    shape: tuple[int, ...] = struct.field(pytree_node=False)
+    layers: Layers = struct.field(pytree_node=False)
+
+
+def encoder_for(spec: EnvSpec, offset: Any = 0, scale: Any = 1) -> Encoder | ImageEncoder:
+    if spec.image_shape:
+        return ImageEncoder(spec.image_shape, usual_layers(spec.image_shape))
+    return Encoder.create(spec.observation_names, spec.angles, offset, scale)
+
+
 class Network(struct.PyTreeNode):
     """A ReLU network of an observation and, for a critic, an action. It starts at zero."""
 
-    encoder: Encoder
+    encoder: Encoder | ImageEncoder
     params: Any
     hidden: tuple[int, ...] = struct.field(pytree_node=False)
     outputs: int = struct.field(pytree_node=False)
@@ -47,20 +67,30 @@ class Network(struct.PyTreeNode):
     def create(
         cls,
         key: PRNGKeyArray,
-        encoder: Encoder,
+        encoder: Encoder | ImageEncoder,
         hidden: tuple[int, ...],
         outputs: int,
         *,
         actions: int = 0,
         layer_norm: bool = False,
     ) -> "Network":
-        network = cls(encoder, None, hidden, outputs, layer_norm)
-        inputs = jnp.zeros(len(encoder.offset) + len(encoder.angles) + actions)
-        return network.replace(params=network._mlp.init(key, inputs)["params"])
+        params = {}
+        if isinstance(encoder, ImageEncoder):
+            key, own_key = jax.random.split(key)
+            params["convolutions"] = new_convolutions(own_key, encoder.shape[0], encoder.layers)
+        network = cls(encoder, params, hidden, outputs, layer_norm)
+        (size,) = jax.eval_shape(network._features, jnp.zeros(encoder.shape)).shape
+        params |= network._mlp.init(key, jnp.zeros(size + actions))["params"]
+        return network.replace(params=params)
 
     def __call__(self, observation: Array, *action: Array) -> Any:
-        inputs = jnp.concatenate([self.encoder(observation), *action])
+        inputs = jnp.concatenate([self._features(observation), *action])
         return self._mlp.apply({"params": self.params}, inputs)
+
+    def _features(self, observation: Array) -> Array:
+        if isinstance(self.encoder, Encoder):
+            return self.encoder(observation)
+        return convolve(self.params["convolutions"], self.encoder.layers, observation * (1 / 255))
 
     @property
     def _mlp(self) -> MLP:

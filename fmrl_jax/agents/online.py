@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fmrl_jax.batching import unbatched, when
+from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.auto_reset import without_auto_reset
 from fmrl_jax.envs.rollouts import RandomPolicy
@@ -28,7 +29,8 @@ class Episode(struct.PyTreeNode):
 class OnlineState(struct.PyTreeNode):
     key: PRNGKeyArray
     episodes: Episode
-    replay: Replay
+    replay: Any
+    """A ``Replay`` or, for images, a ``FrameReplay``."""
     finished: Float[Array, " 2"]
     """How many episodes have ended since the last log, and the sum of their returns."""
     agent: State
@@ -36,7 +38,7 @@ class OnlineState(struct.PyTreeNode):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class OnlineLearner:
-    """A ``Learner`` whose step is one step of each environment. It takes no ``data``."""
+    """A ``Learner`` whose step is one step of each environment."""
 
     env: Env
     num_envs: int = 1
@@ -61,8 +63,13 @@ class OnlineLearner:
             return env.step(key, task, RandomPolicy(self.spec).act(key, None, observation)[1])[1]
 
         row = jax.eval_shape(jax.vmap(first_step), jax.random.split(key, self.num_envs))
-        replay = Replay.create(row, -(-self.buffer_size // self.num_envs))
-        agent = self._new_agent(agent_key, hparams, replay)
+        rows, spec = -(-self.buffer_size // self.num_envs), self.spec
+        replay: Any = (
+            FrameReplay.create(row, rows, spec.stack)
+            if spec.image_shape
+            else Replay.create(row, rows)
+        )
+        agent = self._new_agent(agent_key, hparams, data, replay)
         episodes = self._start(start_key, self._behaviour(agent, hparams))
         return OnlineState(key, episodes, replay, jnp.zeros(2), agent)
 
@@ -92,7 +99,7 @@ class OnlineLearner:
         episodes = when(ended.any(), restart, episodes)
         replay = state.replay.add(row)
         since = unbatched(replay.written) - self.random_rows
-        agent, info = self._learn(learn_key, state.agent, hparams, replay, since)
+        agent, info = self._learn(learn_key, state.agent, hparams, data, replay, since)
         return OnlineState(key, episodes, replay, finished, agent), info | {
             "reward": row.reward.mean()
         }
@@ -120,7 +127,7 @@ class OnlineLearner:
 
         return jax.vmap(one)(jax.random.split(key, (self.num_envs, 2)))
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, replay: Replay) -> State:
+    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay) -> State:
         raise NotImplementedError
 
     def _behaviour(self, agent: State, hparams: Hparams) -> Policy:
@@ -128,7 +135,13 @@ class OnlineLearner:
         raise NotImplementedError
 
     def _learn(
-        self, key: PRNGKeyArray, agent: State, hparams: Hparams, replay: Replay, since: Array
+        self,
+        key: PRNGKeyArray,
+        agent: State,
+        hparams: Hparams,
+        data: Any,
+        replay: Replay,
+        since: Array,
     ) -> tuple[State, Info]:
         """``since`` counts the steps since the last random one, and is negative before it."""
         raise NotImplementedError

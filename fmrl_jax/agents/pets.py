@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
@@ -26,7 +27,9 @@ class PetsLearner(OnlineLearner):
     def export(self, state: OnlineState) -> MPC:
         return self._behaviour(state.agent, {})
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, replay: Replay) -> ModelState:
+    def _new_agent(
+        self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay
+    ) -> ModelState:
         return self.model.init(key, hparams, self.env, replay)
 
     def _behaviour(self, agent: ModelState, hparams: Hparams) -> MPC:
@@ -35,7 +38,13 @@ class PetsLearner(OnlineLearner):
         return MPC(simulation, low, high, self.horizon, self.planner, self.particles)
 
     def _learn(
-        self, key: PRNGKeyArray, agent: ModelState, hparams: Hparams, replay: Replay, since: Array
+        self,
+        key: PRNGKeyArray,
+        agent: ModelState,
+        hparams: Hparams,
+        data: Any,
+        replay: Replay,
+        since: Array,
     ) -> tuple[ModelState, Info]:
         agent = self.model.advance(key, agent, hparams, self.env, replay, since)
         return agent, {"model_loss": agent.loss}

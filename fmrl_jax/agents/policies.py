@@ -90,6 +90,8 @@ class QPolicy(struct.PyTreeNode):
     network: Network
     epsilon: Any = 0.0
     """The share of actions that are drawn at random."""
+    temperature: Any = None
+    """Given one, the others are drawn from the softmax of the values over it."""
 
     def reset(self, key: PRNGKeyArray) -> None:
         return None
@@ -99,13 +101,19 @@ class QPolicy(struct.PyTreeNode):
         _check(self.network, observation)
         chance, choice = jax.random.uniform(key, (2,))
         random = (choice * self.network.outputs).astype(int)
-        best = self.network(observation).argmax()
+        values = self.network(observation)
+        best = values.argmax()
+        if self.temperature is not None:
+            best = jax.random.categorical(jax.random.fold_in(key, 2), values / self.temperature)
         return None, jnp.where(chance < self.epsilon, random, best)[None]
+
+    def greatest_value(self, observation: Array) -> Array:
+        return self.network(observation).max()
 
 
 def _check(network: Network, observation: Array) -> None:
-    if jnp.shape(observation) != network.encoder.offset.shape:
+    if jnp.shape(observation) != network.encoder.shape:
         raise InputError(
             f"The observation has shape {jnp.shape(observation)}, and the policy takes "
-            f"{network.encoder.offset.shape}. Pass one array, and use jax.vmap for a batch."
+            f"{network.encoder.shape}. Pass one array, and use jax.vmap for a batch."
         )

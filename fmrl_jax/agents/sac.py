@@ -66,7 +66,7 @@ class SacLearner(OnlineLearner):
         agent, source = state.agent
         return self.batches.policy(source, agent.actor.replace(explore=False))
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, replay: Replay) -> State:
+    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay) -> State:
         spec, (agent_key, source_key) = self.spec, jax.random.split(key)
         encoder = Encoder.create(spec.observation_names, spec.angles)
         bounds = spec.action_low, spec.action_high
@@ -77,7 +77,13 @@ class SacLearner(OnlineLearner):
         return self.batches.policy(agent[1], agent[0].actor)
 
     def _learn(
-        self, key: PRNGKeyArray, agent: State, hparams: Hparams, replay: Replay, since: Array
+        self,
+        key: PRNGKeyArray,
+        agent: State,
+        hparams: Hparams,
+        data: Any,
+        replay: Replay,
+        since: Array,
     ) -> tuple[State, Info]:
         (soft, source), (source_key, update_key) = agent, jax.random.split(key)
         source, info = self.batches.advance(

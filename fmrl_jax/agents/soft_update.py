@@ -1,5 +1,6 @@
 """One update of soft actor-critic (Haarnoja et al. 2018), wherever its batch came from."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import optax
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.agents.networks import Encoder, Network
+from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.policies import Actor
 from fmrl_jax.interfaces import Hparams, Info, Transition
 
@@ -31,7 +32,7 @@ class SoftAgent(struct.PyTreeNode):
         cls,
         key: PRNGKeyArray,
         hparams: Hparams,
-        encoder: Encoder,
+        encoder: Encoder | ImageEncoder,
         bounds: tuple[Any, Any],
         hidden: tuple[int, ...],
         layer_norm: bool,
@@ -58,24 +59,40 @@ class SoftAgent(struct.PyTreeNode):
     def update(self, key: PRNGKeyArray, batch: Transition, hparams: Hparams) -> "SoftAgent":
         """A step of the critics, and then of the actor and the temperature."""
         hparams = {**DEFAULTS, **hparams}
-        adam, temperature = optax.adam(hparams["learning_rate"]), jnp.exp(self.log_temperature)
         next_noise, noise = jax.random.normal(key, (2, *batch.action.shape))
-
-        def values(weights: Any, observations: Array, actions: Array) -> Array:
-            pairs = zip(self.critics, weights, strict=True)
-            networks = (critic.replace(params=params) for critic, params in pairs)
-            return jnp.stack([jax.vmap(one)(observations, actions)[:, 0] for one in networks])
-
-        following, log_density = jax.vmap(self.actor.draw)(next_noise, batch.next_observation)
-        future = values(self.targets, batch.next_observation, following).min(axis=0)
+        future = self.soft_values(self.targets, next_noise, batch.next_observation).min(axis=0)
         # A time limit is no part of the task, so only a termination stops the sum.
-        future = jnp.where(batch.terminated, 0, future - temperature * log_density)
-        target = batch.reward + hparams["discount"] * future
+        target = batch.reward + hparams["discount"] * jnp.where(batch.terminated, 0, future)
 
         def critic_loss(weights: Any) -> Array:
-            found = values(weights, batch.observation, self.actor.to_unit(batch.action))
+            found = self.values(weights, batch.observation, self.actor.to_unit(batch.action))
             return jnp.mean((found - target) ** 2)
 
+        return self.improve(critic_loss, noise, batch.observation, hparams)
+
+    def values(self, weights: Any, observations: Array, actions: Array) -> Array:
+        """``[critics, batch]``, for actions in ±1."""
+        pairs = zip(self.critics, weights, strict=True)
+        networks = (critic.replace(params=params) for critic, params in pairs)
+        return jnp.stack([jax.vmap(one)(observations, actions)[:, 0] for one in networks])
+
+    def soft_values(self, weights: Any, noise: Array, observations: Array) -> Array:
+        """The same for the actor's own draws, with their entropy."""
+        actions, log_density = jax.vmap(self.actor.draw)(noise, observations)
+        bonus = jnp.exp(self.log_temperature) * log_density
+        return self.values(weights, observations, actions) - bonus
+
+    def improve(
+        self,
+        critic_loss: Callable[[Any], Array],
+        noise: Array,
+        observations: Array,
+        hparams: Hparams,
+        *,
+        learn_temperature: bool = True,
+    ) -> "SoftAgent":
+        """A step of the critics down any loss of their weights, and then one of the actor."""
+        adam, temperature = optax.adam(hparams["learning_rate"]), jnp.exp(self.log_temperature)
         weights: Any = tuple(critic.params for critic in self.critics)
         error, gradients = jax.value_and_grad(critic_loss)(weights)
         changes, critic_optimiser = adam.update(gradients, self.critic_optimiser)
@@ -83,15 +100,16 @@ class SoftAgent(struct.PyTreeNode):
 
         def actor_loss(trained: Any) -> tuple[Array, Array]:
             actor = self._actor_with(trained[0])
-            actions, log_density = jax.vmap(actor.draw)(noise, batch.observation)
-            worth = values(weights, batch.observation, actions).min(axis=0)
+            actions, log_density = jax.vmap(actor.draw)(noise, observations)
+            worth = self.values(weights, observations, actions).min(axis=0)
             loss = jnp.mean(temperature * log_density - worth)
             # The temperature falls while the entropy is above minus one for each action.
             surplus = jax.lax.stop_gradient(actions.shape[1] - log_density.mean())
-            return loss + trained[1] * surplus, loss
+            return loss + learn_temperature * trained[1] * surplus, loss
 
         trained: Any = self.actor.network.params, self.log_temperature
         gradients, loss = jax.grad(actor_loss, has_aux=True)(trained)
+        adam = optax.adam(hparams.get("actor_learning_rate", hparams["learning_rate"]))
         changes, actor_optimiser = adam.update(gradients, self.actor_optimiser)
         trained = optax.apply_updates(trained, changes)
         return SoftAgent(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fmrl_jax.data.array_files import leaves
+from fmrl_jax.data.frames import image_shape
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.tables import as_array, listed
 from fmrl_jax.errors import InputError
@@ -81,6 +82,8 @@ def read_episodes(source: str, groups: Sequence[Mapping[str, Any]]) -> Rows:
 
 
 def _read_parts(source: str, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    if "frames" in arrays and (shape := image_shape(arrays)):
+        raise _images(source, "frames", shape)
     parts = {}
     for role, keys in _KEYS.items():
         if key := next((key for key in keys if key in arrays and arrays[key] is not None), None):

@@ -77,23 +77,23 @@ class Replay(struct.PyTreeNode):
 
     def sample(self, key: PRNGKeyArray, count: int) -> Transition:
         """Transitions drawn uniformly, with replacement."""
-        return self._at(*self._draw(key, count))
+        return self.at(*self.draw(key, count))
 
     def sample_starts(self, key: PRNGKeyArray, count: int, history: int) -> tuple[Any, Array]:
         """Observations drawn uniformly, each after the ``Past`` of its own episode."""
-        ages, lanes = self._draw(key, count)
-        observations = self._at(ages, lanes).observation
+        ages, lanes = self.draw(key, count)
+        observations = self.at(ages, lanes).observation
         if history == 1:
             return None, observations
         earlier = ages[:, None] + np.arange(history - 1, 0, -1)
-        rows = self._at(earlier, lanes[:, None])
+        rows = self.at(earlier, lanes[:, None])
         broken = rows.terminated | rows.truncated | (earlier >= self.filled)
         mask = jnp.cumsum(broken[:, ::-1], axis=1)[:, ::-1] == 0
         return Past(rows.observation, rows.action, mask), observations
 
     def latest(self, count: int) -> Transition:
         """The last ``count`` steps, as ``[lanes, count, ...]``."""
-        return self._at(np.arange(count)[None, ::-1], np.arange(self.shape[1])[:, None])
+        return self.at(np.arange(count)[None, ::-1], np.arange(self.shape[1])[:, None])
 
     def in_order(self) -> tuple[Transition, Array]:
         """Lane after lane from the oldest step, and how many of these transitions are real.
@@ -103,7 +103,7 @@ class Replay(struct.PyTreeNode):
         rows, lanes = self.shape
         filled = jnp.maximum(self.filled, 1)
         lane, step = jnp.divmod(jnp.arange(rows * lanes), filled)
-        found = self._at(filled - 1 - step, lane % lanes)
+        found = self.at(filled - 1 - step, lane % lanes)
         truncated = found.truncated | ((step == filled - 1) & ~found.terminated)
         return found.replace(truncated=truncated), self.filled * lanes
 
@@ -112,12 +112,12 @@ class Replay(struct.PyTreeNode):
         ordered, count = self.in_order()
         return Steps.from_transitions(jax.tree.map(lambda x: x[None], ordered)).replace(count=count)
 
-    def _draw(self, key: PRNGKeyArray, count: int) -> tuple[Array, Array]:
+    def draw(self, key: PRNGKeyArray, count: int) -> tuple[Array, Array]:
         lanes = self.shape[1]
         stored = jnp.maximum(self.filled * lanes, 1).astype(jnp.uint32)
         return jnp.divmod((jax.random.bits(key, (count,), jnp.uint32) % stored).astype(int), lanes)
 
-    def _at(self, ages: Any, lanes: Any) -> Transition:
+    def at(self, ages: Any, lanes: Any) -> Transition:
         """The latest row has the age zero."""
         rows = (self.written - 1 - ages) % self.shape[0]
         return jax.tree.map(lambda ring: jnp.asarray(ring)[rows, lanes], self.transitions)

@@ -34,7 +34,8 @@ def save_transitions(
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                np.savez(file, **with_schema(arrays, schema))  # type: ignore[arg-type]
+                save = np.savez_compressed if "frames" in arrays else np.savez
+                save(file, **with_schema(arrays, schema))  # type: ignore[arg-type]
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)

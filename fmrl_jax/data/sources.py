@@ -44,6 +44,15 @@ def open_source(source: Source, asked: Schema, label: str = "The data") -> Opene
     """Read a path or a mapping, which messages call ``label``."""
     if isinstance(source, Mapping):
         return _open_mapping(label, source, asked)
+    path = readable_path(source, label)
+    if path.suffix.lower() in TEXT_SUFFIXES + PARQUET_SUFFIXES:
+        return Opened(read_table(path))
+    with open_arrays(path) as arrays:
+        return _open_mapping(str(path), arrays, asked, minari_num_actions(path))
+
+
+def readable_path(source: Any, label: str) -> Path:
+    """The file that a path stands for, if it has data in a known format."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"{label} is a {type(source).__name__}. Give a path, or a mapping such as "
@@ -61,10 +70,7 @@ def open_source(source: Source, asked: Schema, label: str = "The data") -> Opene
         )
     if not path.stat().st_size:
         raise InputError(f"{path} is empty. Give a file with data in it.")
-    if path.suffix.lower() in TEXT_SUFFIXES + PARQUET_SUFFIXES:
-        return Opened(read_table(path))
-    with open_arrays(path) as arrays:
-        return _open_mapping(str(path), arrays, asked, minari_num_actions(path))
+    return path
 
 
 def open_table(source: Source) -> Table:

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 from jaxtyping import PRNGKeyArray
 
+from fmrl_jax.data.frames import FrameStore
 from fmrl_jax.envs.auto_reset import without_auto_reset
 from fmrl_jax.envs.lanes import Record, play_chunks
 from fmrl_jax.envs.rollouts import RandomPolicy
@@ -37,6 +38,8 @@ def collect_episodes(
     and ``timeouts``. Episode i depends only on ``key`` and i. The default policy is uniform
     random. ``on_progress`` receives the share of the work that is done, from 0 to 1.
 
+    Images are stored once, under ``frames``. An observation is then the indices of its frames.
+
     >>> from fmrl_jax.envs import make_env
     >>> collect_episodes(make_env("pendulum"), jax.random.key(0), episodes=2)["actions"].shape
     (400, 1)
@@ -53,6 +56,7 @@ def collect_episodes(
     rounds = math.ceil(episodes / (num_envs or lanes))
 
     chunks: list[Record] = []
+    store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
     rows = started = finished = finished_rows = 0
     for chunk in play_chunks(
         without_auto_reset(env),
@@ -63,6 +67,10 @@ def collect_episodes(
         optimise=policy is not None or episodes > getattr(env, "brief_episodes", 0),
     ):
         chunk = jax.tree.map(operator.itemgetter(chunk.episode < episodes), chunk)
+        if store is not None:
+            step = chunk.transition
+            images = {x: store.add(getattr(step, x)) for x in ("observation", "next_observation")}
+            chunk = chunk.replace(transition=step.replace(**images))
         _check_finite(chunk)
         chunks.append(chunk)
         ended = chunk.transition.terminated | chunk.transition.truncated
@@ -76,7 +84,7 @@ def collect_episodes(
             on_progress((finished + (rows - finished_rows) / spec.max_steps) / episodes)
         if finished == episodes:
             break
-    return _in_episode_order(chunks)
+    return _in_episode_order(chunks) | ({} if store is None else {"frames": store.frames()})
 
 
 def check_lanes(env: Env, count: int) -> None:
@@ -101,6 +109,7 @@ def measure_range(env: Env) -> tuple[float, ...]:
 
 def _check_memory(spec: EnvSpec, episodes: int, length: int) -> None:
     row_bytes = 4 * (2 * len(spec.observation_names) + len(spec.action_names) + 4)
+    row_bytes += math.prod(spec.image_shape or (0,)) // spec.stack
     # The chunks and their ordered copy exist together.
     needed, memory = 2 * episodes * length * row_bytes, psutil.virtual_memory().total
     if needed > memory:

@@ -17,7 +17,9 @@ class GymnasiumEnv(gymnasium.Env):
 
     def __init__(self, env: Env) -> None:
         spec, inner = spec_of(env), without_auto_reset(env)
-        self.observation_space = Box(-np.inf, np.inf, (len(spec.observation_names),), np.float32)
+        self.observation_space = Box(-np.inf, np.inf, spec.observation_shape, np.float32)
+        if spec.image_shape:
+            self.observation_space = Box(0, 255, spec.image_shape, np.uint8)
         if spec.num_actions is None:
             low, high = (np.array(ends, np.float32) for ends in (spec.action_low, spec.action_high))
             self.action_space = Box(low, high)
@@ -30,13 +32,13 @@ class GymnasiumEnv(gymnasium.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         self._state, observation = self._reset(self._draw_seed())
-        return np.array(observation, np.float32), {}
+        return np.array(observation, self.observation_space.dtype), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         self._state, found = self._step(self._draw_seed(), self._state, np.ravel(action))
-        observation = np.array(found.next_observation, np.float32)
+        observation = np.array(found.next_observation, self.observation_space.dtype)
         return observation, float(found.reward), bool(found.terminated), bool(found.truncated), {}
 
     def _draw_seed(self) -> Any:

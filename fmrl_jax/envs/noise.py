@@ -10,7 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.collection import measure_range
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.envs.wrapper import WrappedState, Wrapper
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Transition
@@ -37,6 +37,7 @@ class ObservationNoise(Wrapper):
         check_noise(noise)
         super().__init__(env)
         spec = spec_of(env)
+        require_vectors(spec, "--noise")
         extent = spec.observation_range or measure_range(env)
         self.spec = dataclasses.replace(spec, observation_range=extent)
         self.noise = noise

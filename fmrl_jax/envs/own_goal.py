@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.envs.wrapper import Wrapper
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import Env, State, Transition
@@ -27,6 +27,7 @@ class OwnGoal(Wrapper):
     ) -> None:
         super().__init__(env)
         spec = spec_of(env)
+        require_vectors(spec, "A goal of your own")
         check_goal(reward_fn, done_fn, len(spec.observation_names), len(spec.action_names))
         self._reward, self._done = reward_fn, done_fn
         self.spec = dataclasses.replace(spec, has_reward=spec.has_reward or reward_fn is not None)

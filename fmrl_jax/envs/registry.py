@@ -23,7 +23,12 @@ TASKS = {
     "swimmer": ("swimmer", "Swimmer"),
     "pendulum": ("pendulum", "Pendulum"),
 }
-_FAMILIES = {"brax:": ("brax_task", "BraxTask"), "gym:": ("gym_task", "GymTask")}
+_FAMILIES = {
+    "atari:": ("atari", "AtariTask"),
+    "brax:": ("brax_task", "BraxTask"),
+    "gym:": ("gym_task", "GymTask"),
+    "minatar:": ("minatar", "MinAtarTask"),
+}
 
 
 def is_task(name: str | os.PathLike[str]) -> bool:
@@ -46,7 +51,8 @@ def make_env(
     done_fn: StepFunction | None = None,
     action_bounds: Any = None,
 ) -> Env:
-    """The task of this name, ``brax:NAME``, ``gym:ID``, or the model in this MJCF file.
+    """The task of this name, ``brax:NAME``, ``gym:ID``, ``minatar:GAME``, ``atari:GAME``, or the
+    model in this MJCF file.
 
     ``noise`` is the deviation of the observation noise, as a share of each dimension's range.
     ``physics`` is ``"mjx"``, or ``"mujoco"`` for C MuJoCo on the host, which is faster on a CPU.
@@ -59,8 +65,8 @@ def make_env(
     name = os.fspath(task)
     if not is_task(name):
         raise InputError(
-            f"There is no task {name!r}. Choose {', '.join(TASKS)}, brax:NAME or gym:ID, "
-            "or give the path of an MJCF file that ends in .xml."
+            f"There is no task {name!r}. Choose {', '.join(TASKS)}, brax:NAME, gym:ID, "
+            "minatar:GAME or atari:GAME, or give the path of an MJCF file that ends in .xml."
         )
     env = (
         _load("mjcf", "MjcfTask", Path(name), physics) if _is_mjcf(name) else _named(name, physics)

@@ -26,6 +26,14 @@ class EnvSpec:
     has_reward: bool = True
     observation_range: tuple[float, ...] | None = None
     """Greatest minus least value under random actions. ``ObservationNoise`` measures a None."""
+    image_shape: tuple[int, ...] | None = None
+    """``(channels, height, width)`` where observations are images of bytes, and have no names."""
+    stack: int = 1
+    """How many frames those channels hold, oldest first. A first frame fills the whole stack."""
+
+    @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return self.image_shape or (len(self.observation_names),)
 
 
 def spec_of(env: Env) -> EnvSpec:
@@ -37,6 +45,14 @@ def spec_of(env: Env) -> EnvSpec:
             "Give it an attribute `spec` that holds a fmrl_jax.envs.EnvSpec."
         )
     return spec
+
+
+def require_vectors(spec: EnvSpec, user: str) -> None:
+    if spec.image_shape:
+        raise InputError(
+            f"{user} needs observations that are vectors, and this task's are images. Those "
+            "serve train dqn, collect, imitate and robustness."
+        )
 
 
 def schema_of(env: Env) -> Schema:

@@ -11,6 +11,7 @@ from fmrl_jax.jobs.configs import (
     ReportConfig,
 )
 from fmrl_jax.jobs.forecast_config import ForecastConfig
+from fmrl_jax.jobs.imitation_configs import ImitateConfig, RobustnessConfig
 from fmrl_jax.jobs.reward_configs import FinetuneConfig, RewardConfig
 from fmrl_jax.jobs.train_configs import (
     DiclSacConfig,
@@ -25,10 +26,12 @@ from fmrl_jax.lazy import lazy_exports
 if TYPE_CHECKING:
     from fmrl_jax.jobs.collecting import collect
     from fmrl_jax.jobs.comparing import compare
+    from fmrl_jax.jobs.disturbing import robustness
     from fmrl_jax.jobs.evaluating import evaluate
     from fmrl_jax.jobs.finetuning import finetune
     from fmrl_jax.jobs.fitting import fit
     from fmrl_jax.jobs.forecasting import forecast
+    from fmrl_jax.jobs.imitating import imitate
     from fmrl_jax.jobs.predicting import predict
     from fmrl_jax.jobs.reporting import report
     from fmrl_jax.jobs.rewarding import reward
@@ -43,12 +46,14 @@ __all__ = [
     "FinetuneConfig",
     "FitConfig",
     "ForecastConfig",
+    "ImitateConfig",
     "MbpoConfig",
     "OfflineConfig",
     "PetsConfig",
     "PredictConfig",
     "ReportConfig",
     "RewardConfig",
+    "RobustnessConfig",
     "SacConfig",
     "collect",
     "compare",
@@ -56,9 +61,11 @@ __all__ = [
     "finetune",
     "fit",
     "forecast",
+    "imitate",
     "predict",
     "report",
     "reward",
+    "robustness",
     "train",
 ]
 __getattr__ = lazy_exports(
@@ -70,9 +77,11 @@ __getattr__ = lazy_exports(
         "finetune": "finetuning",
         "fit": "fitting",
         "forecast": "forecasting",
+        "imitate": "imitating",
         "predict": "predicting",
         "report": "reporting",
         "reward": "rewarding",
+        "robustness": "disturbing",
         "train": "training",
     },
 )

@@ -10,6 +10,7 @@ import numpy as np
 from fmrl_jax.data.saving import save_transitions
 from fmrl_jax.envs import collect_episodes, schema_of
 from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.jobs.checks import check_settings, require_same_sizes
 from fmrl_jax.jobs.configs import CollectConfig
@@ -37,7 +38,9 @@ def collect(
             check_output(Path(config.out), ".npz")
         goal = Goal.of(config, reward_fn, done_fn)
         env = goal.task(config.task, config)
-        policy = None if config.policy is None else _policy(config, env, goal)
+        policy = None
+        if config.policy is not None:
+            policy = policy_for(Path(config.policy), config.run, env, config.task, goal)
         arrays = play(env, config.seed, config.episodes, config.num_envs, policy)
         out = Path(config.out or new_folder("collect") / "episodes.npz")
         save_transitions(out, arrays, schema_of(env))
@@ -78,8 +81,9 @@ def play(
         )
 
 
-def _policy(config: CollectConfig, env: Env, goal: Goal) -> Policy:
-    folder = Path(config.policy or "")
-    trained = read_result(folder, ["train"])["data"]
-    require_same_sizes(trained, asdict(schema_of(env)), f"The policy in {folder}", config.task)
-    return load(folder, config.run, reward_fn=goal.reward_fn, done_fn=goal.done_fn)
+def policy_for(folder: Path, run: int, env: Env, task: str, goal: Goal) -> Policy:
+    """A folder's policy, if it fits this task."""
+    trained = read_result(folder, ["train", "imitate"])["data"]
+    sizes = asdict(schema_of(env)) | {"image_shape": spec_of(env).image_shape}
+    require_same_sizes(trained, sizes, f"The policy in {folder}", task)
+    return load(folder, run, reward_fn=goal.reward_fn, done_fn=goal.done_fn)

@@ -135,11 +135,11 @@ class CollectConfig(GoalConfig):
     """Roll out a random or a trained policy and save the episodes."""
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
-    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID, or an
-    MJCF file."""
+    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID,
+    minatar:GAME, atari:GAME, or an MJCF file."""
     _: KW_ONLY
     policy: Annotated[Path | None, arg(metavar="RUN")] = None
-    """A run folder made by train. By default the actions are random."""
+    """A run folder made by train or imitate. By default the actions are random."""
     run: int = 0
     """Which of the folder's runs."""
     episodes: int = 50

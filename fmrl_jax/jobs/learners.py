@@ -19,7 +19,7 @@ from fmrl_jax.agents.online import OnlineLearner
 from fmrl_jax.agents.sac import Batches
 from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.envs import EnvSpec, schema_of
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Learner
 from fmrl_jax.jobs import train_configs as configs
@@ -29,9 +29,11 @@ from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.world_models import LANGUAGE, world_model
 from fmrl_jax.planning.planners import NamedPlanner
 from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.transforms.frequencies import Augmentation
 
 EPISODES = {"sac": 100, "dqn": 100, "dicl-sac": 50, "mbpo": 20, "pets": 10}
 """The default length of training, in whole episodes."""
+IMAGE_STEPS = 500_000
 FEW_OBSERVATIONS = 8
 LONGEST_CONTEXT = 500
 _RATES = ("learning_rate", "discount", "target_rate", "temperature", "epsilon", "penalty")
@@ -46,11 +48,28 @@ def algorithm_of(config: configs.TrainConfig) -> str:
     raise InputError("train takes the config of one algorithm, such as SacConfig.")
 
 
+def agent_defaults(spec: EnvSpec) -> dict[str, Any]:
+    """For vectors, for small images, and for stacks of large frames."""
+    names = ("hidden", "batch_size", "learning_rate", "num_envs", "updates")
+    values: Any = ((64, 64), 128, 1e-3, 1, 1.0)
+    if spec.image_shape:
+        values = ((512,), 32, 1e-4, 4, 0.25) if spec.stack > 1 else ((128,), 64, 1e-3, 16, 0.125)
+    elif len(spec.observation_names) > FEW_OBSERVATIONS:
+        values = ((256, 256), *values[1:])
+    return dict(zip(names, values, strict=True))
+
+
+def replay_defaults(spec: EnvSpec, steps: int, random_steps: int = 1000) -> dict[str, Any]:
+    return {
+        "random_steps": max(min(random_steps, steps // 4), 1),
+        "buffer_size": min(steps, 10**5 if spec.stack > 1 else 10**6),
+    }
+
+
 def with_defaults(config: Any, spec: EnvSpec) -> Any:
     """The config with every unset size chosen for this task."""
     name, small = algorithm_of(config), len(spec.observation_names) <= FEW_OBSERVATIONS
-    defaults: dict[str, Any] = {
-        "hidden": (64, 64) if small else (256, 256),
+    defaults: dict[str, Any] = agent_defaults(spec) | {
         "model_hidden": (64, 64) if small else (200, 200),
         "target_rate": {"dqn": 0.02, "offline": 0.03}.get(name, 0.01),
         "steps": 50_000,
@@ -58,18 +77,18 @@ def with_defaults(config: Any, spec: EnvSpec) -> Any:
         "branch_length": _steps_in(0.5, spec, 10) * (4 if name == "offline" else 1) if small else 5,
     }
     if name != "offline":
-        steps = config.steps or EPISODES[name] * spec.max_steps
+        steps = config.steps or (
+            IMAGE_STEPS if spec.image_shape else EPISODES[name] * spec.max_steps
+        )
         modelled, memory = name in ("pets", "mbpo"), 8 if config.noise else 1
         loss_horizon = len(config.weights) or config.loss_horizon or memory if modelled else 1
-        random_steps = max(min(spec.max_steps if modelled else 1000, steps // 4), 1)
-        if name == "dicl-sac" and (whole := spec.max_steps * config.num_envs) < steps:
+        defaults |= replay_defaults(spec, steps, spec.max_steps if modelled else 1000)
+        if name == "dicl-sac" and (whole := spec.max_steps * (config.num_envs or 1)) < steps:
             # Updates count from the last random step, and must fall between episodes.
-            random_steps = max(random_steps // whole, 1) * whole
+            defaults["random_steps"] = max(defaults["random_steps"] // whole, 1) * whole
         defaults |= {
             "steps": steps,
-            "random_steps": random_steps,
-            "buffer_size": min(steps, 10**6),
-            "updates": 10.0 if name == "mbpo" else 1.0,
+            "updates": 10.0 if name == "mbpo" else defaults["updates"],
             "update_every": spec.max_steps if name == "dicl-sac" else 1,
             "context": math.ceil(spec.max_steps / math.ceil(spec.max_steps / LONGEST_CONTEXT)),
             "history": memory,
@@ -101,6 +120,8 @@ def plan_runs(config: Any) -> list[Run]:
 def check_task(name: str, task: str, spec: EnvSpec) -> None:
     if not spec.action_names:
         raise InputError(f"{task} has no actions, so there is nothing to control.")
+    if name != "dqn":
+        require_vectors(spec, name)
     if name == "dqn" and spec.num_actions is None:
         raise InputError(
             f"dqn needs discrete actions, and those of {task} are continuous. Use sac."
@@ -111,13 +132,27 @@ def check_task(name: str, task: str, spec: EnvSpec) -> None:
         raise InputError(f"{task} has no reward. Give yours with --reward-fn MODULE:NAME.")
 
 
-def online_learner(config: Any, env: Env) -> OnlineLearner:
-    """The learner of a config that has its defaults."""
+def check_steps(config: Any) -> None:
     if config.random_steps + config.num_envs > config.steps:
         raise InputError(
             f"--steps is {config.steps:,}, which leaves no step for learning after "
             f"{config.random_steps:,} random ones in {config.num_envs:,} environments. Raise it."
         )
+
+
+def transform_of(config: Any, spec: EnvSpec) -> Augmentation | None:
+    if config.mask != "corners" and not config.harmonic:
+        raise InputError("--mask applies to --harmonic. Give both, or neither.")
+    if (config.shift or config.mask != "corners") and not spec.image_shape:
+        raise InputError("--shift and --mask apply to images, and this task observes a vector.")
+    if not (config.harmonic or config.shift):
+        return None
+    return Augmentation(config.mask if config.harmonic else None, config.shift)
+
+
+def online_learner(config: Any, env: Env) -> OnlineLearner:
+    """The learner of a config that has its defaults."""
+    check_steps(config)
     shared: Any = _taken(config, "num_envs", "buffer_size", "random_steps") | {"env": env}
     if isinstance(config, configs.PetsConfig):
         planner = NamedPlanner(config.planner, config.candidates, config.rounds, config.elites)
@@ -125,7 +160,7 @@ def online_learner(config: Any, env: Env) -> OnlineLearner:
         return PetsLearner(model=_model(config, env), planner=planner, **sizes, **shared)
     shared |= agent_sizes(config) | _taken(config, "updates", "update_every")
     if isinstance(config, configs.DqnConfig):
-        return DqnLearner(**shared)
+        return DqnLearner(transform=transform_of(config, spec_of(env)), **shared)
     return SacLearner(batches=_batches(config, env), **shared)
 
 
@@ -144,8 +179,8 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
         return getattr(config, name, None) or 0
 
     state = jax.eval_shape(learner.init, jax.random.key(0), dict(runs[0].hparams), data)
-    stored = sum(leaf.size for leaf in jax.tree.leaves(state))
-    width = len(spec.observation_names) + len(spec.action_names)
+    stored = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
+    width = math.prod(spec.observation_shape) + len(spec.action_names)
     agent, model = (sum(size(name) or ()) + width for name in ("hidden", "model_hidden"))
     rollouts = max(config.test_episodes, size("num_envs")) * size("candidates")
     working = (
@@ -155,7 +190,7 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
         + rollouts * size("horizon") * max(size("rounds"), 1) * width
     )
     # A checkpoint copies the state to the host, and again into its file.
-    needed = 4 * len(runs) * (3 * stored + working)
+    needed = len(runs) * (3 * stored + 4 * working)
     check_memory(needed, "fewer runs or --candidates, or a smaller --buffer-size or --hidden")
 
 
@@ -188,7 +223,7 @@ def _batches(config: Any, env: Env) -> Batches:
     if not isinstance(config, configs.DiclSacConfig):
         return Batches()
     context, kind = config.context or 0, config.model.partition(":")[0].strip().lower()
-    most = min(config.steps or 0, config.buffer_size or 0) // config.num_envs
+    most = min(config.steps or 0, config.buffer_size or 0) // (config.num_envs or 1)
     if not 2 <= context <= most:
         raise InputError(
             f"--context is {context:,}, and each environment keeps {most:,} steps. Give a context "

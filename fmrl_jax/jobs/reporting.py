@@ -22,7 +22,8 @@ def report(config: ReportConfig) -> dict[str, Any]:
         if config.out is not None:
             check_output(Path(config.out), ".html")
         results = {
-            name: read_result(Path(name), ["train", "fit"]) for name in as_paths(config.folders)
+            name: read_result(Path(name), ["train", "imitate", "fit"])
+            for name in as_paths(config.folders)
         }
         if not results:
             raise InputError("Name the run folders to compare, as in: fmrl report runs/a runs/b")

@@ -14,7 +14,7 @@ from fmrl_jax.data.segments import align, digest, first_episodes
 from fmrl_jax.data.tables import listed, matching
 from fmrl_jax.envs import is_task, make_env, schema_of
 from fmrl_jax.envs.registry import TASKS
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.collecting import play
@@ -140,6 +140,7 @@ def _from_task(
     _refuse_flags(config, _TABLE_ONLY, "recordings, not to a task")
     (task,) = config.sources
     env = make_env(task, noise=config.noise, physics=config.physics)
+    require_vectors(spec_of(env), "A world model")
     for flags, needed in steps.items():
         if needed > (most := spec_of(env).max_steps):
             raise InputError(

@@ -13,12 +13,12 @@ class TrainConfig(GoalConfig):
     """Learn a controller, by sac, dqn, pets, mbpo, offline or dicl-sac."""
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
-    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID, or an
-    MJCF file."""
+    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID,
+    minatar:GAME, atari:GAME, or an MJCF file."""
     _: KW_ONLY
     steps: Count = None
     """Steps of the task, over all environments. By default as many as in 100 whole episodes; 50 for
-    dicl-sac, 20 for mbpo and 10 for pets. For offline, updates of SAC (50,000)."""
+    dicl-sac, 20 for mbpo and 10 for pets; 500,000 for images. For offline, updates (50,000)."""
     noise: float = 0.0
     """The task's observation noise, as a share of each dimension's range."""
     physics: Physics = "mjx"
@@ -41,13 +41,14 @@ class TrainConfig(GoalConfig):
 class OnlineConfig:
     """How a learner meets its task."""
 
-    num_envs: int = 1
-    """Environments stepped side by side."""
+    num_envs: Count = None
+    """Environments stepped side by side: 1; 16 for MinAtar and 4 for Atari."""
     random_steps: Count = None
     """The first steps take random actions: 1,000, or one episode for pets and mbpo, and at most a
     quarter of --steps. dicl-sac rounds them to whole episodes."""
     buffer_size: Count = None
-    """Transitions in the replay buffer; by default all of them, up to a million."""
+    """Transitions in the replay buffer; by default all of them, up to a million, or
+    100,000 of Atari."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,13 +56,14 @@ class AgentConfig:
     """The networks of an agent."""
 
     hidden: Sizes = ()
-    """The sizes of the agent's hidden layers: 64 64 for up to 8 observations, and else 256 256."""
+    """The sizes of the agent's hidden layers: 64 64 for up to 8 observations, and else 256 256.
+    After the convolutions, 128 for MinAtar and 512 for Atari."""
     layer_norm: Literal["on", "off"] = "on"
     """Whether the critics normalise their layers."""
-    batch_size: int = 128
-    """Transitions in each update of the agent."""
-    learning_rate: float = 1e-3
-    """The agent's rate in Adam."""
+    batch_size: Count = None
+    """Transitions in each update of the agent: 128; 64 for MinAtar and 32 for Atari."""
+    learning_rate: Number = None
+    """The agent's rate in Adam: 0.001, or 0.0001 for Atari."""
     discount: float = 0.99
     """What a reward one step later is worth."""
     target_rate: Number = None
@@ -73,9 +75,23 @@ class UpdateConfig:
     """When an agent learns."""
 
     updates: Number = None
-    """Updates of the agent for each step of the task: 1, or 10 for mbpo. It may be a fraction."""
+    """Updates of the agent for each step of the task: 1, or 10 for mbpo; 1/8 for MinAtar and 1/4
+    for Atari."""
     update_every: Count = None
     """Make the updates of this many steps together: 1, or a whole episode for dicl-sac."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentationConfig:
+    """Random changes to the observations that an agent learns from."""
+
+    harmonic: bool = False
+    """Remove a random frequency from each."""
+    mask: Literal["corners", "band"] = "corners"
+    """Which waves of an image count as one frequency: those of the paper's Algorithm 2, or the band
+    that its text describes."""
+    shift: bool = False
+    """Move each image by a few random pixels."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -140,7 +156,7 @@ class SacConfig(UpdateConfig, AgentConfig, OnlineConfig, TrainConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DqnConfig(UpdateConfig, AgentConfig, OnlineConfig, TrainConfig):
+class DqnConfig(AugmentationConfig, UpdateConfig, AgentConfig, OnlineConfig, TrainConfig):
     """Double DQN: no model, for discrete actions."""
 
     epsilon: float = 0.05

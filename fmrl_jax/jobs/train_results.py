@@ -1,4 +1,4 @@
-"""Scoring what ``train`` has learned, and writing it to its run folder."""
+"""Scoring what ``train`` or ``imitate`` has learned, and writing it to its run folder."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,7 +10,6 @@ from fmrl_jax.envs import schema_of
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.jobs.collecting import play
-from fmrl_jax.jobs.learners import algorithm_of
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.reports.train_figures import train_figures
@@ -52,7 +51,15 @@ class Outcome:
     warnings: list[str] = field(default_factory=list)
 
 
-def finish(outcome: Outcome, folder: Path, stopwatch: Stopwatch) -> dict[str, Any]:
+def finish(
+    outcome: Outcome,
+    folder: Path,
+    stopwatch: Stopwatch,
+    command: str,
+    name: str,
+    recorded: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """``name`` is that of the runs, and ``recorded`` adds to the description of the data."""
     config, metric, first = outcome.config, outcome.metric, outcome.trained[0].env
     save_models(folder, [one.policy for one in outcome.trained])
     entries, episodes = [], []
@@ -65,7 +72,7 @@ def finish(outcome: Outcome, folder: Path, stopwatch: Stopwatch) -> dict[str, An
         episodes.append(played)
         entries.append(
             {
-                "name": algorithm_of(config),
+                "name": name,
                 "seed": one.run.seed,
                 "hparams": dict(one.run.hparams),
                 "status": "diverged" if played is None else "finished",
@@ -77,11 +84,13 @@ def finish(outcome: Outcome, folder: Path, stopwatch: Stopwatch) -> dict[str, An
         )
     random = play(first, TEST_SEED, config.test_episodes, title="Scoring random actions")
     spec = spec_of(first)
-    described = {name: getattr(spec, name) for name in ("action_low", "action_high", "max_steps")}
+    keys = ("action_low", "action_high", "max_steps", "image_shape", "stack")
+    described = {key: getattr(spec, key) for key in keys} | (recorded or {})
+    algorithm = {"algorithm": name} if command == "train" else {}
     result = plain(
         {
-            "command": "train",
-            "config": {"algorithm": algorithm_of(config), **asdict(config)},
+            "command": command,
+            "config": algorithm | asdict(config),
             "data": {"source": outcome.source, **asdict(schema_of(first)), **described},
             "metric": metric,
             "runs": entries,

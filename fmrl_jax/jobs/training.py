@@ -58,7 +58,7 @@ def train(
             outcome = _train_online(config, goal, folder)
         for warning in outcome.warnings:
             say(f"Warning: {warning}")
-        return finish(outcome, folder.path, stopwatch)
+        return finish(outcome, folder.path, stopwatch, "train", name)
 
 
 def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
@@ -95,6 +95,8 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
         validation = late.mean() if len(late) else log["reward"][-1] * spec.max_steps
         policy = training.models[index] if training.statuses[index] == "finished" else None
         trained.append(Trained(run, policy, curve, validation, env))
+        if spec.image_shape:
+            continue  # Its checkpoint holds the frames, and they are too many to store twice.
         replay = _episodes(training.states[index].replay)
         terminates |= bool(replay["terminals"].any())
         save_transitions(folder.path / f"replay-{index}.npz", replay, schema_of(env))

@@ -29,6 +29,12 @@ ROW_COLUMNS = {
     "nll": "NLL",
     "coverage_90": "In 90%",
 }
+ROBUSTNESS_COLUMNS = {
+    "return": "Return",
+    "impact": "Impact",
+    "greatest_q": "Greatest Q",
+    "discounted_return": "Discounted",
+}
 METRICS = {"return": "Return", "estimated_return": "The model's estimate", "r2_mean": "R² mean"}
 
 
@@ -36,8 +42,10 @@ def score_table(result: dict[str, Any], intervals: bool = False) -> list[list[st
     """A header, then each run and each baseline. An interval is its cell's second line."""
     if result["command"] == "compare":
         return _leaderboard(result, intervals)
-    if result["command"] in ("train", "report"):
+    if result["command"] in ("train", "imitate", "report"):
         return _summaries(result)
+    if result["command"] == "robustness":
+        return _scores(result, ROBUSTNESS_COLUMNS)
     if result["command"] == "forecast":
         return _scores(result, FORECAST_COLUMNS)
     if result["command"] in ("reward", "finetune"):
@@ -96,7 +104,7 @@ def _summaries(result: dict[str, Any]) -> list[list[str]]:
 
 def _scores(result: dict[str, Any], columns: dict[str, str]) -> list[list[str]]:
     def _row(name: str, metrics: dict[str, Any]) -> list[str]:
-        return [name, *(number(metrics.get(key)) for key in columns)]
+        return [name, *((amount if "return" in x else number)(metrics.get(x)) for x in columns)]
 
     rows, varied = [["Model", *columns.values()]], swept(result)
     several_seeds = len({run["seed"] for run in result["runs"]}) > 1

@@ -1,4 +1,4 @@
-"""The figures in the reports of ``train`` and ``report``."""
+"""The figures in the reports of ``train``, ``imitate`` and ``report``."""
 
 import itertools
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from fmrl_jax.data.frames import images_at
+from fmrl_jax.imitation.changes import picture
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.verdict import best_setting
 
 MOST_CURVES = 16
 _CURVES = {
@@ -21,6 +24,7 @@ _CURVES = {
         *("Learning in the model", "Updates", "Reward of an imagined step"),
         "The rollouts that SAC learns from.",
     ),
+    "loss": ("Learning offline", "Updates", "Loss", "On the demonstrations."),
     "r2": ("Accuracy by step", "Steps ahead", "R²", "On each run's test data."),
 }
 
@@ -30,9 +34,10 @@ def train_figures(result: dict[str, Any], episodes: list[Any]) -> list[Plot]:
     finished = [row for row in result["summary"] if row["seeds"]]
     if not finished:
         return []
-    shown = max(finished, key=lambda row: row["validation"])["runs"][0]
+    shown = best_setting(finished)["runs"][0]
     with drawing.house_style():
-        return [*curve_figures(result["summary"]), _in_action(result, shown, episodes[shown])]
+        draw = _film if result["data"]["image_shape"] else _in_action
+        return [*curve_figures(result["summary"]), draw(result, shown, episodes[shown])]
 
 
 def curve_figures(summary: list[dict[str, Any]]) -> list[Plot]:
@@ -73,6 +78,18 @@ def _curves(kind: str, rows: list[dict[str, Any]]) -> Plot:
     if any(row["curve"]["lower"] for row in rows):
         caption += " Lines are means over seeds, and bands their 95% intervals."
     return Plot.of(figure, title, caption)
+
+
+def _film(result: dict[str, Any], run: int, played: dict[str, np.ndarray]) -> Plot:
+    figure = Figure((drawing.WIDTH, 3.1), layout="constrained")
+    grid, last = figure.subplots(2, 8), np.argmax(played["terminals"] | played["timeouts"])
+    for axes, step in zip(grid.flat, np.linspace(0, last, grid.size).astype(int), strict=True):
+        image = images_at(played["frames"], played["observations"][step])
+        axes.imshow(np.moveaxis(picture(image, result["data"]["stack"]), 0, -1))
+        axes.set_title(f"{step:,}: {played['rewards'][:step].sum():g}", fontsize=8)
+        axes.set_axis_off()
+    caption = f"The first test episode of run {run}, with the step and the score so far."
+    return Plot.of(figure, "The policy in action", caption)
 
 
 def _in_action(result: dict[str, Any], run: int, played: dict[str, np.ndarray]) -> Plot:

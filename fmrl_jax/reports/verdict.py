@@ -107,13 +107,20 @@ def evaluate_verdict(result: dict[str, Any]) -> str:
     return verdict + f"does {outcome}, at {theirs}."
 
 
+def best_setting(summary: list[dict[str, Any]]) -> dict[str, Any]:
+    """A lone setting may have no validation score."""
+    return max(
+        summary, key=lambda row: -math.inf if row["validation"] is None else row["validation"]
+    )
+
+
 def train_verdict(result: dict[str, Any]) -> str:
     finished = [row for row in result["summary"] if row["seeds"]]
     if not finished:
         return (
             "Training diverged, so there is no policy. Lower --learning-rate, or check the reward."
         )
-    best, metric = max(finished, key=lambda row: row["validation"]), result["metric"]
+    best, metric = best_setting(finished), result["metric"]
     episodes = counted(result["config"]["test_episodes"], "episode")
     if metric == "return":
         verdict = f"{best['name']} earns a mean return of {amount(best['mean'])} over {episodes}"
@@ -125,13 +132,18 @@ def train_verdict(result: dict[str, Any]) -> str:
     if best["interval"]:
         ends = " to ".join(map(amount, best["interval"]))
         verdict += f" (95% interval over {best['seeds']} seeds: {ends})"
-    rival = max(result["baselines"], key=lambda name: result["baselines"][name][metric])
-    theirs = result["baselines"][rival][metric]
-    whose = "random actions" if rival == "random" else "the recorded episodes"
-    verdict += f". That {'beats' if best['mean'] > theirs else 'does not beat'} {whose}, at "
-    verdict += f"{amount(theirs)}."
+    scores = {name: row[metric] for name, row in result["baselines"].items()}
+    # A demonstrator is to be matched, and cloning is to be beaten.
+    shown = scores.pop("recorded", None) if result["command"] == "imitate" else None
+    rival = max(scores, key=lambda name: scores[name])
+    theirs = scores[rival]
+    whose = {"random": "random actions", "bc": "plain cloning"}.get(rival, "the recorded episodes")
+    how = "beats" if best["mean"] > theirs else "does not beat"
+    verdict += f". That {'equals' if best['mean'] == theirs else how} {whose}, at {amount(theirs)}."
+    if shown is not None:
+        verdict += f" The demonstrations earned {amount(shown)}."
     if len(finished) > 1:
-        verdict += " The setting is the one that did best during training."
+        verdict += " The setting is the one that did best in other episodes."
     if metric != "return":
         verdict += " No real system has checked it, and a policy exploits its model's errors."
     return verdict

@@ -14,7 +14,7 @@ from fmrl_jax.adapters.adapter import Adapter, Design
 from fmrl_jax.adapters.baselines import LinearFamily
 from fmrl_jax.adapters.calibration import ErrorPaths
 from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
-from fmrl_jax.agents.networks import Encoder, Network
+from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.policies import Actor, ActorValue, FilteredActor, QPolicy
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.calibration import Calibration
@@ -25,6 +25,7 @@ from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.envs.goals import BUILT_IN
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
+from fmrl_jax.imitation.policy import IqPolicy
 from fmrl_jax.planning.mpc import MPC, GuidedMPC
 from fmrl_jax.planning.planners import NamedPlanner
 from fmrl_jax.pretrained.series_loading import HostFamily
@@ -55,6 +56,8 @@ _CLASSES: dict[str, Any] = {
     "filtered-actor": FilteredActor,
     "guided-mpc": GuidedMPC,
     "host-family": HostFamily,
+    "image-encoder": ImageEncoder,
+    "iq-policy": IqPolicy,
     "linear-family": LinearFamily,
     "mpc": MPC,
     "network": Network,
@@ -115,10 +118,10 @@ def load(
     give a policy of ``pets`` another goal. A run of ``forecast`` needs your own ``model`` again.
     """
     folder = Path(folder)
-    if (command := read_config(folder).get("command")) in ("compare", "evaluate"):
+    if (command := read_config(folder).get("command")) in ("compare", "evaluate", "robustness"):
         raise InputError(
             f"{folder} holds scores from {command}, and no model. Name a folder of fit, train, "
-            "forecast or reward."
+            "imitate, forecast or reward."
         )
     if command == "finetune":
         raise InputError(

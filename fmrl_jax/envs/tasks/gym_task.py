@@ -36,6 +36,7 @@ class GymTask:
     So a reset costs no environment and can be discarded, but a later state is good for one step.
     """
 
+    family = "gym"
     reward_fn = None
     done_fn = None
     on_host = True
@@ -43,17 +44,19 @@ class GymTask:
     observes_state = False
 
     def __init__(self, name: str, physics: str) -> None:
-        self._name = name
+        self._name, self._label = name, f"{self.family}:{name}"
         try:
-            env = gymnasium.make(name)
+            env = self.make()
         except Exception as error:  # A task's own constructor may raise anything.
             reason = reason_of(error)
-            raise InputError(f"gym:{name} cannot be made ({reason}). Name another ID.") from error
-        self.spec = _describe(name, env)
+            raise InputError(
+                f"{self._label} cannot be made ({reason}). Name another ID."
+            ) from error
+        self.spec = self._describe(env)
         first, again = (np.array(env.reset(seed=0)[0]) for _ in range(2))
         if not np.array_equal(first, again, equal_nan=True):
             raise InputError(
-                f"gym:{name} starts differently twice from one seed. In its reset, call "
+                f"{self._label} starts differently twice from one seed. In its reset, call "
                 "super().reset(seed=seed), and draw from self.np_random."
             )
         self._actions: Any = env.action_space
@@ -62,9 +65,14 @@ class GymTask:
         self._tickets = (count % (2**31 - 1) + 1 for count in itertools.count())
         self._lock = threading.Lock()
 
+    def make(self) -> Any:
+        """A new environment on the host."""
+        return gymnasium.make(self._name)
+
     def reset(self, key: PRNGKeyArray) -> tuple[GymState, Array]:
         seed, zero = jax.random.bits(key, (), jnp.uint32), jnp.zeros((), jnp.int32)
-        shape = jax.ShapeDtypeStruct((len(self.spec.observation_names),), np.float32)
+        dtype = np.uint8 if self.spec.image_shape else np.float32
+        shape = jax.ShapeDtypeStruct(self.spec.observation_shape, dtype)
         observation = call_host(self._first_observations, shape, seed)
         return GymState(seed, zero, observation, zero), observation
 
@@ -106,7 +114,7 @@ class GymTask:
             env.reset(seed=int(seed))
         elif (env := self._playing.pop(int(ticket), None)) is None:
             raise InputError(
-                f"This state of gym:{self._name} has ended or was stepped before, or more than "
+                f"This state of {self._label} has ended or was stepped before, or more than "
                 f"{MOST_EPISODES:,} episodes are under way. Reset the task."
             )
         observation, reward, terminated, truncated, _ = env.step(self._in_space(action))
@@ -131,7 +139,10 @@ class GymTask:
             return self._idle.pop()
         if len(self._playing) > MOST_EPISODES:
             return self._playing.popitem(last=False)[1]
-        return gymnasium.make(self._name)
+        return self.make()
+
+    def _describe(self, env: Any) -> EnvSpec:
+        return _describe(self._name, env)
 
 
 def _describe(name: str, env: Any) -> EnvSpec:

@@ -1,0 +1,136 @@
+"""Recorded episodes as a buffer to imitate in a task."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fmrl_jax.data import Replay, Trajectories, load_trajectories
+from fmrl_jax.data.array_files import HDF5_SUFFIXES, NPZ_SUFFIXES, open_arrays
+from fmrl_jax.data.frame_replay import FrameReplay
+from fmrl_jax.data.frames import FrameStore, as_indices, image_shape
+from fmrl_jax.data.segments import digest, first_episodes, row_episodes
+from fmrl_jax.data.sources import readable_path
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.errors import InputError
+
+MOST_CLIPPED = 0.1
+"""The share of the actions' width by which they may pass its bounds on average."""
+
+
+@dataclass(frozen=True)
+class Demonstrations:
+    buffer: Replay | FrameReplay
+    """The ``data`` of an imitation learner. It holds no reward."""
+    episodes: int
+    transitions: int
+    returns: np.ndarray | None
+    """Each episode's, if rewards were recorded."""
+    notes: tuple[str, ...]
+    digest: str
+
+
+def load_demonstrations(
+    source: Any, spec: EnvSpec, *, episodes: int | None = None, **columns: Any
+) -> Demonstrations:
+    """The first ``episodes`` of whatever ``load_trajectories`` reads, or of arrays of images.
+
+    An episode as long as the task's limit counts as truncated, whatever its flags say.
+    """
+    many = isinstance(source, list | tuple)
+    sources: Sequence[Any] = source if many else [source]
+    label = ", ".join(str(x) if isinstance(x, str | os.PathLike) else "The data" for x in sources)
+    store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
+    data = source
+    if not isinstance(source, Trajectories):
+        data = load_trajectories([_opened(label, one, spec, store) for one in sources], **columns)
+    if (shape := data.observations.shape[1:]) != (
+        (spec.stack,) if store else spec.observation_shape
+    ):
+        raise _misfit(label, shape, spec)
+    if episodes is not None and episodes > data.num_episodes:
+        raise InputError(
+            f"--episodes is {episodes:,}, and {label} has {data.num_episodes:,}. Ask for fewer."
+        )
+    data = _with_actions_of(label, first_episodes(data, episodes or data.num_episodes), spec)
+    lengths = np.bincount(data.episodes, np.diff(data.bounds) - 1)
+    data = replace(data, terminated=data.terminated & (lengths != spec.max_steps)[data.episodes])
+    returns = None if data.rewards is None else np.bincount(row_episodes(data), data.rewards)
+
+    buffer: Any = Replay.from_trajectories(replace(data, rewards=None))
+    if spec.num_actions is not None:
+        rows = buffer.transitions
+        buffer = buffer.replace(transitions=rows.replace(action=rows.action.astype(np.int32)))
+    identity = hashlib.sha256(digest(data).encode())
+    if store is not None:
+        frames = store.frames()[: int(data.observations.max()) + 1]
+        identity.update(frames.data)
+        buffer = FrameReplay(buffer, frames[:, None], complete=True)  # type: ignore[arg-type]
+    sizes = data.num_episodes, data.num_transitions
+    return Demonstrations(buffer, *sizes, returns, data.notes, identity.hexdigest())
+
+
+def _opened(label: str, source: Any, spec: EnvSpec, store: FrameStore | None) -> Any:
+    """The source, or its arrays with indices in place of images."""
+    arrays: Any = nullcontext(source)
+    if not isinstance(source, Mapping):
+        path = readable_path(source, label)
+        held = path.suffix.lower() in NPZ_SUFFIXES + HDF5_SUFFIXES
+        arrays = open_arrays(path) if held else nullcontext({})
+    with arrays as found:
+        if (shape := image_shape(found)) is None:
+            if store is not None:
+                raise _misfit(label, load_trajectories(source).observations.shape[1:], spec)
+            return source
+        if store is None or spec.image_shape not in (shape, (shape[2], *shape[:2])):
+            raise _misfit(label, shape, spec)
+        converted = as_indices(label, found, store)
+        return _in_memory(converted)
+
+
+def _in_memory(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        key: _in_memory(x) if isinstance(x, Mapping) else np.asarray(x)
+        for key, x in arrays.items()
+        if key not in ("infos", "metadata")
+    }
+
+
+def _misfit(label: str, shape: tuple[int, ...], spec: EnvSpec) -> InputError:
+    return InputError(
+        f"{label} has observations of shape {shape}, and the task's have shape "
+        f"{spec.observation_shape}. Name the task that they come from, or choose a table's "
+        "columns with --observations."
+    )
+
+
+def _with_actions_of(label: str, data: Trajectories, spec: EnvSpec) -> Trajectories:
+    """Actions a little past their bounds are clipped, as the task did when they were recorded."""
+    if data.actions is None:
+        raise InputError(f"{label} has no actions to imitate. Name their columns with --actions.")
+    taken, count = np.delete(data.actions, data.bounds[1:] - 1, axis=0), spec.num_actions
+    found = (
+        f"{label} has actions of shape {taken.shape[1:]}, from {taken.min():.4g} to "
+        f"{taken.max():.4g}, and the task's have shape ({len(spec.action_names)},)"
+    )
+    remedy = "Name the task that they come from, or convert them."
+    if count is not None:
+        if taken.shape[1] != 1 or not np.isin(taken, range(count)).all():
+            raise InputError(f"{found}: a whole number from 0 to {count - 1}. {remedy}")
+        return data
+    low, high = np.array(spec.action_low), np.array(spec.action_high)
+    refusal = InputError(f"{found}, from {low.min():.4g} to {high.max():.4g}. {remedy}")
+    if taken.shape[1] != len(low):
+        raise refusal
+    excess = np.abs(taken - np.clip(taken, low, high))
+    if (excess.mean(axis=0) > MOST_CLIPPED * (high - low)).any():
+        raise refusal
+    clipped = int(np.sum(excess > 1e-6 * (high - low)))
+    notes = (f"Clipped {clipped:,} action value(s) of {label} to the task's bounds.",) * bool(
+        clipped
+    )
+    return replace(data, actions=np.clip(data.actions, low, high), notes=data.notes + notes)

@@ -1,0 +1,147 @@
+"""The learners of imitation. Their ``data`` is a buffer from ``load_demonstrations``."""
+
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.agents.dqn import Transform, augmented
+from fmrl_jax.agents.networks import encoder_for
+from fmrl_jax.agents.online import OnlineLearner, OnlineState
+from fmrl_jax.agents.sac import joined, updates_due
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.errors import InputError
+from fmrl_jax.imitation.methods import Method, method_for
+from fmrl_jax.interfaces import Hparams, Info, Policy, State
+
+DEFAULTS = {
+    "learning_rate": 1e-3,
+    "discount": 0.99,
+    "target_rate": 0.01,
+    "temperature": 0.1,
+    "penalty": 0.5,
+}
+
+
+class Imitator(struct.PyTreeNode):
+    agent: State
+    discount: Array
+    temperature: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Imitation:
+    method: Method = "iq"
+    hidden: tuple[int, ...] = (64, 64)
+    layer_norm: bool = True
+    batch_size: int = 128
+    transform: Transform | None = None
+    """Applied to every observation of a batch, such as ``harmonic_transform``."""
+
+    def _create(self, key: PRNGKeyArray, hparams: Hparams, spec: EnvSpec, data: Any) -> Imitator:
+        if self.method not in get_args(Method):
+            raise InputError(f"There is no method {self.method!r}. Choose 'iq', 'sqil' or 'bc'.")
+        hparams = {**DEFAULTS, **hparams}
+        scaling: tuple[Array, ...] = ()
+        if not spec.image_shape:
+            seen = jnp.asarray(data.transitions.observation[:, 0])
+            scaling = seen.mean(axis=0), seen.std(axis=0)
+        sizes = encoder_for(spec, *scaling), self.hidden, self.layer_norm
+        agent = method_for(self.method, spec).create(key, hparams, *sizes)
+        return Imitator(
+            agent, *(jnp.asarray(hparams[x], float) for x in ("discount", "temperature"))
+        )
+
+    def _update(
+        self,
+        key: PRNGKeyArray,
+        state: Imitator,
+        hparams: Hparams,
+        spec: EnvSpec,
+        buffers: tuple[Any, ...],
+        done: Array,
+    ) -> Imitator:
+        """The first buffer is the demonstrator's. ``done`` counts the learner's steps."""
+        hparams, keys = {**DEFAULTS, **hparams}, jax.random.split(key, 4)
+        left = jnp.maximum(1 - done / hparams.get("decay_steps", jnp.inf), 0.01)
+        hparams |= {name: left * x for name, x in hparams.items() if name.endswith("learning_rate")}
+        size = max(self.batch_size // len(buffers), 1)
+        # Whose step it is takes the reward's place, so no method can read the task's.
+        parts = [
+            buffer.sample(keys[place], size).replace(reward=jnp.full(size, float(place == 0)))
+            for place, buffer in enumerate(buffers)
+        ]
+        batch = augmented(keys[2], joined(*parts), self.transform)
+        agent = method_for(self.method, spec).update(keys[3], state.agent, batch, hparams)
+        return state.replace(agent=agent)
+
+    def _export(self, state: Imitator, spec: EnvSpec) -> Policy:
+        return method_for(self.method, spec).export(state.agent, state.discount, state.temperature)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OfflineImitationLearner(_Imitation):
+    """The ``Learner`` of IQ-Learn or cloning from demonstrations alone. A step is one update.
+
+    Its hparams, all optional, are ``learning_rate``, ``actor_learning_rate``, ``discount``,
+    ``target_rate``, ``temperature``, ``penalty`` and ``decay_steps``, over which the rates fall.
+    """
+
+    spec: EnvSpec
+
+    def init(self, key: PRNGKeyArray, hparams: Hparams, data: Any) -> State:
+        if self.method == "sqil":
+            raise InputError("SQIL learns from its own steps. Use OnlineImitationLearner.")
+        key, agent_key = jax.random.split(key)
+        return key, jnp.zeros((), int), self._create(agent_key, hparams, self.spec, data)
+
+    def step(self, state: State, hparams: Hparams, data: Any) -> tuple[State, Info]:
+        (key, update_key), (_, done, imitator) = jax.random.split(state[0]), state
+        imitator = self._update(update_key, imitator, hparams, self.spec, (data,), done)
+        return (key, done + 1, imitator), method_for(self.method, self.spec).info(imitator.agent)
+
+    def export(self, state: State) -> Policy:
+        return self._export(state[2], self.spec)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OnlineImitationLearner(_Imitation, OnlineLearner):
+    """The ``Learner`` of IQ-Learn or SQIL in a task, with the hparams of the offline one.
+
+    Half of each batch is the demonstrator's, and half its own.
+    """
+
+    updates: float = 1.0
+    """Updates for each transition."""
+    update_every: int = 1
+
+    def export(self, state: OnlineState) -> Policy:
+        return self._export(state.agent, self.spec)
+
+    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Any) -> Imitator:
+        if self.method == "bc":
+            raise InputError("Cloning takes no steps in a task. Use OfflineImitationLearner.")
+        return self._create(key, hparams, self.spec, data)
+
+    def _behaviour(self, agent: Imitator, hparams: Hparams) -> Policy:
+        return method_for(self.method, self.spec).behaviour(agent.agent, {**DEFAULTS, **hparams})
+
+    def _learn(
+        self,
+        key: PRNGKeyArray,
+        agent: Imitator,
+        hparams: Hparams,
+        data: Any,
+        replay: Any,
+        since: Array,
+    ) -> tuple[Imitator, Info]:
+        def update(index: Array, agent: Imitator) -> Imitator:
+            own_key = jax.random.fold_in(key, index)
+            return self._update(own_key, agent, hparams, self.spec, (data, replay), replay.written)
+
+        count = updates_due(since, self.update_every, self.updates * self.num_envs)
+        agent = jax.lax.fori_loop(0, count, update, agent)
+        return agent, method_for(self.method, self.spec).info(agent.agent)

@@ -1,0 +1,140 @@
+"""One update of each method, on a batch of the demonstrator's steps and any of the learner's own.
+
+In such a batch, the reward is 1 for the demonstrator's steps and 0 for the others.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from fmrl_jax.agents.dqn import QAgent, chosen
+from fmrl_jax.agents.networks import Network
+from fmrl_jax.agents.policies import Actor, QPolicy
+from fmrl_jax.agents.soft_update import SoftAgent
+from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.imitation.objectives import iq_loss, soft_value
+from fmrl_jax.imitation.policy import IqPolicy
+from fmrl_jax.interfaces import Hparams, Info, Policy, Transition
+
+Method = Literal["iq", "sqil", "bc"]
+
+
+@dataclass(frozen=True)
+class Discrete:
+    """One network of values, or of logits for cloning."""
+
+    method: Method
+    spec: EnvSpec
+
+    def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> QAgent:
+        hidden, layer_norm = sizes
+        actions = self.spec.num_actions or 0
+        return QAgent.of(Network.create(key, encoder, hidden, actions, layer_norm=layer_norm))
+
+    def update(
+        self, key: PRNGKeyArray, agent: QAgent, batch: Transition, hparams: Hparams
+    ) -> QAgent:
+        values = jax.vmap(soft_value, (0, None))
+
+        def loss(network: Network) -> Array:
+            found = jax.vmap(network)(batch.observation)
+            taken = jax.vmap(chosen)(found, batch.action)
+            if self.method == "bc":
+                return jnp.mean(values(found, 1.0) - taken)
+            # With a target network, IQ-Learn's values of our own steps would not cancel along an
+            # episode. They would sink, and the policy would learn to end it.
+            slow = network.replace(params=agent.target) if self.method == "sqil" else network
+            future = values(jax.vmap(slow)(batch.next_observation), hparams["temperature"])
+            future = hparams["discount"] * jnp.where(batch.terminated, 0, future)
+            if self.method == "sqil":
+                return jnp.mean((batch.reward + future - taken) ** 2)
+            value = values(found, hparams["temperature"])
+            return iq_loss(taken, value, future, batch.reward > 0, hparams["penalty"])
+
+        return agent.improve(loss, hparams)
+
+    def info(self, agent: QAgent) -> Info:
+        return {"loss": agent.loss}
+
+    def behaviour(self, agent: QAgent, hparams: Hparams) -> Policy:
+        return QPolicy(agent.network, temperature=hparams["temperature"])
+
+    def export(self, agent: QAgent, discount: Any, temperature: Any) -> Policy:
+        policy = QPolicy(agent.network)
+        return IqPolicy(policy, (), discount, temperature) if self.method == "iq" else policy
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """SAC's actor and critics. SQIL is SAC itself, and IQ-Learn gives its critics another loss."""
+
+    method: Method
+    spec: EnvSpec
+
+    def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> SoftAgent:
+        bounds = self.spec.action_low, self.spec.action_high
+        return SoftAgent.create(key, hparams, encoder, bounds, *sizes)
+
+    def update(
+        self, key: PRNGKeyArray, agent: SoftAgent, batch: Transition, hparams: Hparams
+    ) -> SoftAgent:
+        if self.method == "sqil":
+            return agent.update(key, batch, hparams)
+        noise, next_noise, actor_noise = jax.random.normal(key, (3, *batch.action.shape))
+        future = agent.soft_values(agent.targets, next_noise, batch.next_observation).min(axis=0)
+        future = hparams["discount"] * jnp.where(batch.terminated, 0, future)
+
+        def loss(weights: Any) -> Array:
+            taken = agent.values(weights, batch.observation, agent.actor.to_unit(batch.action))
+            value = agent.soft_values(weights, noise, batch.observation)
+            shared = future, batch.reward > 0, hparams["penalty"]
+            each = jax.vmap(lambda q, v: iq_loss(q, v, *shared, penalise_own=True))
+            return each(taken, value).mean()
+
+        return agent.improve(loss, actor_noise, batch.observation, hparams, learn_temperature=False)
+
+    def info(self, agent: SoftAgent) -> Info:
+        return {"loss": agent.info["critic_loss"], "actor_loss": agent.info["actor_loss"]}
+
+    def behaviour(self, agent: SoftAgent, hparams: Hparams) -> Policy:
+        return agent.actor
+
+    def export(self, agent: SoftAgent, discount: Any, temperature: Any) -> Policy:
+        actor = agent.actor.replace(explore=False)
+        return (
+            IqPolicy(actor, agent.critics, discount, temperature) if self.method == "iq" else actor
+        )
+
+
+class ContinuousCloning(Discrete):
+    """An actor alone, by the squared error of its central action. A likelihood would be infinite
+    for an action on its bound."""
+
+    def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> QAgent:
+        return QAgent.of(Network.create(key, encoder, sizes[0], 2 * len(self.spec.action_low)))
+
+    def update(
+        self, key: PRNGKeyArray, agent: QAgent, batch: Transition, hparams: Hparams
+    ) -> QAgent:
+        def loss(network: Network) -> Array:
+            actor = self._actor(network)
+            found = jax.vmap(actor.draw, (None, 0))(0.0, batch.observation)[0]
+            return jnp.mean((found - actor.to_unit(batch.action)) ** 2)
+
+        return agent.improve(loss, hparams)
+
+    def export(self, agent: QAgent, discount: Any, temperature: Any) -> Policy:
+        return self._actor(agent.network)
+
+    def _actor(self, network: Network) -> Actor:
+        bounds = self.spec.action_low, self.spec.action_high
+        return Actor(network, *(jnp.array(ends, float) for ends in bounds))  # type: ignore[arg-type]
+
+
+def method_for(method: Method, spec: EnvSpec) -> Any:
+    if spec.num_actions is not None:
+        return Discrete(method, spec)
+    return (ContinuousCloning if method == "bc" else Continuous)(method, spec)

@@ -1,0 +1,37 @@
+"""IQ-Learn's objective (Garg et al. 2021), whatever finds the values in it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+
+def soft_value(values: Float[Array, " actions"], temperature: Any) -> Float[Array, ""]:
+    """What a state is worth under the softmax of its actions' values, with the entropy."""
+    return temperature * jax.nn.logsumexp(values / temperature)
+
+
+def iq_loss(
+    chosen: Float[Array, " batch"],
+    value: Float[Array, " batch"],
+    future: Float[Array, " batch"],
+    expert: Bool[Array, " batch"],
+    penalty: Any = 0.5,
+    *,
+    penalise_own: bool = False,
+) -> Float[Array, ""]:
+    """The objective's negative, on a batch of the demonstrator's steps and any of our own.
+
+    Args:
+        chosen: Q(s, a).
+        value: the soft value V(s).
+        future: the discounted V(s'), which is zero after a termination.
+        expert: which steps are the demonstrator's.
+        penalty: the weight of the squared rewards. χ² has 1 / (4 alpha), the plain form 0.
+        penalise_own: whether that covers our own steps too, which steadies an actor's critics.
+    """
+    rewards = chosen - future
+    # Over whole episodes, the second mean sums to the value of their starts.
+    gain = jnp.mean(rewards, where=expert) - jnp.mean(value - future)
+    return penalty * jnp.mean(rewards**2, where=expert | penalise_own) - gain

@@ -1,0 +1,36 @@
+"""The theory of harmonic learning (section 3 of its paper). A basis has orthonormal rows."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+Vector: TypeAlias = Float[Array, " size"]
+Basis: TypeAlias = Float[Array, "size size"]
+
+
+def uncertainty(features: Vector, weights: Vector, basis: Basis) -> Float[Array, ""]:
+    """Definition 3.2: how unevenly the basis shares the linear value ``features @ weights``.
+
+    By Proposition 3.3, it is that value's variance under ``stable_basis_noise``.
+    """
+    return jnp.var((basis @ features) * (basis @ weights))
+
+
+def instability(
+    values: Callable[[Vector], Float[Array, " actions"]], state: Vector, basis: Basis
+) -> Float[Array, ""]:
+    """Definition 3.4: the basis is ε-stable at this state for every ε above this."""
+    whole, reduced = values(state), jax.vmap(values)(state - (basis @ state)[:, None] * basis)
+    return jnp.max(jnp.abs(whole - reduced) - whole / len(basis))
+
+
+def stability_margin(values: Float[Array, " actions"], size: int) -> Float[Array, ""]:
+    """Proposition 3.5: while ``instability`` is below this, the noise keeps the best action.
+
+    ``size`` is that of the basis.
+    """
+    best, second = jax.lax.top_k(values, 2)[0]
+    return ((size - 1) * best - (size + 1) * second) / (2 * size)

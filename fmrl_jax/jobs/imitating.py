@@ -1,0 +1,213 @@
+"""``fmrl imitate``."""
+
+import hashlib
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.data import Trajectories
+from fmrl_jax.envs import EnvSpec
+from fmrl_jax.envs.collection import check_lanes
+from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.errors import InputError
+from fmrl_jax.imitation import (
+    Demonstrations,
+    OfflineImitationLearner,
+    OnlineImitationLearner,
+    load_demonstrations,
+)
+from fmrl_jax.interfaces import Env
+from fmrl_jax.jobs import learners
+from fmrl_jax.jobs.checks import check_settings, flag, parse_sweep
+from fmrl_jax.jobs.collecting import play
+from fmrl_jax.jobs.goals import Goal
+from fmrl_jax.jobs.imitation_configs import ImitateConfig
+from fmrl_jax.jobs.sources import InMemory, as_paths, column_flags, task_digest
+from fmrl_jax.jobs.train_results import (
+    TEST_SEED,
+    Outcome,
+    Trained,
+    binned_curve,
+    episode_returns,
+    finish,
+    log_interval,
+    return_metrics,
+)
+from fmrl_jax.runs.folder import open_folder
+from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.progress import announce
+from fmrl_jax.runs.stopwatch import Stopwatch
+from fmrl_jax.runs.sweeps import Run, grid
+
+OFFLINE_STEPS = 3000
+_NOT_CONFIGURATION = ("demos", "out", "checkpoint_every", "reward_fn", "done_fn")
+_ONLINE = ("num_envs", "random_steps", "buffer_size", "updates")
+_OF_VALUES = ("actor_learning_rate", "discount", "target_rate", "temperature", "penalty")
+
+
+def imitate(
+    config: ImitateConfig,
+    data: InMemory | None = None,
+    *,
+    reward_fn: StepFunction | None = None,
+    done_fn: StepFunction | None = None,
+) -> dict[str, Any]:
+    """Learn a policy from demonstrations, score it beside cloning, and write its run folder.
+
+    ``data`` is demonstrations in memory. The reward, the task's or yours, serves only the score.
+    """
+    config = replace(config, task=os.fspath(config.task), demos=as_paths(config.demos))
+    check_settings(config)
+    if bool(config.demos) == (data is not None):
+        raise InputError("Give one set of demonstrations, as in: --demos expert.npz")
+    settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
+    settings["task"] = Path(config.task).name
+    out = None if config.out is None else Path(config.out)
+    with Stopwatch() as stopwatch, open_folder(out, "imitate", settings) as folder:
+        goal = Goal.of(config, reward_fn, done_fn)
+        spec = spec_of(env := goal.task(config.task, config))
+        idle = _idle_settings(config, spec, isinstance(data, Trajectories))
+        source = list(config.demos) or data
+        demos = load_demonstrations(source, spec, episodes=config.episodes, **column_flags(config))
+        config = _with_defaults(config, spec)
+        runs, learner = _plan_runs(config, idle), _learner(config, env)
+        check_lanes(env, len(runs) * (config.num_envs or 1))
+        learners.check_fits(config, spec, learner, runs, demos.buffer)
+        own = goal.digest(len(spec.observation_names), len(spec.action_names))
+        identity = task_digest(config.task) + own + demos.digest
+        folder.begin(hashlib.sha256(identity.encode()).hexdigest())
+        warnings = [] if spec.has_reward else [_NO_REWARD]
+        announce(list(demos.notes), warnings, folder.path)
+
+        journal, buffer = (
+            Journal(folder.path, config.checkpoint_every),
+            jax.device_put(demos.buffer),
+        )
+        trained = _train(config, env, journal, config.method, learner, buffer, runs)
+        name = config.method + " offline" * (config.offline and config.method == "iq")
+        name += " + harmonic" * config.harmonic + " + shift" * config.shift
+        baselines = _baselines(config, env, journal, demos, buffer, trained)
+        recorded = {"demonstrations": demos.episodes, "transitions": demos.transitions}
+        outcome = Outcome(
+            *(config, Path(config.task).name, trained, journal),
+            baselines=baselines,
+            notes=list(demos.notes),
+            warnings=warnings,
+        )
+        return finish(outcome, folder.path, stopwatch, "imitate", name, recorded)
+
+
+_NO_REWARD = "The task has no reward, so every return is 0. Give --reward-fn for a score."
+
+
+def _is_online(config: ImitateConfig) -> bool:
+    return config.method != "bc" and not config.offline
+
+
+def _idle_settings(config: ImitateConfig, spec: EnvSpec, loaded: bool) -> set[str]:
+    """Those that have no effect on this job, which is refused if it sets one."""
+    if not spec.action_names:
+        raise InputError(f"{config.task} has no actions, so there is nothing to imitate.")
+    if config.method == "sqil" and config.offline:
+        raise InputError("SQIL learns from its own steps. Leave out --offline, or use --method iq.")
+    cases = {
+        "--method bc": (_ONLINE + _OF_VALUES) * (config.method == "bc"),
+        "--method sqil": ("penalty",) * (config.method == "sqil"),
+        "--offline": _ONLINE * config.offline,
+        "IQ-Learn with discrete actions": ("target_rate",)
+        * (config.method == "iq" and spec.num_actions is not None),
+        "discrete actions": ("actor_learning_rate",) * (spec.num_actions is not None),
+        "data that is loaded": tuple(column_flags(config)) * loaded,
+    }
+    for case, names in cases.items():
+        for name in names:
+            if getattr(config, name) != getattr(ImitateConfig, name):
+                raise InputError(f"{flag(name)} does not apply to {case}. Leave it out.")
+    return {name for names in cases.values() for name in names}
+
+
+def _with_defaults(config: Any, spec: EnvSpec) -> Any:
+    defaults = learners.agent_defaults(spec)
+    steps = 10_000 if not spec.image_shape else 50_000 if spec.stack > 1 else 100_000
+    steps = config.steps or (steps if _is_online(config) else OFFLINE_STEPS)
+    defaults |= {"steps": steps} | learners.replay_defaults(spec, steps)
+    for name in () if _is_online(config) else _ONLINE:
+        del defaults[name]
+    return replace(config, **{k: v for k, v in defaults.items() if not getattr(config, k)})
+
+
+def _plan_runs(config: Any, idle: set[str]) -> list[Run]:
+    names = [name for name in ("learning_rate", *_OF_VALUES) if name not in idle]
+    hparams = {name: float(getattr(config, name)) for name in names}
+    seeds = range(config.seed, config.seed + config.seeds)
+    return grid(seeds, hparams, parse_sweep(config.sweep, names, config.seeds))
+
+
+def _learner(config: Any, env: Env) -> Any:
+    shared = learners.agent_sizes(config) | {"method": config.method}
+    shared["transform"] = learners.transform_of(config, spec_of(env))
+    if not _is_online(config):
+        return OfflineImitationLearner(spec=spec_of(env), **shared)
+    learners.check_steps(config)
+    return OnlineImitationLearner(env=env, **shared, **{k: getattr(config, k) for k in _ONLINE})
+
+
+def _train(
+    config: Any, env: Env, journal: Journal, stage: str, learner: Any, buffer: Any, runs: list[Run]
+) -> list[Trained]:
+    each = config.num_envs or 1
+    rows = config.steps // each
+    decayed = [replace(run, hparams={**run.hparams, "decay_steps": float(rows)}) for run in runs]
+    training = journal.train(
+        *(stage, f"Training {stage}", learner, buffer, dict(enumerate(decayed))),
+        steps=rows,
+        log_every=log_interval(rows),
+        steps_each=each,
+    )
+    trained = []
+    for index, run in enumerate(runs):
+        log = {key: values[:, index] for key, values in training.history.items()}
+        name, weights = ("return", log["episodes"]) if _is_online(config) else ("loss", 1)
+        curve = binned_curve(name, log["step"] * each, log[name], weights)
+        policy = training.models[index] if training.statuses[index] == "finished" else None
+        validation = np.nan
+        if policy is not None and config.sweep:
+            played = play(env, TEST_SEED + 1, config.test_episodes, None, policy, "Validating")
+            validation = episode_returns(played).mean()
+        trained.append(Trained(run, policy, curve, validation, env))
+    return trained
+
+
+def _baselines(
+    config: Any, env: Env, journal: Journal, demos: Demonstrations, buffer: Any, ours: list[Trained]
+) -> dict[str, dict[str, Any]]:
+    """Cloning is what ``--method bc`` gives with the same seeds and sizes, and no other setting."""
+    kept = ("seed", "seeds", "hidden", "layer_norm", "batch_size")
+    plain = ImitateConfig(
+        config.task, method="bc", **{name: getattr(config, name) for name in kept}
+    )
+    plain = _with_defaults(plain, spec_of(env))
+    runs, clones = _plan_runs(plain, set(_OF_VALUES)), ours
+    same = (*kept, "method", "steps", "learning_rate", "harmonic", "shift", "sweep")
+    if any(getattr(config, name) != getattr(plain, name) for name in same):
+        clones = _train(plain, env, journal, "baseline", _learner(plain, env), buffer, runs)
+    scores = [
+        return_metrics(
+            play(env, TEST_SEED, config.test_episodes, None, one.policy, "Scoring cloning"),
+            "return",
+        )
+        for one in clones
+        if one.policy is not None
+    ]
+    found: dict[str, dict[str, Any]] = {}
+    if scores:
+        found["bc"] = {key: np.mean([one[key] for one in scores]) for key in scores[0]}
+        found["bc"]["return_by_seed"] = [one["return"] for one in scores]
+    if demos.returns is not None:
+        found["recorded"] = {"return": demos.returns.mean(), "return_std": demos.returns.std()}
+    return found

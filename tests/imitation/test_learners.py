@@ -1,0 +1,109 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from fmrl_jax.agents import DqnLearner
+from fmrl_jax.envs import collect_episodes
+from fmrl_jax.imitation import (
+    OfflineImitationLearner,
+    OnlineImitationLearner,
+    iq_loss,
+    load_demonstrations,
+)
+from fmrl_jax.runs import grid, train
+from fmrl_jax.transforms import harmonic_transform
+from tests.probes import Lamp, Probe
+
+KEY = jax.random.key(0)
+SMALL = {"hidden": (32,), "batch_size": 64}
+ONLINE = {"random_steps": 50, "buffer_size": 1000}
+STARTS = jnp.array([[-1.0, 0.0], [1.0, 0.0]])
+
+
+class Script:
+    def __init__(self, rule):
+        self.rule = rule
+
+    def reset(self, key):
+        return None
+
+    def act(self, key, memory, observation):
+        return None, jnp.asarray(self.rule(observation))[None]
+
+
+def imitated(env, rule, method, online, steps=1500, hparams=None, **settings):
+    played = collect_episodes(env, KEY, episodes=16, policy=Script(rule))
+    settings |= SMALL | {"method": method}
+    if online:
+        learner = OnlineImitationLearner(env=env, **ONLINE, **settings)
+    else:
+        learner = OfflineImitationLearner(spec=env.spec, **settings)
+    rates = {"learning_rate": 3e-3, "discount": 0.5, "target_rate": 0.05, "decay_steps": steps}
+    runs = grid([0], rates | (hparams or {}))
+    return train(learner, load_demonstrations(played, env.spec).buffer, runs, steps=steps).models[0]
+
+
+@pytest.mark.parametrize("discrete", [True, False])
+@pytest.mark.parametrize(
+    ("method", "online"), [("bc", False), ("iq", False), ("iq", True), ("sqil", True)]
+)
+def test_each_method_follows_the_demonstrator_against_the_task_s_reward(method, online, discrete):
+    env = Probe(
+        lambda cue, _, action: -cue * action, length=2, discrete=discrete, bounds=(0.0, 4.0)
+    )
+    rule = (lambda x: (x[0] > 0).astype(int)) if discrete else (lambda x: 2 + x[0])
+    policy = imitated(env, rule, method, online)
+    found = jax.vmap(lambda seen: policy.act(KEY, None, seen)[1][0])(STARTS)
+    np.testing.assert_allclose(found, jax.vmap(rule)(STARTS), atol=0.25)
+    if method == "iq":
+        rewards = jax.vmap(lambda x: policy.reward(STARTS[1], x[None], jnp.ones(2)))(found)
+        assert rewards[1] > rewards[0]
+
+
+def test_the_task_s_reward_changes_no_weight():
+    first, second = (
+        imitated(Probe(reward, length=2, discrete=True), lambda x: 1, "sqil", True, steps=100)
+        for reward in (lambda cue, _, action: cue * action, lambda *_: 7.0)
+    )
+    assert first.network.params["layers"]["head"]["kernel"].any()
+    jax.tree.map(np.testing.assert_array_equal, first, second)
+
+
+@pytest.mark.parametrize(("terminates", "worth"), [(True, 1.0), (False, 2.0)])
+def test_a_demonstration_s_time_limit_is_no_termination(terminates, worth):
+    env = Probe(lambda *_: 0, length=2, terminates=terminates, discrete=True)
+    if terminates:
+        env.length = 1  # It then ends before its limit.
+    policy = imitated(env, lambda x: 1, "sqil", True, hparams={"temperature": 1e-3}, updates=1.0)
+    # Both buffers hold the demonstrator's action, with rewards of 1 and 0.
+    assert policy.greatest_value(STARTS[0]) == pytest.approx(worth / 2, rel=0.15)
+
+
+def test_the_loss_is_least_at_the_chi_squared_reward():
+    # That is 1 / (2 * penalty), over the demonstrator's share of the steps that are penalised.
+    expert, zeros = jnp.array([True, True, False]), jnp.zeros(3)
+    for own, rewards in ((False, [2.0, 2.0, 9.0]), (True, [3.0, 3.0, 0.0])):
+        slope = jax.grad(iq_loss)(jnp.array(rewards), zeros, zeros, expert, 0.25, penalise_own=own)
+        np.testing.assert_allclose(slope, 0, atol=1e-6)
+    assert iq_loss(jnp.arange(3.0), zeros + 5, zeros + 1, expert, 0.0) == 4 - (-1 + 0) / 2
+
+
+@pytest.mark.parametrize("method", ["dqn", "sqil", "iq"])
+def test_learners_read_images_through_the_harmonic_transform(method):
+    env, calls = Lamp(stack=2), []
+
+    def transform(key, image):
+        calls.append(image.shape)
+        return harmonic_transform(key, image)
+
+    if method == "dqn":
+        learner = DqnLearner(env=env, transform=transform, **SMALL, **ONLINE)
+        (policy,) = train(learner, None, grid([0], {"discount": 0.5}), steps=400).models
+    else:
+        rule = lambda x: (x[-1, 0, -1] > 100).astype(int)  # noqa: E731
+        policy = imitated(env, rule, method, method == "sqil", steps=300, transform=transform)
+    assert set(calls) == {(2, 6, 6)}
+    assert (
+        collect_episodes(env, jax.random.key(1), episodes=20, policy=policy)["rewards"].sum() == 80
+    )
