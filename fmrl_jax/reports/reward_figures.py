@@ -35,7 +35,7 @@ def _predictions(model: TableModel, test: Rows) -> Plot:
         right.set(xlabel="Probability of the predicted class", ylabel="Share that is right")
         caption = (
             "Left: where each class's test rows go. Right: how far the probabilities hold. Those "
-            "of policy gradient rank well, and are not meant to lie on the line."
+            "of policy gradient are not meant to lie on the line."
         )
         return Plot.of(figure, "Predictions", caption)
     rows, scaled = slice(MOST_POINTS), (test.targets - found.mean) / np.asarray(found.deviations)
