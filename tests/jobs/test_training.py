@@ -64,9 +64,8 @@ def test_the_replay_file_holds_the_episodes_of_the_learning_curve(sac):
 
 def test_a_policy_collects_and_other_commands_refuse_its_folder(sac, tmp_path):
     config = jobs.CollectConfig("pendulum", policy=sac["out"], episodes=8, out=tmp_path / "a.npz")
-    assert (
-        jobs.collect(config)["runs"][0]["metrics"]["return"] > -600
-    )  # Random actions earn -1,200.
+    collected = jobs.collect(config)["runs"][0]["metrics"]["return"]
+    assert collected > sac["baselines"]["random"]["return"] / 2
     with pytest.raises(InputError, match="3 observations and 1 continuous"):
         jobs.collect(replace(config, task="gym:CartPole-v1"))
     with pytest.raises(InputError, match="a run of train"):
