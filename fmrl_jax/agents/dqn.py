@@ -21,7 +21,7 @@ from fmrl_jax.interfaces import Hparams, Info, Policy, Transition
 DEFAULTS = {"learning_rate": 1e-3, "discount": 0.99, "target_rate": 0.02, "epsilon": 0.05}
 EXPLORING = 0.2
 """The share of training over which the random actions become rare."""
-Transform = Callable[[PRNGKeyArray, Array], Array]
+Augment = Callable[[PRNGKeyArray, Array], Array]
 """A random change of one observation."""
 
 
@@ -68,7 +68,7 @@ class DqnLearner(OnlineLearner):
     updates: float = 1.0
     """Updates for each transition."""
     update_every: int = 1
-    transform: Transform | None = None
+    transform: Augment | None = None
     """Applied to what is drawn from the buffer, such as ``harmonic_transform``."""
 
     def export(self, state: OnlineState) -> QPolicy:
@@ -128,7 +128,7 @@ def chosen(values: Array, action: Array) -> Array:
     return values @ jax.nn.one_hot(action[0], len(values))
 
 
-def augmented(key: PRNGKeyArray, batch: Transition, transform: Transform | None) -> Transition:
+def augmented(key: PRNGKeyArray, batch: Transition, transform: Augment | None) -> Transition:
     """The batch with each of its observations transformed by a draw of its own."""
     if transform is None:
         return batch

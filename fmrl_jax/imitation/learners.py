@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.agents.dqn import Transform, augmented
+from fmrl_jax.agents.dqn import Augment, augmented
 from fmrl_jax.agents.networks import encoder_for
 from fmrl_jax.agents.online import OnlineLearner, OnlineState
 from fmrl_jax.agents.sac import joined, updates_due
@@ -38,7 +38,7 @@ class _Imitation:
     hidden: tuple[int, ...] = (64, 64)
     layer_norm: bool = True
     batch_size: int = 128
-    transform: Transform | None = None
+    transform: Augment | None = None
     """Applied to every observation of a batch, such as ``harmonic_transform``."""
 
     def _create(self, key: PRNGKeyArray, hparams: Hparams, spec: EnvSpec, data: Any) -> Imitator:

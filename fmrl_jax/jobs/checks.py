@@ -96,6 +96,14 @@ def check_settings(config: Any) -> None:
                 _check_range(flag(name), name, value)
 
 
+def refuse_idle(config: Any, defaults: type, cases: Mapping[str, Sequence[str]]) -> None:
+    """Refuse a config that sets one of the settings which have no effect in some case."""
+    for case, names in cases.items():
+        for name in names:
+            if getattr(config, name) != getattr(defaults, name):
+                raise InputError(f"{flag(name)} does not apply to {case}. Leave it out.")
+
+
 def require_same_sizes(
     ours: Mapping[str, Any], task: Mapping[str, Any], what: str, name: str
 ) -> None:

@@ -17,7 +17,7 @@ from fmrl_jax.data.examples import Example, examples_of, load_examples, split_ex
 from fmrl_jax.data.tables import listed
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located, require_extra
-from fmrl_jax.jobs.checks import check_settings, flag
+from fmrl_jax.jobs.checks import check_settings, refuse_idle
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.reward_configs import FinetuneConfig
 from fmrl_jax.reports.finetune_report import finetune_figures, finetune_verdict
@@ -223,10 +223,7 @@ def _check(config: FinetuneConfig, in_memory: bool) -> None:
         "--reward identity": ("shrinkage",) * (config.reward == "identity"),
         "your own examples": ("difficulty",) * (not _is_countdown(config)),
     }
-    for case, names in idle.items():
-        for name in names:
-            if getattr(config, name) != getattr(FinetuneConfig, name):
-                raise InputError(f"{flag(name)} does not apply to {case}. Leave it out.")
+    refuse_idle(config, FinetuneConfig, idle)
     if (count := (config.steps + config.warm_start) * config.batch_size) > MOST_COMPLETIONS:
         raise InputError(
             f"That makes {count:,} completions; the limit is {MOST_COMPLETIONS:,}. Lower --steps."

@@ -23,7 +23,7 @@ from fmrl_jax.imitation import (
 )
 from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs import learners
-from fmrl_jax.jobs.checks import check_settings, flag, parse_sweep
+from fmrl_jax.jobs.checks import check_settings, parse_sweep, refuse_idle
 from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.imitation_configs import ImitateConfig
@@ -124,10 +124,7 @@ def _idle_settings(config: ImitateConfig, spec: EnvSpec, loaded: bool) -> set[st
         "discrete actions": ("actor_learning_rate",) * (spec.num_actions is not None),
         "data that is loaded": tuple(column_flags(config)) * loaded,
     }
-    for case, names in cases.items():
-        for name in names:
-            if getattr(config, name) != getattr(ImitateConfig, name):
-                raise InputError(f"{flag(name)} does not apply to {case}. Leave it out.")
+    refuse_idle(config, ImitateConfig, cases)
     return {name for names in cases.values() for name in names}
 
 
