@@ -41,6 +41,9 @@ class _Imitation:
     transform: Augment | None = None
     """Applied to every observation of a batch, such as ``harmonic_transform``."""
 
+    def _method(self, spec: EnvSpec) -> Any:
+        return method_for(self.method, spec, online=isinstance(self, OnlineLearner))
+
     def _create(self, key: PRNGKeyArray, hparams: Hparams, spec: EnvSpec, data: Any) -> Imitator:
         if self.method not in get_args(Method):
             raise InputError(f"There is no method {self.method!r}. Choose 'iq', 'sqil' or 'bc'.")
@@ -48,9 +51,11 @@ class _Imitation:
         scaling: tuple[Array, ...] = ()
         if not spec.image_shape:
             seen = jnp.asarray(data.transitions.observation[:, 0])
-            scaling = seen.mean(axis=0), seen.std(axis=0)
+            # Rounding gives even a constant a spread, which would be magnified.
+            varies = jnp.ptp(seen, axis=0) > 1e-6 * jnp.abs(seen).max(axis=0)
+            scaling = seen.mean(axis=0), jnp.where(varies, seen.std(axis=0), 0)
         sizes = encoder_for(spec, *scaling), self.hidden, self.layer_norm
-        agent = method_for(self.method, spec).create(key, hparams, *sizes)
+        agent = self._method(spec).create(key, hparams, *sizes)
         return Imitator(
             agent, *(jnp.asarray(hparams[x], float) for x in ("discount", "temperature"))
         )
@@ -75,11 +80,11 @@ class _Imitation:
             for place, buffer in enumerate(buffers)
         ]
         batch = augmented(keys[2], joined(*parts), self.transform)
-        agent = method_for(self.method, spec).update(keys[3], state.agent, batch, hparams)
+        agent = self._method(spec).update(keys[3], state.agent, batch, hparams)
         return state.replace(agent=agent)
 
     def _export(self, state: Imitator, spec: EnvSpec) -> Policy:
-        return method_for(self.method, spec).export(state.agent, state.discount, state.temperature)
+        return self._method(spec).export(state.agent, state.discount, state.temperature)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -101,7 +106,7 @@ class OfflineImitationLearner(_Imitation):
     def step(self, state: State, hparams: Hparams, data: Any) -> tuple[State, Info]:
         (key, update_key), (_, done, imitator) = jax.random.split(state[0]), state
         imitator = self._update(update_key, imitator, hparams, self.spec, (data,), done)
-        return (key, done + 1, imitator), method_for(self.method, self.spec).info(imitator.agent)
+        return (key, done + 1, imitator), self._method(self.spec).info(imitator.agent)
 
     def export(self, state: State) -> Policy:
         return self._export(state[2], self.spec)
@@ -127,7 +132,7 @@ class OnlineImitationLearner(_Imitation, OnlineLearner):
         return self._create(key, hparams, self.spec, data)
 
     def _behaviour(self, agent: Imitator, hparams: Hparams) -> Policy:
-        return method_for(self.method, self.spec).behaviour(agent.agent, {**DEFAULTS, **hparams})
+        return self._method(self.spec).behaviour(agent.agent, {**DEFAULTS, **hparams})
 
     def _learn(
         self,
@@ -144,4 +149,4 @@ class OnlineImitationLearner(_Imitation, OnlineLearner):
 
         count = updates_due(since, self.update_every, self.updates * self.num_envs)
         agent = jax.lax.fori_loop(0, count, update, agent)
-        return agent, method_for(self.method, self.spec).info(agent.agent)
+        return agent, self._method(self.spec).info(agent.agent)

@@ -12,8 +12,10 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.dqn import QAgent, chosen
 from fmrl_jax.agents.networks import Network
+from fmrl_jax.agents.online import select
 from fmrl_jax.agents.policies import Actor, QPolicy
 from fmrl_jax.agents.soft_update import SoftAgent
+from fmrl_jax.batching import when
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.imitation.objectives import iq_loss, soft_value
 from fmrl_jax.imitation.policy import IqPolicy
@@ -28,6 +30,7 @@ class Discrete:
 
     method: Method
     spec: EnvSpec
+    online: bool
 
     def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> QAgent:
         hidden, layer_norm = sizes
@@ -37,24 +40,35 @@ class Discrete:
     def update(
         self, key: PRNGKeyArray, agent: QAgent, batch: Transition, hparams: Hparams
     ) -> QAgent:
-        values = jax.vmap(soft_value, (0, None))
+        def step(agent: QAgent, lagging: bool) -> QAgent:
+            slow = agent.network.replace(params=agent.target)
+            return agent.improve(
+                lambda network: self._loss(network, slow if lagging else network, batch, hparams),
+                hparams,
+            )
 
-        def loss(network: Network) -> Array:
-            found = jax.vmap(network)(batch.observation)
-            taken = jax.vmap(chosen)(found, batch.action)
-            if self.method == "bc":
-                return jnp.mean(values(found, 1.0) - taken)
-            # With a target network, IQ-Learn's values of our own steps would not cancel along an
-            # episode. They would sink, and the policy would learn to end it.
-            slow = network.replace(params=agent.target) if self.method == "sqil" else network
-            future = values(jax.vmap(slow)(batch.next_observation), hparams["temperature"])
-            future = hparams["discount"] * jnp.where(batch.terminated, 0, future)
-            if self.method == "sqil":
-                return jnp.mean((batch.reward + future - taken) ** 2)
-            value = values(found, hparams["temperature"])
-            return iq_loss(taken, value, future, batch.reward > 0, hparams["penalty"])
+        if self.method != "iq" or not self.online:
+            return step(agent, self.online)
 
-        return agent.improve(loss, hparams)
+        def step_if(due: Array, lagging: bool, agent: QAgent) -> QAgent:
+            return when(due, lambda x: select(due, step(x, lagging), x), agent)
+
+        # In the plain form, the values of our own steps must cancel along an episode. With a
+        # target network they would sink without end.
+        plain = jnp.equal(hparams["penalty"], 0)
+        return step_if(plain, False, step_if(~plain, True, agent))
+
+    def _loss(self, network: Network, ahead: Network, batch: Transition, hparams: Hparams) -> Array:
+        values, found = jax.vmap(soft_value, (0, None)), jax.vmap(network)(batch.observation)
+        taken = jax.vmap(chosen)(found, batch.action)
+        if self.method == "bc":
+            return jnp.mean(values(found, 1.0) - taken)
+        future = values(jax.vmap(ahead)(batch.next_observation), hparams["temperature"])
+        future = hparams["discount"] * jnp.where(batch.terminated, 0, future)
+        if self.method == "sqil":
+            return jnp.mean((batch.reward + future - taken) ** 2)
+        shared = values(found, hparams["temperature"]), future, batch.reward > 0
+        return iq_loss(taken, *shared, hparams["penalty"], online=self.online)
 
     def info(self, agent: QAgent) -> Info:
         return {"loss": agent.loss}
@@ -73,6 +87,7 @@ class Continuous:
 
     method: Method
     spec: EnvSpec
+    online: bool
 
     def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> SoftAgent:
         bounds = self.spec.action_low, self.spec.action_high
@@ -91,7 +106,7 @@ class Continuous:
             taken = agent.values(weights, batch.observation, agent.actor.to_unit(batch.action))
             value = agent.soft_values(weights, noise, batch.observation)
             shared = future, batch.reward > 0, hparams["penalty"]
-            each = jax.vmap(lambda q, v: iq_loss(q, v, *shared, penalise_own=True))
+            each = jax.vmap(lambda q, v: iq_loss(q, v, *shared, online=self.online))
             return each(taken, value).mean()
 
         return agent.improve(loss, actor_noise, batch.observation, hparams, learn_temperature=False)
@@ -134,7 +149,6 @@ class ContinuousCloning(Discrete):
         return Actor(network, *(jnp.array(ends, float) for ends in bounds))  # type: ignore[arg-type]
 
 
-def method_for(method: Method, spec: EnvSpec) -> Any:
-    if spec.num_actions is not None:
-        return Discrete(method, spec)
-    return (ContinuousCloning if method == "bc" else Continuous)(method, spec)
+def method_for(method: Method, spec: EnvSpec, *, online: bool) -> Any:
+    continuous = ContinuousCloning if method == "bc" else Continuous
+    return (continuous if spec.num_actions is None else Discrete)(method, spec, online)

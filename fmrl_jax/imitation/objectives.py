@@ -19,7 +19,7 @@ def iq_loss(
     expert: Bool[Array, " batch"],
     penalty: Any = 0.5,
     *,
-    penalise_own: bool = False,
+    online: bool = False,
 ) -> Float[Array, ""]:
     """The objective's negative, on a batch of the demonstrator's steps and any of our own.
 
@@ -29,9 +29,13 @@ def iq_loss(
         future: the discounted V(s'), which is zero after a termination.
         expert: which steps are the demonstrator's.
         penalty: the weight of the squared rewards. χ² has 1 / (4 alpha), the plain form 0.
-        penalise_own: whether that covers our own steps too, which steadies an actor's critics.
+        online: whether the batch has steps of our own. The penalty then covers them too, and is
+            centred so that they earn 0. Were they to earn less, it would pay to end the episode.
     """
     rewards = chosen - future
     # Over whole episodes, the second mean sums to the value of their starts.
     gain = jnp.mean(rewards, where=expert) - jnp.mean(value - future)
-    return penalty * jnp.mean(rewards**2, where=expert | penalise_own) - gain
+    if not online:
+        return penalty * jnp.mean(rewards**2, where=expert) - gain
+    # This is the square about 1 / (2 * penalty), less a constant.
+    return penalty * jnp.mean(rewards**2) - (penalty > 0) * jnp.mean(rewards) - gain

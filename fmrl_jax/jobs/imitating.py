@@ -117,10 +117,12 @@ def _idle_settings(config: ImitateConfig, spec: EnvSpec, loaded: bool) -> set[st
         raise InputError("SQIL learns from its own steps. Leave out --offline, or use --method iq.")
     cases = {
         "--method bc": (_ONLINE + _OF_VALUES) * (config.method == "bc"),
+        "cloning of continuous actions": ("layer_norm",)
+        * (config.method == "bc" and spec.num_actions is None),
         "--method sqil": ("penalty",) * (config.method == "sqil"),
         "--offline": _ONLINE * config.offline,
-        "IQ-Learn with discrete actions": ("target_rate",)
-        * (config.method == "iq" and spec.num_actions is not None),
+        "--offline with discrete actions": ("target_rate",)
+        * (config.offline and spec.num_actions is not None),
         "discrete actions": ("actor_learning_rate",) * (spec.num_actions is not None),
         "data that is loaded": tuple(column_flags(config)) * loaded,
     }
@@ -129,7 +131,7 @@ def _idle_settings(config: ImitateConfig, spec: EnvSpec, loaded: bool) -> set[st
 
 
 def _with_defaults(config: Any, spec: EnvSpec) -> Any:
-    defaults = learners.agent_defaults(spec)
+    defaults = learners.agent_defaults(spec) | {"temperature": 0.5 if spec.image_shape else 0.1}
     steps = 10_000 if not spec.image_shape else 50_000 if spec.stack > 1 else 100_000
     steps = config.steps or (steps if _is_online(config) else OFFLINE_STEPS)
     defaults |= {"steps": steps} | learners.replay_defaults(spec, steps)

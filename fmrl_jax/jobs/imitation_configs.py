@@ -27,8 +27,8 @@ class ImitateConfig(ColumnConfig, AugmentationConfig, TrainConfig):
     Offline and for cloning, updates (3,000)."""
     penalty: float = 0.5
     """IQ-Learn's weight of the squared rewards, which is the χ² penalty. 0 is the plain form."""
-    temperature: float = 0.1
-    """The weight of the entropy. SQIL's actor learns it from there."""
+    temperature: Number = None
+    """The weight of the entropy: 0.1, or 0.5 for images. SQIL's actor learns it from there."""
     learning_rate: Number = None
     """The first rate in Adam: 0.001, or 0.0001 for Atari. It falls to a hundredth of that."""
     actor_learning_rate: float = 3e-4

@@ -61,6 +61,15 @@ def test_each_method_follows_the_demonstrator_against_the_task_s_reward(method, 
         assert rewards[1] > rewards[0]
 
 
+def test_a_constant_observation_is_ignored():
+    spec, cues = Probe(None).spec, np.resize([-1.0, 1.0], 1001)
+    table = {"cue": cues, "step": np.full(1001, 0.3), "action": cues / 2}
+    learner = OfflineImitationLearner(spec=spec, method="bc", **SMALL)
+    (policy,) = train(learner, load_demonstrations(table, spec).buffer, steps=200).models
+    found = [policy.act(KEY, None, jnp.array([1.0, x]))[1] for x in (0.2999, 0.3001)]
+    np.testing.assert_allclose(found, 0.5, atol=0.1)
+
+
 def test_the_task_s_reward_changes_no_weight():
     first, second = (
         imitated(Probe(reward, length=2, discrete=True), lambda x: 1, "sqil", True, steps=100)
@@ -82,11 +91,14 @@ def test_a_demonstration_s_time_limit_is_no_termination(terminates, worth):
 
 def test_the_loss_is_least_at_the_chi_squared_reward():
     # That is 1 / (2 * penalty), over the demonstrator's share of the steps that are penalised.
+    # Online, with a single action, a state's value is that action's, and our own steps earn 0.
     expert, zeros = jnp.array([True, True, False]), jnp.zeros(3)
-    for own, rewards in ((False, [2.0, 2.0, 9.0]), (True, [3.0, 3.0, 0.0])):
-        slope = jax.grad(iq_loss)(jnp.array(rewards), zeros, zeros, expert, 0.25, penalise_own=own)
-        np.testing.assert_allclose(slope, 0, atol=1e-6)
-    assert iq_loss(jnp.arange(3.0), zeros + 5, zeros + 1, expert, 0.0) == 4 - (-1 + 0) / 2
+    offline = jax.grad(iq_loss)(jnp.array([2.0, 2.0, 9.0]), zeros, zeros, expert, 0.25)
+    online = jax.grad(lambda q: iq_loss(q, q, zeros, expert, 0.25, online=True))
+    np.testing.assert_allclose([offline, online(jnp.array([3.0, 3.0, 0.0]))], 0, atol=1e-6)
+    for online in (False, True):
+        plain = iq_loss(jnp.arange(3.0), zeros + 5, zeros + 1, expert, 0.0, online=online)
+        assert plain == 4 - (-1 + 0) / 2
 
 
 @pytest.mark.parametrize("method", ["dqn", "sqil", "iq"])
