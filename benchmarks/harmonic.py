@@ -27,7 +27,7 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 SEEDS, DEMONSTRATIONS, TEST_EPISODES = 5, 20, 100
 ONE_PAIR = "atari:pong-pair"
-"""One seed of Pong, with and without the transform, which a CPU can manage."""
+"""One seed of Pong, with and without the transform and with no robustness, as a CPU can manage."""
 
 
 def demonstrate(task: str) -> tuple[Path, dict[str, Any] | None]:
@@ -45,23 +45,37 @@ def demonstrate(task: str) -> tuple[Path, dict[str, Any] | None]:
     return path, dqn
 
 
+def imitated(name: str, method: str, demonstrations: Path) -> dict[str, Any]:
+    config = jobs.ImitateConfig(
+        name.removesuffix("-pair"),
+        demos=(str(demonstrations),),
+        seed=FIRST_SEED,
+        seeds=1 if name == ONE_PAIR else SEEDS,
+        test_episodes=TEST_EPISODES if name.startswith("minatar") else 10,
+        **METHODS[method],
+    )
+    return trained(f"{name.replace(':', '-')}-{method}", config, job=jobs.imitate)
+
+
 def _row(task: str, method: str, result: dict[str, Any]) -> dict[str, Any]:
-    folder, small = Path(result["out"]), task.startswith("minatar")
+    scores = [run["metrics"].get("return", np.nan) for run in result["runs"]]
+    ends = mean_interval(scores) if len(scores) > 1 else ()
+    interval = " to ".join(f"{end:.3g}" for end in ends)
+    row = {"task": task, "method": method, "return": np.mean(scores), "interval": interval}
+    return row if task == ONE_PAIR else row | _robustness(task, Path(result["out"]))
+
+
+def _robustness(task: str, folder: Path) -> dict[str, Any]:
+    small = task.startswith("minatar")
     sizes: Any = {"episodes": 30} if small else {"episodes": 2, "frequencies": (1, 2, 4, 8, 16, 32)}
     config = jobs.RobustnessConfig(folder, **sizes)
     shaken = trained(f"{folder.name}-robustness", config, job=jobs.robustness)["runs"]
-    scores = [run["metrics"].get("return", np.nan) for run in result["runs"]]
-    ends = mean_interval(scores) if len(scores) > 1 else ()
 
     def mean(metric: str) -> float:
         return float(np.mean(np.array([run["metrics"].get(metric) for run in shaken], float)))
 
     natural = [x for x in shaken[0]["metrics"] if x.startswith("impact_") and "frequency" not in x]
     return {
-        "task": task,
-        "method": method,
-        "return": np.mean(scores),
-        "interval": " to ".join(f"{end:.3g}" for end in ends),
         "frequency_impact": mean("impact_frequency"),
         "natural_impact": np.mean([mean(metric) for metric in natural]),
         "greatest_q": mean("greatest_q"),
@@ -76,19 +90,14 @@ def run(*named: str) -> dict[str, Any]:
     for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
         path, dqn = demonstrate(task := name.removesuffix("-pair"))
         results = {} if dqn is None else {"dqn": dqn}
-        shared: Any = {"seed": FIRST_SEED, "seeds": 1 if name == ONE_PAIR else SEEDS}
-        shared["test_episodes"] = TEST_EPISODES if task.startswith("minatar") else 10
         for method in list(METHODS)[: 2 if name == ONE_PAIR else None]:
-            config = jobs.ImitateConfig(task, demos=(str(path),), **shared, **METHODS[method])
-            results[method] = trained(
-                f"{name.replace(':', '-')}-{method}", config, job=jobs.imitate
-            )
+            results[method] = imitated(name, method, path)
             curve = results[method]["summary"][0]["curve"]
             if curve and curve["name"] == "return":
                 axes.plot(curve["steps"], curve["mean"], label=method)
                 if curve["lower"]:
                     axes.fill_between(curve["steps"], curve["lower"], curve["upper"], alpha=0.15)
-        rows += [_row(task, method, result) for method, result in results.items()]
+        rows += [_row(name, method, result) for method, result in results.items()]
         axes.set(title=task, xlabel="Interactions", ylabel="Return while learning")
         axes.legend()
     return {"rows": rows, "figure": tables.save_figure(figure, "harmonic")}

@@ -6,12 +6,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.timing import ROUNDS, Turns, hardware, seconds
+from benchmarks.timing import Turns, hardware, seconds
 from fmrl_jax.envs import EnvSpec
 from fmrl_jax.imitation import OfflineImitationLearner, load_demonstrations
 from fmrl_jax.transforms import harmonic_transform
 
 SHAPE, BATCH, UPDATES = (4, 84, 84), 32, 10
+ROUNDS = 31
+"""More than elsewhere, since the difference is smaller than one round's noise."""
 
 
 def run() -> dict[str, Any]:

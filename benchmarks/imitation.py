@@ -7,7 +7,7 @@ import numpy as np
 
 import fmrl_jax
 from benchmarks.control import GYMNASIUM, GYMNASIUM_EPISODES, in_gymnasium
-from benchmarks.harmonic import DEMONSTRATIONS, TEST_EPISODES, demonstrate
+from benchmarks.harmonic import demonstrate, imitated
 from benchmarks.tables import show as show
 from benchmarks.trained import FIRST_SEED, SEEDS, returns, trained
 from fmrl_jax.jobs import ImitateConfig, imitate
@@ -18,20 +18,18 @@ BREAKOUT = "minatar:breakout"
 
 def run(folder: str) -> dict[str, Any]:
     rows = []
-    for task in (*FILES, BREAKOUT):
-        if task in FILES:
-            name, episodes = FILES[task]
-            path, dqn = Path(folder, f"imitation_{name}_expert.npz"), None
-        else:
-            name, episodes, (path, dqn) = "breakout", DEMONSTRATIONS, demonstrate(task)
-        sizes: Any = {"episodes": episodes, "test_episodes": TEST_EPISODES if dqn else 10}
-        config = ImitateConfig(task, demos=(str(path),), seed=FIRST_SEED, seeds=SEEDS, **sizes)
+    for task, (name, episodes) in FILES.items():
+        demos = (str(Path(folder, f"imitation_{name}_expert.npz")),)
+        config = ImitateConfig(task, demos=demos, episodes=episodes, seed=FIRST_SEED, seeds=SEEDS)
         result = trained(f"imitate-{name}", config, job=imitate)
-        policies = [fmrl_jax.load(result["out"], run) for run in range(SEEDS) if task in FILES]
+        policies = [fmrl_jax.load(result["out"], run) for run in range(SEEDS)]
         played = [in_gymnasium(one, GYMNASIUM[task], GYMNASIUM_EPISODES) for one in policies]
-        rows.append(
-            {"task": task, **returns(result), "in_gymnasium": np.mean(played or np.nan)}
-            | {name: row["return"] for name, row in result["baselines"].items()}
-            | {"dqn": returns(dqn)["return"] if dqn else np.nan}
-        )
-    return {"rows": rows}
+        rows.append(_row(task, result, np.mean(played), np.nan))
+    path, dqn = demonstrate(BREAKOUT)
+    theirs = returns(dqn or {})["return"]
+    return {"rows": [*rows, _row(BREAKOUT, imitated(BREAKOUT, "iq", path), np.nan, theirs)]}
+
+
+def _row(task: str, result: dict[str, Any], outside: Any, dqn: float) -> dict[str, Any]:
+    baselines = {name: row["return"] for name, row in result["baselines"].items()}
+    return {"task": task, **returns(result), "in_gymnasium": outside, **baselines, "dqn": dqn}

@@ -60,11 +60,10 @@ def remove_frequency(
     across, paired_across = along(image.shape[-1], False)
     rows = paired_across(jnp.einsum("kh,...hw->...kw", down, image, precision=_EXACT))
     columns = paired_down(jnp.einsum("kw,...hw->...kh", across, image, precision=_EXACT))
-    # The barriers keep the compiler from doing this work again for each reader of a pixel.
-    rows, columns, down, across = jax.lax.optimization_barrier((rows, columns, down, across))
-    for k in range(2):
-        image -= down[k, :, None] * rows[..., k, None, :] + columns[..., k, :, None] * across[k]
-    return jax.lax.optimization_barrier(image)
+    # As one product: the compiler would do elementwise work again for each reader of a pixel.
+    left = jnp.concatenate([jnp.broadcast_to(down, columns.shape), columns], axis=-2)
+    right = jnp.concatenate([rows, jnp.broadcast_to(across, rows.shape)], axis=-2)
+    return image - jnp.einsum("...kh,...kw->...hw", left, right, precision=_EXACT)
 
 
 def stable_basis_noise(
