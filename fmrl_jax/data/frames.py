@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fmrl_jax.data.tables import as_array
 from fmrl_jax.errors import InputError
 
 _OBSERVATIONS = ("observations", "next_observations", "obs", "next_obs")
@@ -44,7 +45,7 @@ def image_shape(arrays: Mapping[str, Any]) -> tuple[int, ...] | None:
     """That of one observation, if the arrays or their first episode hold images."""
     for key, value in arrays.items():
         if key in _OBSERVATIONS and not isinstance(value, Mapping):
-            shape = value.shape if hasattr(value, "shape") else np.shape(value)
+            shape = (value if hasattr(value, "shape") else as_array("The data", key, value)).shape
             if "frames" in arrays and len(shape) == 2 and len(arrays["frames"].shape) == 4:
                 channels, *size = arrays["frames"].shape[1:]
                 return (shape[1] * channels, *size)

@@ -2,9 +2,9 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -54,26 +54,32 @@ def load_trajectories(
     >>> data.num_transitions, data.schema.observations, data.schema.dt
     (2, ('x',), 0.5)
     """
+    names = {"observations": observations, "actions": actions, "angles": angles}
+    roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}
+    return load_amended(source, lambda recording: recording, discrete, dt, **names, **roles)
+
+
+def load_amended(
+    source: Source | Sequence[Source],
+    amend: Callable[[Recording], Recording],
+    discrete: bool = False,
+    dt: float | None = None,
+    **columns: Any,
+) -> Trajectories:
+    """``load_trajectories``, with a change to each source's rows before any is left out."""
     if dt is not None and not 0 < dt < math.inf:
         raise InputError(f"--dt is {dt}. Give a positive number of seconds.")
     sources = list(source) if isinstance(source, list | tuple) else [cast(Source, source)]
     if not sources:
         raise InputError("No data was given. Name one file or more.")
-    asked = Schema(
-        observations=_names(observations),
-        actions=_names(actions),
-        angles=_names(angles),
-        rewards=rewards,
-        time=time,
-        episode=episode,
-        episode_start=episode_start,
-    )
+    lists = {role: _names(columns.get(role)) for role in ("observations", "actions", "angles")}
+    asked = Schema(**columns | lists)
     labels, parts = [], []
     for number, one in enumerate(sources, start=1):
         unnamed = "The data" if len(sources) == 1 else f"Source {number}"
         labels.append(str(one) if isinstance(one, str | os.PathLike) else unnamed)
         recording = read_recording(open_source(one, asked, unnamed), asked, discrete=discrete)
-        parts.append(_cut_into_segments(labels[-1], recording, dt))
+        parts.append(_cut_into_segments(labels[-1], amend(recording), dt))
     return _combine(labels, parts)
 
 

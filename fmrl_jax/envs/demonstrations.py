@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,8 +13,11 @@ from fmrl_jax.data import Replay, Trajectories, load_trajectories
 from fmrl_jax.data.array_files import HDF5_SUFFIXES, NPZ_SUFFIXES, open_arrays
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.frames import FrameStore, as_indices, image_shape
-from fmrl_jax.data.segments import digest, first_episodes, row_episodes
+from fmrl_jax.data.loading import load_amended
+from fmrl_jax.data.recordings import Recording
+from fmrl_jax.data.segments import clocks_differ, digest, first_episodes, row_episodes
 from fmrl_jax.data.sources import readable_path
+from fmrl_jax.data.tables import listed, matching
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
 
@@ -29,7 +32,7 @@ class Demonstrations:
     episodes: int
     transitions: int
     returns: np.ndarray | None
-    """Each episode's, if rewards were recorded."""
+    """Each episode's, if every reward was recorded."""
     notes: tuple[str, ...]
     digest: str
 
@@ -47,7 +50,7 @@ def load_demonstrations(
     store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
     data = source
     if not isinstance(source, Trajectories):
-        data = load_trajectories([_opened(label, one, spec, store) for one in sources], **columns)
+        data = _read([_opened(label, one, spec, store) for one in sources], spec, columns)
     if (shape := data.observations.shape[1:]) != (
         (spec.stack,) if store else spec.observation_shape
     ):
@@ -56,9 +59,11 @@ def load_demonstrations(
         raise InputError(
             f"--episodes is {episodes:,}, and {label} has {data.num_episodes:,}. Ask for fewer."
         )
-    data = _with_actions_of(label, first_episodes(data, episodes or data.num_episodes), spec)
+    data = data if episodes is None else first_episodes(data, episodes)
+    data = _with_actions_of(label, _in_order_of(data, spec), spec)
     lengths = np.bincount(data.episodes, np.diff(data.bounds) - 1)
     data = replace(data, terminated=data.terminated & (lengths != spec.max_steps)[data.episodes])
+    notes = (*data.notes, *_doubts(label, int(lengths.max()), data.schema.dt, spec))
     returns = None if data.rewards is None else np.bincount(row_episodes(data), data.rewards)
 
     buffer: Any = Replay.from_trajectories(replace(data, rewards=None))
@@ -71,7 +76,57 @@ def load_demonstrations(
         identity.update(frames.data)
         buffer = FrameReplay(buffer, frames[:, None], complete=True)  # type: ignore[arg-type]
     sizes = data.num_episodes, data.num_transitions
-    return Demonstrations(buffer, *sizes, returns, data.notes, identity.hexdigest())
+    return Demonstrations(buffer, *sizes, returns, notes, identity.hexdigest())
+
+
+def _read(sources: list[Any], spec: EnvSpec, columns: dict[str, Any]) -> Trajectories:
+    """A missing reward costs no step, and a missing row does not hide the time limit."""
+    complete = []
+
+    def amend(recording: Recording) -> Recording:
+        episodes, rewards = recording.timeline.episodes, recording.rewards
+        going = np.diff(episodes, append=-1) == 0
+        # A log often ends on the last action, without the observation that it led to.
+        acted = going if recording.actions is None else np.isfinite(recording.actions).all(axis=1)
+        timed_out = np.bincount(episodes, going | acted)[episodes] == spec.max_steps
+        successive = np.roll(recording.timeline.follows, -1)
+        complete.append(rewards is not None and np.isfinite(rewards[successive]).all())
+        return replace(
+            recording,
+            terminal=recording.terminal & ~timed_out,
+            rewards=rewards if complete[-1] else np.zeros(len(episodes)),
+            schema=replace(recording.schema, rewards=recording.schema.rewards or "reward"),
+        )
+
+    data = load_amended(sources, amend, **columns)
+    if all(complete):
+        return data
+    return replace(data, rewards=None, schema=replace(data.schema, rewards=None))
+
+
+def _in_order_of(data: Trajectories, spec: EnvSpec) -> Trajectories:
+    """Columns that have the task's own names take its order."""
+    wanted = {"observations": spec.observation_names, "actions": spec.action_names}
+    for role, names in wanted.items():
+        own = getattr(data.schema, role)
+        order = [own.index(match) for name in names for match in matching(name, own)]
+        if order and sorted(order) == list(range(len(own))):
+            schema = replace(data.schema, **{role: tuple(own[place] for place in order)})  # type: ignore[arg-type]
+            data = replace(data, schema=schema, **{role: getattr(data, role)[:, order]})
+    return data
+
+
+def _doubts(label: str, longest: int, dt: float | None, spec: EnvSpec) -> Iterator[str]:
+    if longest > spec.max_steps:
+        yield (
+            f"An episode of {label} has {longest:,} steps, and the task's end after "
+            f"{spec.max_steps:,}. If it is several, mark them with --episode or --episode-start."
+        )
+    if clocks_differ(dt, spec.dt):
+        yield (
+            f"{label} has a time step of {dt:.4g} s, and the task {spec.dt:.4g} s. If that clock "
+            "is in seconds, resample it with --dt."
+        )
 
 
 def _opened(label: str, source: Any, spec: EnvSpec, store: FrameStore | None) -> Any:
@@ -82,6 +137,13 @@ def _opened(label: str, source: Any, spec: EnvSpec, store: FrameStore | None) ->
         held = path.suffix.lower() in NPZ_SUFFIXES + HDF5_SUFFIXES
         arrays = open_arrays(path) if held else nullcontext({})
     with arrays as found:
+        # Games may share a screen and not their actions.
+        stated = np.ravel(found["num_actions"]).tolist() if "num_actions" in found else [None]
+        if spec.num_actions and stated not in ([None], [spec.num_actions]):
+            raise InputError(
+                f"{label} has a choice of {listed(list(map(str, stated)))} actions, and the task "
+                f"one of {spec.num_actions}. Name the task that they come from."
+            )
         if (shape := image_shape(found)) is None:
             if store is not None:
                 raise _misfit(label, load_trajectories(source).observations.shape[1:], spec)

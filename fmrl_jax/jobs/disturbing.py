@@ -21,7 +21,7 @@ from fmrl_jax.extras import located
 from fmrl_jax.imitation import IqPolicy, impact
 from fmrl_jax.imitation.changes import IMAGE_CHANGES, Change, Disturbed, picture
 from fmrl_jax.interfaces import Env, Policy
-from fmrl_jax.jobs.checks import check_settings, flag
+from fmrl_jax.jobs.checks import check_settings, flag, refuse_idle
 from fmrl_jax.jobs.collecting import policy_for
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.imitation_configs import RobustnessConfig
@@ -154,6 +154,7 @@ def _trials(config: RobustnessConfig, env: Env) -> list[_Trial]:
         )
     if config.frequencies and "frequency" not in names:
         raise InputError("--frequencies applies to the change 'frequency' of images. Leave it out.")
+    refuse_idle(config, RobustnessConfig, {"vectors": ("mask",) * (not spec.image_shape)})
     if not spec.image_shape:
         extent = np.array(spec.observation_range or measure_range(env), np.float32)
         return [_Trial("noise", x, Change(0, x * extent)) for x in STRENGTHS["noise"]]

@@ -33,6 +33,49 @@ def test_an_episode_as_long_as_the_limit_timed_out_and_no_reward_is_kept():
     assert not rows.reward.any()
 
 
+def logged(*lengths):
+    """A row for each step and none for the last observation, as a loop would write it."""
+    steps = sum(lengths)
+    return {
+        "episode": np.repeat(range(len(lengths)), lengths),
+        "x": np.arange(steps, dtype=float),
+        "action": np.zeros(steps),
+        "reward": np.ones(steps),
+        "done": np.isin(range(steps), np.cumsum(lengths) - 1),
+    }
+
+
+@pytest.mark.parametrize("hole", [None, "x", "action"])
+def test_missing_rows_do_not_hide_the_time_limit(hole):
+    table = logged(20, 19)
+    if hole:
+        table[hole][5] = np.nan
+    rows = load_demonstrations(table, Slider.spec).buffer.transitions
+    assert rows.next_observation[rows.terminated].tolist() == [[38]]
+
+
+def test_missing_rewards_cost_no_step():
+    sparse, bare = logged(9), logged(9)
+    sparse["reward"][::2] = np.nan
+    del bare["reward"]
+    for parts in ([sparse], [logged(9), bare], [bare, logged(9)]):
+        found = load_demonstrations(parts, Slider.spec)
+        assert (found.transitions, found.returns) == (8 * len(parts), None)
+
+
+def test_columns_with_the_task_s_names_take_its_order():
+    spec = replace(Slider.spec, observation_names=("y", "X"), observation_range=None)
+    rows = load_demonstrations(logged(3) | {"Y": [7, 8, 9]}, spec).buffer.transitions
+    assert rows.observation[:, 0].tolist() == [[7, 0], [8, 1]]
+
+
+def test_a_longer_episode_and_another_clock_get_notes():
+    spec, table = replace(Slider.spec, dt=0.1), logged(30) | {"time": np.arange(30) / 2}
+    *_, long, slow = load_demonstrations(table, spec).notes
+    assert "has 29 steps, and the task's end after 20" in long
+    assert "0.5 s, and the task 0.1 s" in slow
+
+
 @pytest.mark.parametrize(
     ("changes", "spec", "phrase"),
     [
@@ -51,6 +94,8 @@ def test_an_episode_as_long_as_the_limit_timed_out_and_no_reward_is_kept():
         ({"acts": np.full(10, 30.0)}, {}, r"from 30 to 30, and the task's .* from -1 to 1"),
         ({}, {"num_actions": 2}, "a whole number from 0 to 1"),
         ({"acts": np.arange(10)}, {"num_actions": 2}, "from 0 to 9"),
+        ({"acts": np.ones(10, int), "num_actions": 3}, {"num_actions": 5}, "of 3 actions, .* of 5"),
+        ({"obs": [[0], [0, 1]]}, {}, "differ in length"),
     ],
 )
 def test_what_does_not_fit_is_refused_with_both_shapes(changes, spec, phrase):
@@ -64,6 +109,8 @@ def test_actions_just_past_their_bounds_are_clipped_with_a_note():
     assert "Clipped 1 action" in found.notes[-1]
     with pytest.raises(InputError, match="--episodes is 2, and The data has 1"):
         load_demonstrations(episodes(10), Slider.spec, episodes=2)
+    with pytest.raises(InputError, match="--episodes is 0"):
+        load_demonstrations(episodes(10), Slider.spec, episodes=0)
 
 
 @pytest.mark.parametrize("form", ["indices", "channels first", "channels last", "floats"])
