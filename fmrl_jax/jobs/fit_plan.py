@@ -217,18 +217,18 @@ def _check_memory(plan: Plan, runs: int) -> None:
     schema = plan.test.schema
     width = len(schema.observations) + (schema.num_actions or len(schema.actions))
 
-    def floats(learner: EnsembleLearner) -> int:
+    def floats(learner: EnsembleLearner) -> tuple[int, int]:
         sizes = (width, *learner.hidden, width)
         weights = sum(a * b for a, b in pairwise(sizes)) * (1 + (learner.history > 1))
         rows = learner.batch_size * (
             4 * learner.loss_horizon * sum(sizes) + learner.history * width
         )
         validation = 128 * (plan.horizon * width + sum(sizes))
-        # The weights, their best copy, a gradient and two moments, twice over for a checkpoint.
-        return runs * learner.members * (10 * weights + rows + validation)
+        # The weights, their best copy and two moments are kept. Training adds a gradient, and a
+        # copy for the checkpoint.
+        return learner.members * (6 * weights + rows + validation), learner.members * 4 * weights
 
-    scoring = 16 * plan.windows * (plan.context + plan.horizon) * width
-    needed = 4 * max(scoring, *map(floats, [*plan.candidates, *plan.one_step]))
-    check_memory(
-        needed, "fewer runs or --members, or a smaller --hidden, --batch-size or --horizon"
-    )
+    working, kept = 4 * np.max(list(map(floats, [*plan.candidates, *plan.one_step])), axis=0)
+    remedy = "fewer runs or --members, or a smaller --hidden, --batch-size or --horizon"
+    check_memory(remedy, runs=runs, working=float(working), kept=float(kept))
+    check_memory(remedy, shared=64 * plan.windows * (plan.context + plan.horizon) * width)

@@ -111,10 +111,14 @@ def _complete_model(
     sizes = len(_runs(config)) * _count_folds(config, split), config.components or channels
     # A series' activations in training, a head with its copies, and a batch of sample paths.
     each = config.batch_size * (sizes[1] * 2**18 + 4 * split.context * sum(config.hidden))
-    each += 16 * (model.features if model else 0) * split.horizon
+    head = 8 * (model.features if model else 0) * split.horizon
     fixed = 4096 * split.horizon * channels + 64 * split.context * (split.context + 32 * channels)
     check_memory(
-        4 * (sizes[0] * each + fixed), "fewer runs, or a smaller --batch-size or --horizon"
+        "fewer runs, or a smaller --batch-size or --horizon",
+        shared=4 * fixed,
+        runs=sizes[0],
+        working=4 * (each + head),
+        kept=4 * head,
     )
     model = linear_model(values, split) if model is None else model
     if config.head not in ("auto", "frozen") and not model.features:

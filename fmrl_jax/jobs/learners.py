@@ -190,8 +190,12 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
         + rollouts * size("horizon") * max(size("rounds"), 1) * width
     )
     # A checkpoint copies the state to the host, and again into its file.
-    needed = len(runs) * (3 * stored + 4 * working)
-    check_memory(needed, "fewer runs or --candidates, or a smaller --buffer-size or --hidden")
+    check_memory(
+        "fewer runs or --candidates, or a smaller --buffer-size or --hidden",
+        runs=len(runs),
+        working=2 * stored + 4 * working,
+        kept=stored,
+    )
 
 
 def _steps_in(seconds: float, spec: EnvSpec, fewest: int) -> int:

@@ -1,17 +1,24 @@
-"""Refusing a job that cannot fit on the devices."""
+"""Refusing a job that cannot fit in memory, even in waves."""
 
 import jax
 import psutil
 
 from fmrl_jax.errors import InputError
+from fmrl_jax.runs.waves import device_memory
 
 
-def check_memory(needed: float, remedy: str) -> None:
-    """``needed`` is in bytes, and ``remedy`` says what to ask for."""
-    limit = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
-    memory = limit * jax.device_count() if limit else psutil.virtual_memory().total
-    if needed > memory:
-        raise InputError(
-            f"This needs about {needed / 1e9:,.1f} GB of memory, and there are {memory / 1e9:,.1f} "
-            f"GB. Ask for {remedy}."
-        )
+def check_memory(
+    remedy: str, *, shared: float = 0, runs: int = 0, working: float = 0, kept: float = 0
+) -> None:
+    """``remedy`` says what to ask for. A run takes ``working`` bytes while it trains, with at least
+    one run on each device, and leaves ``kept`` bytes on the host."""
+    training, host = shared + min(runs, jax.device_count()) * working, psutil.virtual_memory().total
+    demands = [(training + runs * kept, host)]
+    if each := device_memory(jax.devices()[0]):
+        demands = [(training, each * jax.device_count()), (runs * kept, host)]
+    for needed, memory in demands:
+        if needed > memory:
+            raise InputError(
+                f"This needs about {needed / 1e9:,.1f} GB of memory, and there are "
+                f"{memory / 1e9:,.1f} GB. Ask for {remedy}."
+            )

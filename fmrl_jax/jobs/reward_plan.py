@@ -72,8 +72,11 @@ def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
     weights = np.dot(widths, [*config.hidden, 2 * size]) + size**2
     batch = max(16 * config.batch_size, len(rows["validation"])) * (sum(widths) + 8 * size)
     check_memory(
-        4 * (3 * len(table) * features.size + runs * (12 * weights + batch + size**3)),
         "fewer runs or columns, or a smaller --hidden or --batch-size",
+        shared=12 * len(table) * features.size,
+        runs=runs,
+        working=4 * (6 * weights + batch + size**3),
+        kept=4 * 6 * weights,
     )
     inputs = features.encode(table)
     parts = {name: Rows(inputs[chosen], values[chosen]) for name, chosen in rows.items()}

@@ -17,8 +17,14 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
     """Store named arrays as an orbax checkpoint, in place of any that is there."""
     # Orbax refuses an array without elements.
     filled = {name: array for name, array in arrays.items() if array.size}
-    with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
-        checkpointer.save(path.resolve(), filled, force=True)
+    try:
+        with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
+            checkpointer.save(path.resolve(), filled, force=True)
+    except (OSError, ValueError) as error:  # The second is that of orbax's storage layer.
+        raise InputError(
+            f"{path} cannot be written; is the disk full? Earlier checkpoints are whole, so make "
+            f"room and run the same command again. The cause: {str(error)[:300]}"
+        ) from error
 
 
 def read_arrays(path: Path) -> Arrays:

@@ -43,13 +43,17 @@ class Journal:
         with progress_bar(title) as update, self._metrics.open("a", encoding="utf-8") as file:
 
             def record(log: Log) -> None:
-                for place, (run, _) in enumerate(pairs):
-                    row = {name: log[name][place] for name in sorted(log)}
+                wave = log.pop("run")
+                for index, place in enumerate(wave):
+                    row = {name: log[name][index] for name in sorted(log)}
                     row["step"] = row["step"] * steps_each
-                    file.write(json.dumps(plain({"stage": stage, "run": run, **row})) + "\n")
+                    line = {"stage": stage, "run": pairs[place][0], **row}
+                    file.write(json.dumps(plain(line)) + "\n")
                 file.flush()
                 step = int(log["step"][0])
-                update(step / steps, f"{step * steps_each:,} steps")
+                which = f" of runs {wave[0]:,} to {wave[-1]:,}" * (len(wave) < len(pairs))
+                share = (wave[0] + len(wave) * step / steps) / len(pairs)
+                update(share, f"{step * steps_each:,} steps{which}")
 
             training = train(
                 learner,

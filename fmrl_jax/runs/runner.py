@@ -16,6 +16,8 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Hparams, Info, Learner, State
 from fmrl_jax.runs.sharding import BY_MEMBER, BY_RUN, SHARED, Layout, count_members, state_specs
 from fmrl_jax.runs.sweeps import Run
+from fmrl_jax.runs.termination import deferred_termination
+from fmrl_jax.runs.waves import Waves
 
 Log = dict[str, np.ndarray]
 """One value for each run under each name: a mean over a chunk's steps and over the members."""
@@ -34,6 +36,7 @@ class Training:
     history: dict[str, np.ndarray]
     """The logs as ``[chunks, runs]`` arrays, with the count of steps under ``step``."""
     resumed_steps: int
+    """Summed over the waves."""
     states: list[State]
     """The learner's last states, on the host."""
 
@@ -49,8 +52,9 @@ def train(
     checkpoint_every: float = 60.0,
     on_log: Callable[[Log], None] | None = None,
     devices: Sequence[Any] | None = None,
+    wave_size: int | None = None,
 ) -> Training:
-    """Train every run side by side, in one compiled program.
+    """Train the runs side by side in one compiled program, in waves if they do not all fit.
 
     Args:
         learner: the method. Equal learners, if hashable, share their compiled programs.
@@ -58,80 +62,129 @@ def train(
         runs: seeds and traced hyperparameters, as from ``grid``.
         steps: how many times to call ``learner.step``.
         log_every: the steps in a chunk. Validation, logs and checkpoints come between chunks.
-        checkpoints: a folder to save in, and to resume from. Resuming changes no result.
+        checkpoints: a folder to save in, and to resume from. Resuming changes no result. A SIGTERM
+            then waits for the end of the chunk, and for its checkpoint.
         checkpoint_every: at most this many seconds between checkpoints, if a chunk takes less.
-        on_log: called with each chunk's log, and on resuming first with those already made.
+        on_log: called with each chunk's log, and on resuming first with those already made. Under
+            ``run`` it has the places in ``runs`` of its wave.
         devices: by default all of them.
+        wave_size: the most runs at once. By default as many as fit in half of the memory.
     """
-    if steps < 1 or log_every < 1 or not runs:
+    if min(steps, log_every, len(runs), 1 if wave_size is None else wave_size) < 1:
         raise InputError("Training needs at least one run, one step and one step for each log.")
-    specs = state_specs(getattr(learner, "member_axes", None))
-    info_spec = BY_RUN if specs == BY_RUN else BY_MEMBER
+    devices, folder = devices or jax.devices(), None if checkpoints is None else Path(checkpoints)
     programs: Any = _programs if getattr(learner, "__hash__", None) else _programs.__wrapped__
-    initialise, advance_on = programs(learner)
-
-    seeds = np.array([run.seed for run in runs], np.uint32)
-    hparams = jax.tree.map(
-        lambda *values: np.stack(values),
-        *({name: np.asarray(value) for name, value in run.hparams.items()} for run in runs),
+    trainer = _Trainer(
+        *(learner, *programs(learner), jax.device_put(data), devices),
+        *(Waves(len(runs), wave_size, devices, folder), steps, log_every, checkpoint_every),
+        on_log or (lambda log: None),
     )
-    data = jax.device_put(data)
-    state = initialise(seeds, hparams, data)
-    shares = getattr(learner, "batch_parts", None) or count_members(state, specs)
-    layout = Layout.choose(len(runs), shares, devices or jax.devices())
-
-    step = 0
-    logs: list[Log] = []
-    if checkpoints is not None:
-        # Orbax takes a second to import, which a caller without a folder is spared.
-        from fmrl_jax.runs.checkpoints import restore_checkpoint, save_checkpoint
-
-        if saved := restore_checkpoint(Path(checkpoints), state):
-            step, state, history = saved
-            if hasattr(learner, "resume") and step < steps:
-                state = jax.jit(_over_runs(learner.resume))(state, hparams, data)
-            logs = [
-                dict(zip(history, row, strict=True)) for row in zip(*history.values(), strict=True)
-            ]
-    resumed_steps = step
-    report = on_log or (lambda log: None)
-    for log in logs:
-        report(log)
-
-    state = layout.place(state, specs)
-    hparams, data = layout.place(hparams, BY_RUN), layout.place(data, SHARED)
-    advance = advance_on(layout.mesh)
-    saved_at = time.monotonic()
-    while step < steps and not _ended(logs):
-        began, count = time.monotonic(), min(log_every, steps - step)
-        state, *infos = advance(state, hparams, data, layout.place(np.int32(count), SHARED))
-        step += count
-        info, checks = layout.fetch(infos, info_spec)
-        logs.append(_summarise(step, info, checks, len(runs), logs))
-        now = time.monotonic()
-        due = now - saved_at + (now - began) >= checkpoint_every
-        if checkpoints is not None and (due or step == steps or _ended(logs)):
-            save_checkpoint(Path(checkpoints), step, layout.fetch(state, specs), _stack(logs))
-            saved_at = time.monotonic()
-        report(logs[-1])
-
-    state = layout.fetch(state, specs)
-    states = [_select(state, index) for index in range(len(runs))]
+    states: list[State] = []
+    histories, resumed_steps = [], 0
+    while len(states) < len(runs):
+        wave = trainer.waves.starting_at(len(states))
+        if found := trainer.train(wave, [runs[place] for place in wave]):
+            state, logs, resumed = found
+            states += [_select(state, index) for index in range(len(wave))]
+            histories.append(_stack(logs))
+            resumed_steps += resumed
+    history = _side_by_side(histories)
     return Training(
         models=[learner.export(one) for one in states],
-        statuses=["diverged" if flag else "finished" for flag in logs[-1]["diverged"]],
-        history=_stack(logs),
+        statuses=["diverged" if flag else "finished" for flag in history["diverged"][-1]],
+        history=history,
         resumed_steps=resumed_steps,
         states=states,
     )
+
+
+@dataclass(frozen=True)
+class _Trainer:
+    """What the waves of one call of ``train`` share."""
+
+    learner: Any
+    initialise: Any
+    advance_on: Callable[[Mesh], Any]
+    data: Any
+    devices: Sequence[Any]
+    waves: Waves
+    steps: int
+    log_every: int
+    checkpoint_every: float
+    on_log: Callable[[Log], None]
+
+    def train(self, wave: range, runs: list[Run]) -> tuple[State, list[Log], int] | None:
+        """The last state, the logs and the steps resumed; or None if the wave must be shorter."""
+        seeds = np.array([run.seed for run in runs], np.uint32)
+        hparams = jax.tree.map(
+            lambda *values: np.stack(values),
+            *({name: np.asarray(value) for name, value in run.hparams.items()} for run in runs),
+        )
+        measured, start = self.waves.can_shrink(wave), (seeds, hparams, self.data)
+        if measured and not self.waves.fits_state(wave, self.initialise.eval_shape(*start)):
+            return None
+        step, state, logs = self._resume(folder := self.waves.folder(wave), *start)
+        resumed, places = step, {"run": np.array(wave)}
+        for log in logs:
+            self.on_log(log | places)
+
+        specs, info_spec = _specs(self.learner)
+        shares = getattr(self.learner, "batch_parts", None) or count_members(state, specs)
+        layout = Layout.choose(len(runs), shares, self.devices)
+        state, advance = layout.place(state, specs), self.advance_on(layout.mesh)
+        shared = layout.place(hparams, BY_RUN), layout.place(self.data, SHARED)
+        if measured:
+            program = advance.lower(state, *shared, layout.place(np.int32(1), SHARED)).compile()
+            if not self.waves.fits_program(wave, program):
+                return None
+        saved_at = time.monotonic()
+        while step < self.steps and not _ended(logs):
+            began, count = time.monotonic(), min(self.log_every, self.steps - step)
+            with deferred_termination(folder is not None) as terminated:
+                state, *infos = advance(state, *shared, layout.place(np.int32(count), SHARED))
+                step += count
+                info, checks = layout.fetch(infos, info_spec)
+                logs.append(_summarise(step, info, checks, len(runs), logs))
+                due = 2 * time.monotonic() - saved_at - began >= self.checkpoint_every
+                if folder and (due or terminated.is_set() or step == self.steps or _ended(logs)):
+                    _checkpoints().save_checkpoint(
+                        folder, step, layout.fetch(state, specs), _stack(logs)
+                    )
+                    saved_at = time.monotonic()
+            self.on_log(logs[-1] | places)
+        return layout.fetch(state, specs), logs, resumed
+
+    def _resume(
+        self, folder: Path | None, seeds: np.ndarray, hparams: Hparams, data: Any
+    ) -> tuple[int, State, list[Log]]:
+        state = self.initialise(seeds, hparams, data)
+        if not (saved := folder and _checkpoints().restore_checkpoint(folder, state)):
+            return 0, state, []
+        step, state, history = saved
+        if hasattr(self.learner, "resume") and step < self.steps:
+            state = jax.jit(_over_runs(self.learner.resume))(state, hparams, data)
+        rows = zip(*history.values(), strict=True)
+        return step, state, [dict(zip(history, row, strict=True)) for row in rows]
+
+
+def _checkpoints() -> Any:
+    """Orbax takes a second to import, which a caller without a folder is spared."""
+    from fmrl_jax.runs import checkpoints
+
+    return checkpoints
+
+
+def _specs(learner: Any) -> tuple[Any, Any]:
+    """Those of a batch of states, and of their info."""
+    specs = state_specs(getattr(learner, "member_axes", None))
+    return specs, BY_RUN if specs == BY_RUN else BY_MEMBER
 
 
 @lru_cache(maxsize=16)
 def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Callable[..., Any]]]:
     """The compiled ``init`` of a batch of runs, and their compiled chunk on a mesh."""
     step = jax.jit(learner.step)  # so that it is traced once for its shapes and for the loop
-    specs = state_specs(getattr(learner, "member_axes", None))
-    info_spec = BY_RUN if specs == BY_RUN else BY_MEMBER
+    specs, info_spec = _specs(learner)
 
     def initialise(seed: jax.Array, hparams: Hparams, data: Any) -> State:
         return jax.tree.map(_typed, learner.init(jax.random.key(seed), hparams, data))
@@ -207,6 +260,17 @@ def _ended(logs: list[Log]) -> bool:
 
 def _stack(logs: list[Log]) -> dict[str, np.ndarray]:
     return {name: np.stack([log[name] for log in logs]) for name in sorted(logs[0])}
+
+
+def _side_by_side(histories: list[Log]) -> Log:
+    """A wave that ended early repeats its last log."""
+    steps = max((history["step"][:, :1] for history in histories), key=len)
+
+    def padded(values: np.ndarray) -> np.ndarray:
+        return np.pad(values, ((0, len(steps) - len(values)), (0, 0)), mode="edge")
+
+    joined = {name: np.hstack([padded(one[name]) for one in histories]) for name in histories[0]}
+    return joined | {"step": steps.repeat(joined["step"].shape[1], axis=1)}
 
 
 def _select(states: State, index: int) -> State:
