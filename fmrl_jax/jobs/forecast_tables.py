@@ -1,17 +1,13 @@
 """Forecasts and predictions as the CSV that users open."""
 
-import csv
-import io
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from fmrl_jax.data.trajectories import Schema
-
-_FORMULA = re.compile(r"(?![+-]([\d.,]+([eE][+-]?\d+)?)?$)[=+@\t\r-]")
+from fmrl_jax.runs.files import csv_text
 
 
 def forecast_csv(
@@ -29,19 +25,6 @@ def forecast_csv(
         table.append((schema.time, _spelled(times, utc)))
     names, cells = zip(*table, *own, strict=True)
     return csv_text(names, zip_longest(*(column[: len(steps)] for column in cells), fillvalue=""))
-
-
-def csv_text(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        map(_inert, row) for row in chain([names], rows)
-    )
-    return text.getvalue()
-
-
-def _inert(cell: Any) -> Any:
-    """A spreadsheet would run a text that starts like a formula."""
-    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def _spelled(times: np.ndarray, utc: bool) -> list[Any]:

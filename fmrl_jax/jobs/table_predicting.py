@@ -8,7 +8,7 @@ from fmrl_jax.data.tables import fold
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.configs import PredictConfig
-from fmrl_jax.jobs.forecast_tables import csv_text
+from fmrl_jax.runs.files import csv_text
 from fmrl_jax.runs.folder import read_config
 from fmrl_jax.runs.models import load
 from fmrl_jax.transforms.features import WORDS

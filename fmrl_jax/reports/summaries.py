@@ -4,9 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from fmrl_jax.metrics.intervals import mean_interval
+from fmrl_jax.metrics.intervals import interquartile_interval, interquartile_mean, mean_interval
 from fmrl_jax.reports.verdict import swept
 from fmrl_jax.runs.files import plain
+
+QUARTERED = 4
+"""Of fewer seeds, the interquartile mean is the mean."""
 
 
 def metric_of(result: dict[str, Any]) -> str:
@@ -16,8 +19,9 @@ def metric_of(result: dict[str, Any]) -> str:
 def summarise(result: dict[str, Any], label: str | None = None) -> list[dict[str, Any]]:
     """A row for each setting of ``train`` or ``fit``. Diverged seeds are counted apart."""
     groups: dict[str, list[int]] = {}
+    varied = swept(result)
     for index, run in enumerate(result["runs"]):
-        setting = ", ".join(f"{name} {run['hparams'][name]:g}" for name in swept(result))
+        setting = ", ".join(f"{name} {run['hparams'][name]:g}" for name in varied)
         groups.setdefault((label or run["name"]) + f" ({setting})" * bool(setting), []).append(
             index
         )
@@ -37,6 +41,8 @@ def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any
         "steps": result["config"]["steps"],
         "mean": np.mean(scores) if runs else None,
         "interval": mean_interval(scores) if len(runs) > 1 else None,
+        "iqm": interquartile_mean(scores) if len(runs) >= QUARTERED else None,
+        "iqm_interval": interquartile_interval(scores) if len(runs) >= QUARTERED else None,
         "validation": np.mean(np.array(validation, float)) if runs else None,
         "curve": _mean_curve([_curve(run) for run in runs]),
     }

@@ -91,14 +91,19 @@ def _returns(result: dict[str, Any]) -> list[list[str]]:
 
 
 def _summaries(result: dict[str, Any]) -> list[list[str]]:
-    rows = [["Run", "Seeds", "Steps", METRICS[result["metric"]], "95% interval"]]
+    def ends(interval: list[float] | None) -> str:
+        return " to ".join(map(amount, interval or ())) or "n/a"
+
+    robust = any(row.get("iqm") is not None for row in result["summary"])
+    header = ["Run", "Seeds", "Steps", METRICS[result["metric"]], "95% interval"]
+    rows = [header + ["IQM (95%)"] * robust]
     for row in result["summary"]:
-        ends = " to ".join(map(amount, row["interval"] or ())) or "n/a"
-        rows.append(
-            [row["name"], str(row["seeds"]), f"{row['steps']:,}", amount(row["mean"]), ends]
-        )
+        sizes = str(row["seeds"]), f"{row['steps']:,}"
+        rows.append([row["name"], *sizes, amount(row["mean"]), ends(row["interval"])])
+        if robust:
+            rows[-1].append(f"{amount(row['iqm'])}\n({ends(row['iqm_interval'])})")
     for name, metrics in result["baselines"].items():
-        rows.append([name, "", "", amount(metrics[result["metric"]]), ""])
+        rows.append([name, "", "", amount(metrics[result["metric"]]), "", *[""] * robust])
     return rows
 
 

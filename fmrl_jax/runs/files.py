@@ -1,14 +1,20 @@
 """Text files that a reader never sees half written."""
 
+import csv
+import io
 import json
 import math
 import os
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from fmrl_jax.errors import InputError
 
 PARTIAL = ".partial"
+_FORMULA = re.compile(r"(?![+-]([\d.,]+([eE][+-]?\d+)?)?$)[=+@\t\r-]")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -36,6 +42,19 @@ def plain(value: Any) -> Any:
 
 def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(plain(value), indent=2, allow_nan=False) + "\n")
+
+
+def csv_text(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        map(_inert, row) for row in chain([names], rows)
+    )
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    """A spreadsheet would run a text that starts like a formula."""
+    return "'" + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 def check_output(path: Path, suffix: str) -> None:

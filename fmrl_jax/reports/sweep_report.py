@@ -1,0 +1,63 @@
+"""A job's runs as one tidy table, and the effect of each swept value."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from fmrl_jax.reports import drawing
+from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.verdict import swept
+from fmrl_jax.runs.files import csv_text
+
+LEADING = ("return", "estimated_return", "accuracy", "r2_mean", "mse")
+"""The first of these that a run has stands for it."""
+
+
+def runs_csv(result: dict[str, Any]) -> str:
+    """A row for each run, with its settings, its test metrics and its validation scores."""
+    rows = [{"run": place, **dict(_cells(run))} for place, run in enumerate(result["runs"])]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    return csv_text(names, ([row.get(name) for name in names] for row in rows))
+
+
+def _cells(run: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    yield from ((name, run[name]) for name in ("name", "seed", "status"))
+    checks = {f"validation_{name}": x for name, x in run.get("validation", {}).items()}
+    checks |= {name: x for name, x in run.items() if name.startswith("validation_")}
+    for part in (run["hparams"], run["metrics"], checks):
+        yield from ((name, x) for name, x in part.items() if isinstance(x, Real | str))
+
+
+def sweep_figures(result: dict[str, Any]) -> list[Plot]:
+    """One panel for each swept name. None without a sweep, or if no run has a score."""
+    given = {name for run in result["runs"] for name, x in run["metrics"].items() if x is not None}
+    metric = next((name for name in LEADING if name in given), None)
+    if not result["config"].get("sweep") or metric is None or not (names := swept(result)):
+        return []
+    scores = np.array([run["metrics"].get(metric) for run in result["runs"]], float)
+    with drawing.house_style():
+        figure = Figure((drawing.WIDTH, 3.3), layout="constrained")
+        (panels,) = figure.subplots(1, len(names), sharey=True, squeeze=False)
+        for axes, name in zip(panels, names, strict=True):
+            levels, places, means = effect([run["hparams"][name] for run in result["runs"]], scores)
+            axes.plot(places, scores, "o", color=drawing.PALETTE[-1], alpha=0.5, ms=3)
+            axes.plot(means, marker="o", color=drawing.PALETTE[0])
+            labelled = drawing.spread_over(np.arange(len(levels)))
+            axes.set_xticks(labelled, [f"{level:g}" for level in levels[labelled]])
+            axes.set(xlabel=name)
+        panels[0].set(ylabel=f"Test {metric}")
+        caption = (
+            "Each dot is a run. The line is the mean over the seeds and the other swept values, "
+            "without the runs that diverged. Choose by the validation scores in runs.csv."
+        )
+        return [Plot.of(figure, "The effect of each swept value", caption)]
+
+
+def effect(values: list[float], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct values, each run's place among them, and the mean score of each."""
+    levels, places = np.unique(values, return_inverse=True)
+    totals, counts = (np.bincount(places, x) for x in (np.nan_to_num(scores), np.isfinite(scores)))
+    return levels, places, totals / np.where(counts > 0, counts, np.nan)
