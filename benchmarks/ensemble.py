@@ -2,20 +2,15 @@
 
 from typing import Any
 
-from benchmarks.timing import show_speed
-from benchmarks.training import time_learner
-from fmrl_jax.dynamics import EnsembleLearner
-
-
-def _time(members: int) -> dict[str, Any]:
-    learner = EnsembleLearner(
-        members=members, hidden=(200,) * 4, loss="nll", batch_size=256, patience=10**6
-    )
-    return time_learner(learner, ["mbrl-lib"])
+from benchmarks.timing import beside_peers, show_speed
+from benchmarks.training import time_ensemble
+from fmrl_jax.speed.workloads import ensemble
 
 
 def run() -> dict[str, Any]:
-    return _time(8) | {"seven_members": _time(7)}
+    beside_peers()
+    eight, seven = (time_ensemble(ensemble(256, members), ["mbrl-lib"]) for members in (8, 7))
+    return eight | {"seven_members": seven}
 
 
 def show(result: dict[str, Any]) -> str:

@@ -2,16 +2,14 @@
 
 from typing import Any
 
-from benchmarks.timing import show_speed
-from benchmarks.training import time_learner
-from fmrl_jax.dynamics import EnsembleLearner
+from benchmarks.timing import beside_peers, show_speed
+from benchmarks.training import time_ensemble
+from fmrl_jax.speed.workloads import multistep
 
 
 def run() -> dict[str, Any]:
-    learner = EnsembleLearner(
-        members=8, hidden=(256, 256), loss_horizon=10, batch_size=64, patience=10**6
-    )
-    return time_learner(learner, ["pytorch", "pytorch-batched"])
+    beside_peers()
+    return time_ensemble(multistep(64), ["pytorch", "pytorch-batched"])
 
 
 def show(result: dict[str, Any]) -> str:

@@ -1,32 +1,19 @@
 """One step of SAC on the pendulum, with its update, beside stable-baselines3 and sbx."""
 
-from itertools import pairwise
 from typing import Any
 
 from benchmarks.timing import beside_peers, show_speed
-from benchmarks.training import time_steps
-from fmrl_jax.agents import SacLearner
-from fmrl_jax.envs import make_env
+from benchmarks.training import time_work
+from fmrl_jax.speed.workloads import WIDE_HIDDEN, sac
 
-HIDDEN, BATCH, RANDOM_STEPS = (256, 256), 256, 50
-"""The peers' own default networks and batch."""
-PASSES = 16
-"""A layer's products in an update: 3 for the target, 6 for the critics and 7 for the actor."""
+BATCH, RANDOM_STEPS = 256, 50
+"""The batch, like the networks, is the peers' own default."""
 
 
 def run() -> dict[str, Any]:
     beside_peers()
-    learner = SacLearner(
-        env=make_env("pendulum"),
-        hidden=HIDDEN,
-        layer_norm=False,
-        batch_size=BATCH,
-        random_steps=RANDOM_STEPS,
-        buffer_size=10**6,
-    )
-    sizes = {"hidden": HIDDEN, "batch": BATCH, "random_steps": RANDOM_STEPS}
-    flops = 2 * PASSES * BATCH * sum(a * b for a, b in pairwise((4, *HIDDEN, 1)))
-    return time_steps(learner, None, {}, ["stable-baselines3", "sbx"], sizes, flops)
+    sizes = {"hidden": WIDE_HIDDEN, "batch": BATCH, "random_steps": RANDOM_STEPS}
+    return time_work(sac(BATCH, RANDOM_STEPS), ["stable-baselines3", "sbx"], sizes)
 
 
 def show(result: dict[str, Any]) -> str:

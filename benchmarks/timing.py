@@ -1,4 +1,4 @@
-"""What the speed benchmarks share: taking turns with a peer, and the device's matrix peak."""
+"""What the speed benchmarks share: taking turns with a peer."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -6,9 +6,10 @@ from statistics import median
 from typing import Any
 
 import jax
-import numpy as np
 
-from fmrl_jax.runs.process import available_cores
+from fmrl_jax.speed.device import hardware as hardware
+from fmrl_jax.speed.device import matrix_peak as matrix_peak
+from fmrl_jax.speed.device import seconds as seconds
 
 ROUNDS = 9
 PAUSE = 0.2
@@ -51,38 +52,6 @@ class Turns:
 def beside_peers() -> None:
     jax.config.update("jax_enable_compilation_cache", False)  # so that compile_s is a cold start's
     jax.config.update("jax_platforms", "cpu")  # where the peers run
-
-
-def seconds(function: Callable[[], Any]) -> float:
-    began = time.perf_counter()
-    jax.block_until_ready(function())
-    return time.perf_counter() - began
-
-
-def matrix_peak() -> float:
-    """The best rate of float32 products seen on all devices together, in FLOP/s."""
-    sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "all"), jax.P("all"))
-
-    @jax.jit
-    def products(x: jax.Array) -> jax.Array:
-        return jax.lax.fori_loop(0, 8, lambda _, y: jax.numpy.matmul(y, x, precision="highest"), x)
-
-    rates = []
-    for size in (256, 512, 1024) if jax.default_backend() == "cpu" else (4096, 8192):
-        shape = (jax.device_count(), size, size)
-        x = jax.device_put(np.full(shape, 1 / size, np.float32), sharding)
-        best = min(seconds(lambda x=x: products(x)) for _ in range(12))  # type: ignore[misc]
-        rates.append(8 * 2 * size * x.size / best)
-    return max(rates)
-
-
-def hardware() -> dict[str, Any]:
-    return {
-        "device": jax.devices()[0].device_kind,
-        "devices": jax.device_count(),
-        "cores": available_cores(),
-        "jax": jax.__version__,
-    }
 
 
 def show_speed(title: str, result: dict[str, Any]) -> str:

@@ -25,6 +25,7 @@ COMMANDS: dict[str, Any] = {
     "imitate": jobs.ImitateConfig,
     "robustness": jobs.RobustnessConfig,
     "report": jobs.ReportConfig,
+    "bench": jobs.BenchConfig,
 }
 _JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdout.")]
 

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from fmrl_jax.jobs.bench_config import BenchConfig
 from fmrl_jax.jobs.configs import (
     CollectConfig,
     CompareConfig,
@@ -24,6 +25,7 @@ from fmrl_jax.jobs.train_configs import (
 from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from fmrl_jax.jobs.benching import bench
     from fmrl_jax.jobs.collecting import collect
     from fmrl_jax.jobs.comparing import compare
     from fmrl_jax.jobs.disturbing import robustness
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
     from fmrl_jax.jobs.training import train
 
 __all__ = [
+    "BenchConfig",
     "CollectConfig",
     "CompareConfig",
     "DiclSacConfig",
@@ -55,6 +58,7 @@ __all__ = [
     "RewardConfig",
     "RobustnessConfig",
     "SacConfig",
+    "bench",
     "collect",
     "compare",
     "evaluate",
@@ -71,6 +75,7 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
+        "bench": "benching",
         "collect": "collecting",
         "compare": "comparing",
         "evaluate": "evaluating",

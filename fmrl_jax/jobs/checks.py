@@ -13,6 +13,7 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "actor_learning_rate": (1e-12, 1e38),
     "alpha": (1e-6, 100),
     "batch_size": (1, 2**20),
+    "batch_sizes": (2, 2**17),
     "beta": (1e-6, 1e6),
     "branch_length": (1, 10_000),
     "branches": (1, 2**20),

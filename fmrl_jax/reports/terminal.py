@@ -12,17 +12,16 @@ from fmrl_jax.reports.tables import remarks, score_table
 
 def print_result(result: dict[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-    if result["baselines"] or "summary" in result:
-        header, *rows = score_table(result)
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for index, title in enumerate(header):
-            side: Any = "right" if index else "left"
-            table.add_column(title, justify=side, no_wrap=bool(index), overflow="fold")
-        for row in rows:
-            table.add_row(*row)
-        console.print(table, soft_wrap=False)
+    lines = remarks(result)
+    if result["command"] == "bench":
+        from fmrl_jax.reports.bench_report import bench_table  # It loads matplotlib.
+
+        console.print(_table(*bench_table(result), padding=(0, 0, 0, 1)), soft_wrap=False)
+        lines = [*result["notes"], *result["warnings"]]
+    elif result["baselines"] or "summary" in result:
+        console.print(_table(*score_table(result)), soft_wrap=False)
     console.print(result["verdict"], style="bold")
-    for line in remarks(result):
+    for line in lines:
         console.print(line)
     out = Path(result["out"])
     if result.get("forecast_run") is not None:
@@ -30,3 +29,13 @@ def print_result(result: dict[str, Any]) -> None:
     if (out / "adapter").is_dir():
         console.print(f"Adapter: {out / 'adapter'}")
     console.print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Wrote {out}")
+
+
+def _table(header: list[str], *rows: list[str], **style: Any) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, **style)
+    for index, title in enumerate(header):
+        side: Any = "right" if index else "left"
+        table.add_column(title, justify=side, no_wrap=bool(index), overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
