@@ -11,14 +11,19 @@ from fmrl_jax.envs import make_env, schema_of
 
 BALL_X, BALL_Y, PADDLE_Y = 49, 54, 51
 STAY, UP, DOWN = 0, 2, 3
-LEAD, OFFSET, BRAKE, SLACK = 2, 4, 1, 2
+TOP, HEIGHT, PADDLE_X = 44, 163, 184
+REST, OFFSET, BRAKE, SLACK = 100, 4, 1.25, 6
 
 
 def choose(memory: Any, earlier: Any) -> int:
-    """Steer to where the ball will be, allowing for the paddle's own momentum."""
-    ball, paddle = (1.0 * memory[at] for at in (BALL_Y, PADDLE_Y))
-    falling, moving = (1.0 * memory[at] - earlier[at] for at in (BALL_Y, PADDLE_Y))
-    target = ball + LEAD * falling - OFFSET if ball and earlier[BALL_Y] else 115
+    """Steer to where the ball will arrive, allowing for the paddle's own momentum."""
+    places = [BALL_X, BALL_Y, PADDLE_Y]
+    x, y, paddle = now = 1.0 * memory[places]
+    across, down, moving = now - earlier[places]
+    target = REST
+    if y and earlier[BALL_Y] and across > 0:
+        unfolded = (y - TOP + down * max(PADDLE_X - x, 0) / across) % (2 * HEIGHT)
+        target = TOP + min(unfolded, 2 * HEIGHT - unfolded) - OFFSET
     gap = target - paddle - BRAKE * moving
     return STAY if abs(gap) < SLACK else DOWN if gap > 0 else UP
 

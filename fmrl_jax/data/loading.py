@@ -72,7 +72,7 @@ def load_amended(
     sources = list(source) if isinstance(source, list | tuple) else [cast(Source, source)]
     if not sources:
         raise InputError("No data was given. Name one file or more.")
-    lists = {role: _names(columns.get(role)) for role in ("observations", "actions", "angles")}
+    lists: Any = {role: _names(columns.get(role)) for role in ("observations", "actions", "angles")}
     asked = Schema(**columns | lists)
     labels, parts = [], []
     for number, one in enumerate(sources, start=1):

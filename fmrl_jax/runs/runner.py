@@ -74,10 +74,18 @@ def train(
         raise InputError("Training needs at least one run, one step and one step for each log.")
     devices, folder = devices or jax.devices(), None if checkpoints is None else Path(checkpoints)
     programs: Any = _programs if getattr(learner, "__hash__", None) else _programs.__wrapped__
+    initialise, advance_on = programs(learner)
     trainer = _Trainer(
-        *(learner, *programs(learner), jax.device_put(data), devices),
-        *(Waves(len(runs), wave_size, devices, folder), steps, log_every, checkpoint_every),
-        on_log or (lambda log: None),
+        learner=learner,
+        initialise=initialise,
+        advance_on=advance_on,
+        data=jax.device_put(data),
+        devices=devices,
+        waves=Waves(len(runs), wave_size, devices, folder),
+        steps=steps,
+        log_every=log_every,
+        checkpoint_every=checkpoint_every,
+        on_log=on_log or (lambda log: None),
     )
     states: list[State] = []
     histories, resumed_steps = [], 0
