@@ -71,7 +71,7 @@ def test_grpo_moves_the_weights_toward_the_rewarded_completions(small, tmp_path,
     )
     assert result["baselines"]["sft"]["accuracy"] > 0.5
     suffixes = {path.suffix for path in tmp_path.rglob("*.*") if path.name != ".lock"}
-    assert suffixes == {".json", ".jsonl", ".html", ".safetensors"}
+    assert suffixes == {".csv", ".json", ".jsonl", ".html", ".safetensors"}
     with pytest.raises(InputError, match="peft"):
         fmrl_jax.load(tmp_path)
 
