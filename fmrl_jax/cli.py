@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import tyro
 
 from fmrl_jax import __version__, jobs
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import HostLostError, InputError
 from fmrl_jax.jobs.train_configs import ALGORITHMS, TrainConfig
 
 COMMANDS: dict[str, Any] = {
@@ -74,9 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     configure_process()
     try:
         result = getattr(jobs, command)(config)
-    except InputError as error:
+    except (InputError, HostLostError) as error:
         print(f"fmrl {command}: {error}", file=sys.stderr)
-        return 2
+        return 2 if isinstance(error, InputError) else 1
     except (KeyboardInterrupt, RuntimeError, ValueError) as error:
         # Inside a host callback, JAX turns the interrupt into an error of its own.
         if not isinstance(error, KeyboardInterrupt) and "KeyboardInterrupt" not in str(error):

@@ -10,6 +10,8 @@ _PACKAGES = {
     "atari": ("ale_py", "cv2"),
     "finetune": ("torch", "trl", "peft"),
     "pretrained": ("torch", "transformers"),
+    "tensorboard": ("tensorboard",),
+    "wandb": ("wandb",),
 }
 
 

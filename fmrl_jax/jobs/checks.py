@@ -53,6 +53,8 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "num_envs": (1, 2**17),
     "particles": (1, 4096),
     "penalty": (0, 1e38),
+    "process_id": (0, MAX_RUNS),
+    "processes": (1, MAX_RUNS),
     "random_steps": (1, 10**9),
     "rank": (1, 1024),
     "real_share": (0, 1),
@@ -94,7 +96,7 @@ def check_settings(config: Any) -> None:
             raise InputError(f"{name} is {setting}. Give a tuple, such as ({setting},).")
         if name in RANGES and setting is not None:
             for value in setting if isinstance(setting, Sequence) else [setting]:
-                _check_range(flag(name), name, value)
+                check_range(flag(name), name, value)
 
 
 def refuse_idle(config: Any, defaults: type, cases: Mapping[str, Sequence[str]]) -> None:
@@ -123,34 +125,7 @@ def require_same_sizes(
         raise InputError(f"{what} has {sizes(ours)}, but {name} has {sizes(task)}. Name its task.")
 
 
-def parse_sweep(terms: Sequence[str], names: Sequence[str], seeds: int) -> dict[str, list[float]]:
-    """The values of each ``NAME=V1,V2`` term.
-
-    >>> parse_sweep(["learning-rate=0.1,1e-2"], ["learning_rate"], seeds=1)
-    {'learning_rate': [0.1, 0.01]}
-    """
-    sweep: dict[str, list[float]] = {}
-    for term in terms:
-        typed, _, values = term.partition("=")
-        name = typed.strip().lower().replace("-", "_")
-        if name not in names:
-            raise InputError(f"--sweep cannot vary {typed!r}. Choose from {', '.join(names)}.")
-        if name in sweep:
-            raise InputError(f"--sweep names {name} twice. Give its values in one list.")
-        try:
-            sweep[name] = [float(value) for value in values.split(",")]
-        except ValueError:
-            raise InputError(
-                f"--sweep {term} is not a list of numbers. Write {name}=0.5,1"
-            ) from None
-        for value in sweep[name]:
-            _check_range(f"--sweep {name}", name, value)
-    if (runs := seeds * math.prod(map(len, sweep.values()))) > MAX_RUNS:
-        raise InputError(f"That makes {runs:,} runs; the limit is {MAX_RUNS:,}. Ask for fewer.")
-    return sweep
-
-
-def _check_range(label: str, name: str, value: float) -> None:
+def check_range(label: str, name: str, value: float) -> None:
     low, high = RANGES[name]
     if not low <= value <= high:
         raise InputError(f"{label} is {value:,}. Give a value from {low:,} to {high:,}.")

@@ -16,7 +16,7 @@ from fmrl_jax.jobs.checks import check_settings, require_same_sizes
 from fmrl_jax.jobs.configs import CollectConfig
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.runs.files import check_output, plain
-from fmrl_jax.runs.folder import new_folder, read_result
+from fmrl_jax.runs.folder import locate, new_folder, read_result
 from fmrl_jax.runs.models import load
 from fmrl_jax.runs.progress import progress_bar
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -83,7 +83,7 @@ def play(
 
 def policy_for(folder: Path, run: int, env: Env, task: str, goal: Goal) -> Policy:
     """A folder's policy, if it fits this task."""
-    trained = read_result(folder, ["train", "imitate"])["data"]
+    trained = read_result(locate(folder, run)[0], ["train", "imitate"])["data"]
     sizes = asdict(schema_of(env)) | {"image_shape": spec_of(env).image_shape}
     require_same_sizes(trained, sizes, f"The policy in {folder}", task)
     return load(folder, run, reward_fn=goal.reward_fn, done_fn=goal.done_fn)

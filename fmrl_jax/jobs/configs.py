@@ -53,6 +53,25 @@ class GoalConfig:
     """The limits of all actions, or of each in turn."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig:
+    """How the runs of a job that trains are planned, divided and watched."""
+
+    dry_run: bool = False
+    """Check all input, print the runs, compilations, memory and disk, and train nothing."""
+    shard: Annotated[str | None, arg(metavar="I/N")] = None
+    """Only this one of N independent slices, for a job array. fmrl report merges their folders."""
+    coordinator: Annotated[str | None, arg(metavar="HOST:PORT")] = None
+    """Share the runs among several processes, of which the first listens here. Under Slurm and on
+    a TPU pod, auto. All need the same --out."""
+    processes: Count = None
+    """How many processes there are."""
+    process_id: Count = None
+    """Which of them this is, counting from 0."""
+    log: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
+    """Also log to tensorboard or wandb."""
+
+
 @dataclass(frozen=True)
 class SourceConfig(ColumnConfig):
     """Where a job's trajectories come from."""
@@ -75,7 +94,7 @@ class SourceConfig(ColumnConfig):
 
 
 @dataclass(frozen=True)
-class FitConfig(SourceConfig):
+class FitConfig(SweepConfig, SourceConfig):
     """Learn a dynamics model of a task or of recordings, and score it against baselines."""
 
     _: KW_ONLY
@@ -123,7 +142,8 @@ class FitConfig(SourceConfig):
     seeds: int = 1
     """How many seeds to run side by side."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
-    """A grid over beta, entropy, learning_rate and weight_decay, crossed with the seeds."""
+    """A grid over any other settings, or a TOML file with a grid or a random search. It is crossed
+    with the seeds."""
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
@@ -256,7 +276,8 @@ class ReportConfig:
     """Compare runs on one page: their scores, and their curves with intervals over seeds."""
 
     folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")] = ()
-    """Run folders, made all by train or all by fit."""
+    """Run folders that are scored alike. The shards of a sweep count as one."""
     _: KW_ONLY
     out: Out = None
-    """The HTML file to write. By default in a new folder under runs/."""
+    """The HTML file to write, with a CSV of the runs beside it. By default in a new folder under
+    runs/."""

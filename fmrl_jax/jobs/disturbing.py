@@ -30,7 +30,7 @@ from fmrl_jax.jobs.train_results import episode_returns
 from fmrl_jax.pretrained.vision import FeatureDistance, load_resnet
 from fmrl_jax.reports.robustness_report import robustness_figures, robustness_verdict
 from fmrl_jax.runs.files import plain
-from fmrl_jax.runs.folder import open_folder, read_result
+from fmrl_jax.runs.folder import locate, open_folder, read_result
 from fmrl_jax.runs.ledger import Ledger
 from fmrl_jax.runs.progress import announce
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -46,6 +46,7 @@ STRENGTHS = {
     "noise": (0.01, 0.02, 0.05, 0.1, 0.2),
 }
 PICTURES, VALUED_STEPS = 16, 4096
+_OF_THE_TASK = {"task", "noise", "physics", "action_bounds"}
 _NOT_CONFIGURATION = ("folder", "task", "out", "checkpoint_every", "reward_fn", "done_fn")
 Played = dict[str, np.ndarray]
 
@@ -72,8 +73,11 @@ def robustness(
             read_result(source, ["train", "imitate"]),
             Goal.of(config, reward_fn, done_fn),
         )
-        config = replace(config, task=os.fspath(config.task or trained["config"]["task"]))
-        spec = spec_of(env := _task(config, trained["config"], goal))
+        if config.run is None and (apart := _OF_THE_TASK.intersection(trained.get("swept", ()))):
+            raise InputError(f"The runs of {source} differ in {min(apart)}. Choose one with --run.")
+        own_config = read_result(locate(source, config.run or 0)[0], [trained["command"]])["config"]
+        config = replace(config, task=os.fspath(config.task or own_config["task"]))
+        spec = spec_of(env := _task(config, own_config, goal))
         finished = [i for i, run in enumerate(trained["runs"]) if run["status"] == "finished"]
         places = finished or [0] if config.run is None else [config.run]
         policies = {i: policy_for(source, i, env, str(config.task), goal) for i in places}

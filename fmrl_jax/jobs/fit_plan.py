@@ -1,5 +1,6 @@
 """What ``fit`` will train and score, settled from the settings and the data before compiling."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal
@@ -11,12 +12,13 @@ from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.splits import cross_validation_folds
 from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.errors import InputError
-from fmrl_jax.jobs.checks import parse_sweep
 from fmrl_jax.jobs.configs import FitConfig
 from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.sources import Sources
+from fmrl_jax.jobs.sweeps.points import plan_grid, read_points
 from fmrl_jax.rewards.dynamics import RewardEnsembleLearner
-from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.runs.demand import Demand
+from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.transforms.scaling import Scaler
 
 HORIZON = 100
@@ -52,17 +54,17 @@ class Plan:
 
 def plan_runs(config: FitConfig) -> list[Run]:
     """The seeds crossed with the sweep."""
-    sweep = parse_sweep(config.sweep, SWEPT, config.seeds)
+    sweep = read_points(config)[0]
     hparams = loss_hparams(config, sweep)
     hparams |= {"learning_rate": config.learning_rate, "weight_decay": config.weight_decay}
     if config.loss not in ("mse", "nll"):
         hparams["entropy"] = config.entropy
     elif config.entropy != FitConfig.entropy or "entropy" in sweep:
         raise InputError(f"The entropy does not apply to --loss {config.loss}. Leave it out.")
-    return grid(range(config.seed, config.seed + config.seeds), hparams, sweep)
+    return plan_grid(config, hparams, SWEPT)
 
 
-def loss_hparams(config: Any, sweep: dict[str, list[float]]) -> dict[str, object]:
+def loss_hparams(config: Any, sweep: Collection[str]) -> dict[str, object]:
     """The weights of the loss's steps, from the flags of any job that fits an ensemble."""
     hparams: dict[str, object] = {"beta": config.beta or 1.0}
     if config.weights:
@@ -151,7 +153,7 @@ def make_plan(config: FitConfig, sources: Sources, runs: int = 1) -> Plan:
         notes=notes,
         warnings=_warnings(split, test, horizon),
     )
-    _check_memory(plan, runs)
+    demand_of(plan, runs)
     return plan
 
 
@@ -213,7 +215,8 @@ def _fit_windows(config: FitConfig, label: str, parts: list[np.ndarray]) -> tupl
     return horizon, max(history, min(CONTEXT, (usual - horizon + 1) // 2, most - horizon + 1))
 
 
-def _check_memory(plan: Plan, runs: int) -> None:
+def demand_of(plan: Plan, runs: int) -> Demand:
+    """Refuses a plan that cannot fit in memory."""
     schema = plan.test.schema
     width = len(schema.observations) + (schema.num_actions or len(schema.actions))
 
@@ -230,5 +233,14 @@ def _check_memory(plan: Plan, runs: int) -> None:
 
     working, kept = 4 * np.max(list(map(floats, [*plan.candidates, *plan.one_step])), axis=0)
     remedy = "fewer runs or --members, or a smaller --hidden, --batch-size or --horizon"
-    check_memory(remedy, runs=runs, working=float(working), kept=float(kept))
-    check_memory(remedy, shared=64 * plan.windows * (plan.context + plan.horizon) * width)
+    demand = check_memory(remedy, runs=runs, working=float(working), kept=float(kept))
+    scoring = check_memory(remedy, shared=64 * plan.windows * (plan.context + plan.horizon) * width)
+    learners = {*plan.candidates, *plan.one_step}
+    return replace(
+        demand,
+        shared=scoring.shared,
+        kept=4 * np.mean([floats(learner)[1] for learner in learners]),
+        stored=kept / 4,
+        programs=len(learners) * (1 + len(plan.folds)),
+        stages=len(learners) * max(len(plan.folds), 1) + 2 * bool(plan.folds),
+    )

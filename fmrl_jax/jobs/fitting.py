@@ -14,12 +14,12 @@ from fmrl_jax.dynamics.baselines import fit_linear
 from fmrl_jax.dynamics.ensemble import standard_uncertainty
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.dynamics.scoring import Model, Scores, calibrate, example_forecasts, score
-from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.configs import FitConfig
-from fmrl_jax.jobs.fit_plan import Plan, make_plan, plan_runs
+from fmrl_jax.jobs.fit_plan import SWEPT, Plan, demand_of, make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Choice, Fold, choose
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, read_fit_sources, source_settings
+from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.reports.fit_figures import fit_figures
 from fmrl_jax.reports.reward_verdict import unsolved
 from fmrl_jax.reports.verdict import best_runs, fit_verdict
@@ -32,6 +32,7 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
 
 
+@sweeping(lambda config: SWEPT)
 def fit(
     config: FitConfig, data: InMemory | None = None, test: InMemory | None = None
 ) -> dict[str, Any]:
@@ -41,19 +42,19 @@ def fit(
     ``config.test``. ``fmrl_jax.load(result["out"])`` gives the model.
     """
     config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
-    check_settings(config)
     runs = plan_runs(config)
     settings = source_settings(config)
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "fit", settings) as folder:
         sources = read_fit_sources(config, folder, data, test)
         plan = make_plan(config, sources, len(runs))
-        folder.begin(sources.digest)
+        collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())
+        folder.begin(sources.digest, demand=replace(demand_of(plan, len(runs)), data=collected))
         sources.keep(folder)
         notes = [*sources.data.notes, *(sources.test.notes if sources.test else ()), *plan.notes]
         notes = list(dict.fromkeys(notes))
 
-        journal = Journal(folder.path, config.checkpoint_every)
+        journal = Journal(folder.path, config.checkpoint_every, folder.trackers)
         main = Fold.prepare("", plan, journal, runs, plan.split.train, plan.split.validation)
         warnings = plan.warnings + _test_outside_range(main, plan.test)
         announce(notes, warnings, folder.path)

@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 
 from tyro.conf import Positional, arg
 
-from fmrl_jax.jobs.configs import Count, Markers, Name, Names, Out, Sizes
+from fmrl_jax.jobs.configs import Count, Markers, Name, Names, Out, Sizes, SweepConfig
 
 
 @dataclass(frozen=True)
-class ForecastConfig:
+class ForecastConfig(SweepConfig):
     """Forecast related series with a pretrained model, and an adapter if one helps."""
 
     file: Annotated[Positional[Path | None], arg(metavar="FILE")] = None
@@ -85,7 +85,8 @@ class ForecastConfig:
     seeds: int = 1
     """How many seeds to run side by side."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
-    """A grid over learning_rate, dropout, kl_weight and sigma, crossed with the seeds."""
+    """A grid over any other settings, or a TOML file with a grid or a random search. It is crossed
+    with the seeds."""
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0

@@ -15,13 +15,15 @@ from fmrl_jax.data import Series
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.series_windows import SeriesSplit, split_series
 from fmrl_jax.errors import InputError, reason_of
-from fmrl_jax.jobs.checks import flag, parse_sweep
+from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.forecast_config import ForecastConfig
 from fmrl_jax.jobs.goals import imported
 from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.series_outlook import SAMPLES
+from fmrl_jax.jobs.sweeps.points import plan_grid
 from fmrl_jax.pretrained import SeriesModel, load_series_model
-from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.runs.demand import Demand
+from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.transforms import Scaler
 
 OwnModel = SeriesModel | Callable[[jax.Array], jax.Array]
@@ -29,7 +31,7 @@ CONTEXT, HORIZON = 512, 96
 MOST_CONTEXT = 16_384
 FOLDS, FEW_HORIZONS = 3, 10
 """Validation rows that hold fewer horizons than this are too few to choose on."""
-_RATES = ("learning_rate", "dropout", "kl_weight", "sigma")
+RATES = ("learning_rate", "dropout", "kl_weight", "sigma")
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Plan:
     values: np.ndarray
     """Standardised, and zero where they are missing."""
     data: SeriesData
+    demand: Demand
 
 
 def make_plan(config: ForecastConfig, series: Series, source: str, own: OwnModel | None) -> Plan:
@@ -47,15 +50,14 @@ def make_plan(config: ForecastConfig, series: Series, source: str, own: OwnModel
     split = _split(config, series, source, model)
     scaler = _scaler(series, split, source)
     values = np.nan_to_num(scaler.transform(series.values))
-    model = _complete_model(config, model, values, split)
+    model, demand = _complete_model(config, model, values, split)
     data = SeriesData.of(model, values, split, _count_folds(config, split), config.revin == "on")
-    return Plan(runs, split, scaler, values, data)
+    return Plan(runs, split, scaler, values, data, demand)
 
 
 def _runs(config: ForecastConfig) -> list[Run]:
-    hparams = {name: float(getattr(config, name)) for name in _RATES}
-    seeds = range(config.seed, config.seed + config.seeds)
-    return grid(seeds, hparams, parse_sweep(config.sweep, _RATES, config.seeds))
+    hparams = {name: float(getattr(config, name)) for name in RATES}
+    return plan_grid(config, hparams, RATES)
 
 
 def _open_model(config: ForecastConfig, own: OwnModel | None) -> SeriesModel | None:
@@ -103,7 +105,7 @@ def _is_linear(config: ForecastConfig) -> bool:
 
 def _complete_model(
     config: ForecastConfig, model: SeriesModel | None, values: np.ndarray, split: SeriesSplit
-) -> SeriesModel:
+) -> tuple[SeriesModel, Demand]:
     """The model, once the settings are known to suit it."""
     channels = values.shape[1]
     _check_adapter(config, channels)
@@ -113,7 +115,7 @@ def _complete_model(
     each = config.batch_size * (sizes[1] * 2**18 + 4 * split.context * sum(config.hidden))
     head = 8 * (model.features if model else 0) * split.horizon
     fixed = 4096 * split.horizon * channels + 64 * split.context * (split.context + 32 * channels)
-    check_memory(
+    demand = check_memory(
         "fewer runs, or a smaller --batch-size or --horizon",
         shared=4 * fixed,
         runs=sizes[0],
@@ -142,7 +144,7 @@ def _complete_model(
             raise InputError(
                 "closed-form needs a linear model. Give --model linear, or another adapter."
             )
-    return model
+    return model, demand
 
 
 def _check_function(config: ForecastConfig, model: SeriesModel, rows: Any, horizon: int) -> None:

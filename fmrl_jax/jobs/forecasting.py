@@ -16,13 +16,13 @@ from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.series_windows import PARTS, SeriesSplit
 from fmrl_jax.data.tables import listed
 from fmrl_jax.errors import InputError
-from fmrl_jax.jobs.adapter_selection import Choice, Trial, select
+from fmrl_jax.jobs.adapter_selection import AUTO, Choice, Trial, select
 from fmrl_jax.jobs.adapter_training import AdapterTraining
-from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.forecast_config import ForecastConfig
-from fmrl_jax.jobs.forecast_plan import CONTEXT, OwnModel, make_plan, probes
+from fmrl_jax.jobs.forecast_plan import CONTEXT, RATES, OwnModel, make_plan, probes
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.series_outlook import Outlook, look_ahead
+from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.reports.forecast_figures import forecast_figures
 from fmrl_jax.reports.forecast_verdict import best_run, coverage_warnings, forecast_verdict
 from fmrl_jax.runs.files import plain, write_text
@@ -36,6 +36,7 @@ from fmrl_jax.transforms import Scaler
 _NOT_CONFIGURATION = ("file", "out", "checkpoint_every", "level")
 
 
+@sweeping(lambda config: RATES)
 def forecast(
     config: ForecastConfig,
     data: Mapping[str, Any] | Series | None = None,
@@ -47,7 +48,6 @@ def forecast(
     ``data`` is columns in memory in place of the file, and ``model`` replaces the one that the
     config names. ``fmrl_jax.load(result["out"])`` gives a ``WorldModel``.
     """
-    check_settings(config)
     if (config.file is None) == (data is None):
         raise InputError("Name one table to forecast, as in: fmrl forecast load.csv --horizon 24")
     config = config if model is None else replace(config, model="own")
@@ -73,11 +73,14 @@ def _run(
     if own is not None or ":" in str(config.model):
         probed = plan.data.model(probes(split.context), 8)
         digest.update(repr([f"{x:.3g}" for x in probed.ravel()]).encode())
-    folder.begin(digest.hexdigest())
+    tried = len(AUTO) if config.adapter == "auto" else 1  # at most: the budget may end the search
+    weights = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(plan.data.model))
+    demand = replace(plan.demand, programs=tried, stages=tried, data=weights)
+    folder.begin(digest.hexdigest(), demand=demand)
     notes, warnings = [*series.notes, *_notes(config, series, split, scaler)], list(series.warnings)
     announce(notes, warnings, folder.path)
 
-    journal = Journal(folder.path, config.checkpoint_every)
+    journal = Journal(folder.path, config.checkpoint_every, folder.trackers)
     training = AdapterTraining(config, plan.data, runs, journal)
     choices, untried = select(training)
     if untried:

@@ -23,11 +23,13 @@ from fmrl_jax.imitation import (
 )
 from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs import learners
-from fmrl_jax.jobs.checks import check_settings, parse_sweep, refuse_idle
+from fmrl_jax.jobs.checks import refuse_idle
 from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.imitation_configs import ImitateConfig
 from fmrl_jax.jobs.sources import InMemory, as_paths, column_flags, task_digest
+from fmrl_jax.jobs.sweeps.driver import sweeping
+from fmrl_jax.jobs.sweeps.points import plan_grid
 from fmrl_jax.jobs.train_results import (
     TEST_SEED,
     Outcome,
@@ -42,7 +44,7 @@ from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.journal import Journal
 from fmrl_jax.runs.progress import announce
 from fmrl_jax.runs.stopwatch import Stopwatch
-from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.runs.sweeps import Run
 
 OFFLINE_STEPS = 3000
 _NOT_CONFIGURATION = ("demos", "out", "checkpoint_every", "reward_fn", "done_fn")
@@ -50,6 +52,7 @@ _ONLINE = ("num_envs", "random_steps", "buffer_size", "updates")
 _OF_VALUES = ("actor_learning_rate", "discount", "target_rate", "temperature", "penalty")
 
 
+@sweeping(lambda config: ("learning_rate", *_OF_VALUES))
 def imitate(
     config: ImitateConfig,
     data: InMemory | None = None,
@@ -62,7 +65,6 @@ def imitate(
     ``data`` is demonstrations in memory. The reward, the task's or yours, serves only the score.
     """
     config = replace(config, task=os.fspath(config.task), demos=as_paths(config.demos))
-    check_settings(config)
     if bool(config.demos) == (data is not None):
         raise InputError("Give one set of demonstrations, as in: --demos expert.npz")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
@@ -77,15 +79,18 @@ def imitate(
         config = _with_defaults(config, spec)
         runs, learner = _plan_runs(config, idle), _learner(config, env)
         check_lanes(env, len(runs) * (config.num_envs or 1))
-        learners.check_fits(config, spec, learner, runs, demos.buffer)
+        demand = learners.check_fits(config, spec, learner, runs, demos.buffer)
         own = goal.digest(len(spec.observation_names), len(spec.action_names))
         identity = task_digest(config.task) + own + demos.digest
-        folder.begin(hashlib.sha256(identity.encode()).hexdigest())
+        folder.begin(
+            hashlib.sha256(identity.encode()).hexdigest(),
+            demand=replace(demand, programs=2, stored=0),
+        )
         warnings = [] if spec.has_reward else [_NO_REWARD]
         announce(list(demos.notes), warnings, folder.path)
 
         journal, buffer = (
-            Journal(folder.path, config.checkpoint_every),
+            Journal(folder.path, config.checkpoint_every, folder.trackers),
             jax.device_put(demos.buffer),
         )
         trained = _train(config, env, journal, config.method, learner, buffer, runs)
@@ -143,8 +148,7 @@ def _with_defaults(config: Any, spec: EnvSpec) -> Any:
 def _plan_runs(config: Any, idle: set[str]) -> list[Run]:
     names = [name for name in ("learning_rate", *_OF_VALUES) if name not in idle]
     hparams = {name: float(getattr(config, name)) for name in names}
-    seeds = range(config.seed, config.seed + config.seeds)
-    return grid(seeds, hparams, parse_sweep(config.sweep, names, config.seeds))
+    return plan_grid(config, hparams, names)
 
 
 def _learner(config: Any, env: Env) -> Any:
@@ -175,7 +179,7 @@ def _train(
         curve = binned_curve(name, log["step"] * each, log[name], weights)
         policy = training.models[index] if training.statuses[index] == "finished" else None
         validation = np.nan
-        if policy is not None and config.sweep:
+        if policy is not None and stage != "baseline":
             played = play(env, TEST_SEED + 1, config.test_episodes, None, policy, "Validating")
             validation = episode_returns(played).mean()
         trained.append(Trained(run, policy, curve, validation, env))

@@ -23,12 +23,13 @@ from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Learner
 from fmrl_jax.jobs import train_configs as configs
-from fmrl_jax.jobs.checks import parse_sweep
 from fmrl_jax.jobs.fit_plan import LONGEST_GATED, loss_hparams
 from fmrl_jax.jobs.memory import check_memory
+from fmrl_jax.jobs.sweeps.points import plan_grid, read_points
 from fmrl_jax.jobs.world_models import LANGUAGE, world_model
 from fmrl_jax.planning.planners import NamedPlanner
-from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.runs.demand import Demand
+from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.transforms.frequencies import Augmentation
 
 EPISODES = {"sac": 100, "dqn": 100, "dicl-sac": 50, "mbpo": 20, "pets": 10}
@@ -105,16 +106,20 @@ def with_defaults(config: Any, spec: EnvSpec) -> Any:
     )
 
 
+def traced_names(config: Any) -> list[str]:
+    refits = isinstance(config, configs.RefitConfig)
+    return [name for name in _RATES + (*_MODEL_RATES, "beta") * refits if hasattr(config, name)]
+
+
 def plan_runs(config: Any) -> list[Run]:
     """The seeds crossed with the sweep."""
-    refits = isinstance(config, configs.RefitConfig)
-    names = [name for name in _RATES + _MODEL_RATES * refits if hasattr(config, name)]
-    sweep = parse_sweep(config.sweep, names + ["beta"] * refits, config.seeds)
-    hparams = {name: float(getattr(config, name)) for name in names}
+    names = traced_names(config)
+    hparams: dict[str, Any] = {x: float(getattr(config, x)) for x in names if x != "beta"}
     if not hparams.get("penalty"):
         hparams.pop("penalty", None)  # Without one, a rollout runs only its own member.
-    seeds = range(config.seed, config.seed + config.seeds)
-    return grid(seeds, hparams | (loss_hparams(config, sweep) if refits else {}), sweep)
+    if "beta" in names:
+        hparams |= loss_hparams(config, read_points(config)[0])
+    return plan_grid(config, hparams, names)
 
 
 def check_task(name: str, task: str, spec: EnvSpec) -> None:
@@ -172,7 +177,7 @@ def agent_sizes(config: Any) -> dict[str, Any]:
     }
 
 
-def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], data: Any) -> None:
+def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], data: Any) -> Demand:
     """Refuse sizes whose state and working arrays cannot fit in memory."""
 
     def size(name: str) -> Any:
@@ -190,12 +195,15 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
         + rollouts * size("horizon") * max(size("rounds"), 1) * width
     )
     # A checkpoint copies the state to the host, and again into its file.
-    check_memory(
+    demand = check_memory(
         "fewer runs or --candidates, or a smaller --buffer-size or --hidden",
         runs=len(runs),
         working=2 * stored + 4 * working,
         kept=stored,
     )
+    # The replay of vectors is also saved as episodes.
+    replay = 4 * min(size("buffer_size"), config.steps) * (2 * width + 2) * (not spec.image_shape)
+    return replace(demand, stored=replay)
 
 
 def _steps_in(seconds: float, spec: EnvSpec, fewest: int) -> int:

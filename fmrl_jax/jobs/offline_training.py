@@ -22,7 +22,7 @@ from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs import learners
 from fmrl_jax.jobs.checks import require_same_sizes
 from fmrl_jax.jobs.configs import FitConfig
-from fmrl_jax.jobs.fit_plan import make_plan, plan_runs
+from fmrl_jax.jobs.fit_plan import demand_of, make_plan, plan_runs
 from fmrl_jax.jobs.fitting import fit
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, column_flags, task_digest
@@ -67,14 +67,17 @@ def train_offline(
     if goal.reward_fn is not None:
         recorded = replace(recorded, rewards=None, schema=replace(recorded.schema, rewards=None))
     fitting = _fit_config(config, folder.path / MODEL_FOLDER)
-    make_plan(fitting, Sources(label, recorded, None, ""), len(plan_runs(fitting)))  # to refuse now
+    plan = make_plan(fitting, Sources(label, recorded, None, ""), len(plan_runs(fitting)))
+    demand = demand_of(plan, config.seeds)
     own = goal.digest(len(spec.observation_names), len(spec.action_names))
     identity = digest(recorded) + task_digest(config.task) + own
-    folder.begin(hashlib.sha256(identity.encode()).hexdigest())
+    # The agent counts as one more stage, since its size is known only once the model is.
+    demand = replace(demand, programs=demand.programs + 1, stages=demand.stages + 1)
+    folder.begin(hashlib.sha256(identity.encode()).hexdigest(), demand=demand)
     announce(notes, [], folder.path)
 
     fitted = fit(fitting, recorded)
-    journal = Journal(folder.path, config.checkpoint_every)
+    journal = Journal(folder.path, config.checkpoint_every, folder.trackers)
     journal.resumed_steps = fitted["timing"]["resumed_steps"]
     models = {
         run["seed"]: load(fitted["out"], index)

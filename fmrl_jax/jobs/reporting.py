@@ -7,24 +7,27 @@ from typing import Any
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.configs import ReportConfig
 from fmrl_jax.jobs.sources import as_paths
+from fmrl_jax.jobs.sweeps.merging import merge_shards
 from fmrl_jax.reports.page import render_page
 from fmrl_jax.reports.summaries import metric_of, summarise
+from fmrl_jax.reports.sweep_report import runs_csv, sweep_figures
 from fmrl_jax.reports.train_figures import curve_figures
-from fmrl_jax.reports.verdict import report_verdict
+from fmrl_jax.reports.verdict import report_verdict, swept
 from fmrl_jax.runs.files import check_output, plain, write_text
 from fmrl_jax.runs.folder import new_folder, read_result
 from fmrl_jax.runs.stopwatch import Stopwatch
 
+_TRAINING = ("train", "imitate", "fit", "forecast", "reward")
+
 
 def report(config: ReportConfig) -> dict[str, Any]:
-    """Write one page that compares run folders."""
+    """Write one page that compares run folders, and one table of all their runs."""
     with Stopwatch() as stopwatch:
         if config.out is not None:
             check_output(Path(config.out), ".html")
-        results = {
-            name: read_result(Path(name), ["train", "imitate", "fit"])
-            for name in as_paths(config.folders)
-        }
+            _check_table(Path(config.out).with_suffix(".csv"))
+        folders = as_paths(config.folders)
+        results = merge_shards({name: read_result(Path(name), _TRAINING) for name in folders})
         if not results:
             raise InputError("Name the run folders to compare, as in: fmrl report runs/a runs/b")
         metrics = {metric_of(result): name for name, result in results.items()}
@@ -32,24 +35,39 @@ def report(config: ReportConfig) -> dict[str, Any]:
             kinds = " and ".join(f"{name} by {metric}" for metric, name in metrics.items())
             raise InputError(f"The runs are scored differently: {kinds}. Report them apart.")
         sources = list(dict.fromkeys(result["data"]["source"] for result in results.values()))
+        missing = [line for one in results.values() for line in one.get("missing", ())]
         result = {
             "command": "report",
             "config": asdict(config),
             "data": {"source": ", ".join(sources)},
             "metric": next(iter(metrics)),
+            "swept": list(dict.fromkeys(name for one in results.values() for name in swept(one))),
             "runs": [
-                run | {"folder": name} for name, one in results.items() for run in one["runs"]
+                {"folder": name} | run for name, one in results.items() for run in one["runs"]
             ],
             "summary": [row for name, one in results.items() for row in summarise(one, name)],
             "baselines": {},
             "notes": [],
-            "warnings": ["The runs are on different tasks or data."] * (len(sources) > 1),
+            "warnings": ["The runs are on different tasks or data."] * (len(sources) > 1) + missing,
         }
         result = plain(result)
         result["verdict"] = report_verdict(result)
-        figures = curve_figures(result["summary"])
+        first, *others = results.values()
+        figures = [] if others else sweep_figures(first)
+        if not others and "parts" in first:
+            result |= {name: first[name] for name in ("summary", "baselines", "verdict")}
         out = Path(config.out or new_folder("report") / "report.html")
         result |= {"out": str(out), "timing": stopwatch.timing() | {"resumed_steps": 0}}
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_text(out, render_page(result, figures))
+        write_text(out.with_suffix(".csv"), runs_csv(result))
+        write_text(out, render_page(result, figures + curve_figures(result["summary"])))
         return result
+
+
+def _check_table(path: Path) -> None:
+    """A page named like the user's data must not cost them that file."""
+    check_output(path, ".csv")
+    if path.exists():
+        with path.open("rb") as file:
+            if not file.readline().startswith(b"run,folder,"):
+                raise InputError(f"The table of runs would overwrite {path}. Change --out.")

@@ -14,6 +14,7 @@ from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.reward_configs import RewardConfig
 from fmrl_jax.rewards.learner import Rows
 from fmrl_jax.rewards.policies import TableModel
+from fmrl_jax.runs.demand import Demand
 from fmrl_jax.transforms.features import WORDS, Features, cells_of
 from fmrl_jax.transforms.scaling import Scaler
 
@@ -29,6 +30,7 @@ class Plan:
     unlabelled: int
     notes: list[str]
     warnings: list[str]
+    demand: Demand
 
 
 def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
@@ -71,7 +73,7 @@ def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
     size, widths = len(classes or targets), [features.size, *config.hidden]
     weights = np.dot(widths, [*config.hidden, 2 * size]) + size**2
     batch = max(16 * config.batch_size, len(rows["validation"])) * (sum(widths) + 8 * size)
-    check_memory(
+    demand = check_memory(
         "fewer runs or columns, or a smaller --hidden or --batch-size",
         shared=12 * len(table) * features.size,
         runs=runs,
@@ -81,7 +83,7 @@ def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
     inputs = features.encode(table)
     parts = {name: Rows(inputs[chosen], values[chosen]) for name, chosen in rows.items()}
     blank = TableModel(targets, classes, features, scaler, None)  # type: ignore[arg-type]
-    return Plan(blank, parts, unlabelled, notes, warnings)
+    return Plan(blank, parts, unlabelled, notes, warnings, demand)
 
 
 def _roles(config: RewardConfig, table: Table) -> tuple[tuple[str, ...], list[str], list[str]]:

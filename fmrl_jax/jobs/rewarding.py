@@ -11,11 +11,12 @@ import numpy as np
 
 from fmrl_jax.data.sources import open_table
 from fmrl_jax.errors import InputError
-from fmrl_jax.jobs.checks import check_settings, parse_sweep
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.reward_configs import RewardConfig
 from fmrl_jax.jobs.reward_plan import Plan, make_plan
 from fmrl_jax.jobs.reward_scores import constant_policy, score
+from fmrl_jax.jobs.sweeps.driver import sweeping
+from fmrl_jax.jobs.sweeps.points import plan_grid
 from fmrl_jax.reports.reward_figures import reward_figures
 from fmrl_jax.reports.reward_verdict import best_setting, reward_verdict, reward_warnings
 from fmrl_jax.rewards import QuadraticReward, heuristic_reward
@@ -27,7 +28,7 @@ from fmrl_jax.runs.models import save_models
 from fmrl_jax.runs.progress import announce, say
 from fmrl_jax.runs.runner import Training
 from fmrl_jax.runs.stopwatch import Stopwatch
-from fmrl_jax.runs.sweeps import Run, grid
+from fmrl_jax.runs.sweeps import Run
 
 RATES = ("entropy", "learning_rate", "weight_decay")
 VALIDATIONS, VALIDATION_ROWS = 80, 8192
@@ -35,13 +36,13 @@ SHRINKAGE = {"numbers": 1e-4, "classes": 0.1}
 _NOT_CONFIGURATION = ("file", "out", "checkpoint_every")
 
 
+@sweeping(lambda config: RATES)
 def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Train a policy on a table, score it against baselines, and write its run folder.
 
     ``data`` is columns in memory in place of the file. ``fmrl_jax.load(result["out"])`` gives a
     ``TableModel``.
     """
-    check_settings(config)
     if (config.file is None) == (data is None):
         raise InputError("Name one table, as in: fmrl reward loans.csv --target default")
     if config.method == "implicit" and config.estimator == "reinforce":
@@ -50,8 +51,7 @@ def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[
             "--estimator exact or reparameterised."
         )
     hparams = {name: float(getattr(config, name)) for name in RATES}
-    seeds = range(config.seed, config.seed + config.seeds)
-    runs = grid(seeds, hparams, parse_sweep(config.sweep, RATES, config.seeds))
+    runs = plan_grid(config, hparams, RATES)
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "reward", settings) as folder:
@@ -61,10 +61,15 @@ def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[
         config, digest = _resolved(config, plan), hashlib.sha256(repr(plan.blank).encode())
         for leaf in jax.tree.leaves(plan.parts):
             digest.update(leaf.tobytes())
-        folder.begin(digest.hexdigest())
+        stages = len({"nll", config.method})
+        folder.begin(
+            digest.hexdigest(), demand=replace(plan.demand, programs=stages, stages=stages)
+        )
         announce(plan.notes, plan.warnings, folder.path)
 
-        trainer = _Trainer(config, plan, runs, Journal(folder.path, config.checkpoint_every))
+        trainer = _Trainer(
+            config, plan, runs, Journal(folder.path, config.checkpoint_every, folder.trackers)
+        )
         likely = trainer.train("nll")
         training = likely if config.method == "nll" else trainer.train(config.method, likely)
         models = trainer.models(training)

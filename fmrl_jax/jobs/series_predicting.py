@@ -12,7 +12,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.configs import PredictConfig
 from fmrl_jax.jobs.goals import imported
 from fmrl_jax.jobs.series_outlook import look_ahead
-from fmrl_jax.runs.folder import read_config, read_result
+from fmrl_jax.runs.folder import locate, read_config, read_result
 from fmrl_jax.runs.models import load
 
 MONTHS = 0.11
@@ -23,7 +23,7 @@ def predict_series(config: PredictConfig) -> dict[str, Any]:
     """The CSV ``text``, and what the result says of it."""
     if config.episode_index is not None:
         raise InputError("--episode-index does not apply to a run of forecast. Leave it out.")
-    settings = read_config(Path(config.folder))["config"]
+    settings = read_config(locate(Path(config.folder), config.run)[0])["config"]
     model = load(config.folder, config.run, model=imported("model", config.model))
     schema, missing = model.schema, (*settings["missing"], *config.missing)
     series = load_series(
@@ -49,7 +49,7 @@ def predict_series(config: PredictConfig) -> dict[str, Any]:
     stop = rows + np.argmin(np.append(series.follows[rows:], False))
     following = _rows(series, slice(rows, stop)) if rows < stop else None
     notes, best = list(series.notes), read_result(Path(config.folder), ["forecast"])["forecast_run"]
-    if best != config.run:
+    if best not in (None, config.run):
         notes.append(f"This is run {config.run}. --run {best} did best on validation rows.")
     return {
         "text": outlook.as_csv(following),

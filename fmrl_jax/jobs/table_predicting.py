@@ -9,7 +9,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.configs import PredictConfig
 from fmrl_jax.runs.files import csv_text
-from fmrl_jax.runs.folder import read_config
+from fmrl_jax.runs.folder import locate, read_config
 from fmrl_jax.runs.models import load
 from fmrl_jax.transforms.features import WORDS
 
@@ -30,7 +30,7 @@ def predict_table(config: PredictConfig) -> dict[str, Any]:
     } | found
     return {
         "text": csv_text(list(columns), zip(*columns.values(), strict=True)),
-        "name": read_config(Path(config.folder))["config"]["method"],
+        "name": read_config(locate(Path(config.folder), config.run)[0])["config"]["method"],
         "verdict": f"Predicted {', '.join(model.targets)} for {len(table):,} row(s).",
         "notes": [],
         "warnings": [

@@ -5,11 +5,20 @@ from typing import Annotated, Any, Literal
 
 from tyro.conf import Positional, arg
 
-from fmrl_jax.jobs.configs import ColumnConfig, Count, GoalConfig, Number, Out, Physics, Sizes
+from fmrl_jax.jobs.configs import (
+    ColumnConfig,
+    Count,
+    GoalConfig,
+    Number,
+    Out,
+    Physics,
+    Sizes,
+    SweepConfig,
+)
 
 
 @dataclass(frozen=True)
-class TrainConfig(GoalConfig):
+class TrainConfig(SweepConfig, GoalConfig):
     """Learn a controller, by sac, dqn, pets, mbpo, offline or dicl-sac."""
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
@@ -30,7 +39,8 @@ class TrainConfig(GoalConfig):
     seeds: int = 1
     """How many seeds to run side by side."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
-    """A grid over rates and weights, such as learning_rate or discount, crossed with the seeds."""
+    """A grid over any other settings, or a TOML file with a grid or a random search. It is crossed
+    with the seeds."""
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0

@@ -17,10 +17,10 @@ from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs import learners
-from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.offline_training import train_offline
 from fmrl_jax.jobs.sources import InMemory, task_digest
+from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.jobs.train_configs import OfflineConfig, RefitConfig, TrainConfig
 from fmrl_jax.jobs.train_results import Outcome, Trained, binned_curve, finish, log_interval
 from fmrl_jax.runs.folder import RunFolder, open_folder
@@ -31,6 +31,7 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 _NOT_CONFIGURATION = ("data", "out", "checkpoint_every", "reward_fn", "done_fn")
 
 
+@sweeping(learners.traced_names)
 def train(
     config: TrainConfig,
     data: InMemory | None = None,
@@ -44,7 +45,6 @@ def train(
     that the config would name. ``fmrl_jax.load(result["out"])`` gives the policy.
     """
     config, name = replace(config, task=os.fspath(config.task)), learners.algorithm_of(config)
-    check_settings(config)
     if data is not None and name != "offline":
         raise InputError(f"{name} learns from its task, and takes no data. Use OfflineConfig.")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
@@ -68,12 +68,17 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
     config = learners.with_defaults(config, spec)
     runs, learner = learners.plan_runs(config), learners.online_learner(config, env)
     check_lanes(env, len(runs) * config.num_envs)
-    learners.check_fits(config, spec, learner, runs, None)
+    demand = learners.check_fits(config, spec, learner, runs, None)
     own = goal.digest(len(spec.observation_names), len(spec.action_names))
-    folder.begin(hashlib.sha256((task_digest(config.task) + own).encode()).hexdigest())
+    folder.begin(
+        hashlib.sha256((task_digest(config.task) + own).encode()).hexdigest(), demand=demand
+    )
     announce([], [], folder.path)
 
-    journal, rows = Journal(folder.path, config.checkpoint_every), config.steps // config.num_envs
+    journal, rows = (
+        Journal(folder.path, config.checkpoint_every, folder.trackers),
+        config.steps // config.num_envs,
+    )
     decay = {"decay_steps": float(rows)} if name == "dqn" else {}
     training = journal.train(
         name,

@@ -17,7 +17,7 @@ from fmrl_jax.jobs.configs import InContextConfig
 from fmrl_jax.jobs.context_ensemble import FEWEST_ROWS, ContextEnsemble
 from fmrl_jax.jobs.train_configs import DiclSacConfig
 from fmrl_jax.pretrained import LanguageModel
-from fmrl_jax.runs.folder import require_command
+from fmrl_jax.runs.folder import locate, require_command
 from fmrl_jax.runs.models import load, load_seen
 from fmrl_jax.transforms import ICA, PCA
 
@@ -128,7 +128,7 @@ class Stored:
     def has_seen(self, data: Trajectories) -> np.ndarray:
         """Which rows the model was trained or chosen on."""
         ordered = replace(data, observations=data.observations[:, self.observations])
-        return recognised_rows(ordered, load_seen(self.folder))
+        return recognised_rows(ordered, load_seen(locate(self.folder, 0)[0]))
 
 
 def _no_rows(schema: Schema, with_actions: bool) -> Trajectories:

@@ -1,5 +1,8 @@
 """Numbers as people read them."""
 
+from collections.abc import Mapping
+from typing import Any
+
 
 def number(value: float | None, decimals: int = 3) -> str:
     """A score, which is usually near one."""
@@ -13,6 +16,21 @@ def amount(value: float | None) -> str:
     if value is None:
         return "n/a"
     return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:,.5g}"
+
+
+def value_text(value: Any) -> str:
+    """A setting's value, as ``--sweep`` takes it."""
+    if isinstance(value, list | tuple):
+        return ("+" if value and isinstance(value[0], str) else "x").join(map(value_text, value))
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def settings_text(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name} {value_text(value)}" for name, value in settings.items())
+
+
+def metric_words(metric: str) -> str:
+    return {"r2_mean": "mean R²", "mse": "MSE"}.get(metric, metric.replace("_", " "))
 
 
 def counted(count: int, noun: str) -> str:

@@ -32,7 +32,8 @@ def render_page(result: dict[str, Any], plots: list[Plot]) -> str:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    return templates.get_template(f"{result['command']}.html").render(
+    name = "report" if "parts" in result else result["command"]
+    return templates.get_template(f"{name}.html").render(
         result=result,
         data=result["data"],
         scores=score_table(result, intervals=True),

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fmrl_jax.metrics.intervals import interquartile_interval, interquartile_mean, mean_interval
+from fmrl_jax.reports.numbers import settings_text
 from fmrl_jax.reports.verdict import swept
 from fmrl_jax.runs.files import plain
 
@@ -13,19 +14,35 @@ QUARTERED = 4
 
 
 def metric_of(result: dict[str, Any]) -> str:
-    return result.get("metric", "r2_mean")
+    """The one that stands for a run."""
+    if result["command"] == "forecast":
+        return "mse"
+    return result.get("metric", "accuracy" if result["data"].get("classes") else "r2_mean")
 
 
 def summarise(result: dict[str, Any], label: str | None = None) -> list[dict[str, Any]]:
-    """A row for each setting of ``train`` or ``fit``. Diverged seeds are counted apart."""
+    """A row for each setting. Diverged seeds are counted apart."""
     groups: dict[str, list[int]] = {}
     varied = swept(result)
-    for index, run in enumerate(result["runs"]):
-        setting = ", ".join(f"{name} {run['hparams'][name]:g}" for name in varied)
-        groups.setdefault((label or run["name"]) + f" ({setting})" * bool(setting), []).append(
-            index
-        )
-    return [plain(_row(name, result, indices)) for name, indices in groups.items()]
+    settings = [{name: run["hparams"][name] for name in varied} for run in result["runs"]]
+    for index, setting in enumerate(settings):
+        groups.setdefault(repr(setting), []).append(index)
+    rows = []
+    for indices in groups.values():
+        # The seeds of a forecast may choose different adapters.
+        names = dict.fromkeys(result["runs"][index]["name"] for index in indices)
+        setting = settings[indices[0]]
+        name = (label or " or ".join(names)) + f" ({settings_text(setting)})" * bool(setting)
+        rows.append(plain(_row(name, result, indices) | {"setting": setting}))
+    return rows
+
+
+def _validation(run: dict[str, Any]) -> float | None:
+    """What a setting is chosen by. Higher is better."""
+    scores = run.get("validation", {})
+    loss = run.get("validation_mse", None if "accuracy" in scores else scores.get("nll"))
+    gain = run.get("validation_return", run.get("validation_r2_mean", scores.get("accuracy")))
+    return gain if loss is None else -loss
 
 
 def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any]:
@@ -33,12 +50,12 @@ def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any
     kept = [index for index in indices if result["runs"][index]["metrics"].get(metric) is not None]
     runs = [result["runs"][index] for index in kept]
     scores = [run["metrics"][metric] for run in runs]
-    validation = [run.get("validation_return", run.get("validation_r2_mean")) for run in runs]
+    validation = list(map(_validation, runs))
     return {
         "name": name + f", {len(indices) - len(kept)} diverged" * (len(kept) < len(indices)),
         "runs": kept,
         "seeds": len(kept),
-        "steps": result["config"]["steps"],
+        "steps": result["runs"][indices[0]].get("steps", result["config"]["steps"]),
         "mean": np.mean(scores) if runs else None,
         "interval": mean_interval(scores) if len(runs) > 1 else None,
         "iqm": interquartile_mean(scores) if len(runs) >= QUARTERED else None,
@@ -51,11 +68,8 @@ def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any
 def _curve(run: dict[str, Any]) -> dict[str, Any]:
     if "curve" in run:
         return run["curve"]
-    return {
-        "name": "r2",
-        "steps": np.arange(len(run["r2_by_step"])) + 1,
-        "values": run["r2_by_step"],
-    }
+    values = run.get("r2_by_step", ())
+    return {"name": "r2", "steps": np.arange(len(values)) + 1, "values": values}
 
 
 def _mean_curve(curves: list[dict[str, Any]]) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """A job's runs as one tidy table, and the effect of each swept value."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from fmrl_jax.reports import drawing
+from fmrl_jax.reports.numbers import value_text
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.verdict import swept
 from fmrl_jax.runs.files import csv_text
@@ -18,13 +19,19 @@ LEADING = ("return", "estimated_return", "accuracy", "r2_mean", "mse")
 
 def runs_csv(result: dict[str, Any]) -> str:
     """A row for each run, with its settings, its test metrics and its validation scores."""
-    rows = [{"run": place, **dict(_cells(run))} for place, run in enumerate(result["runs"])]
+    rows = [
+        {"run": place, **dict(_cells(run, result.get("swept", ())))}
+        for place, run in enumerate(result["runs"])
+    ]
     names = list(dict.fromkeys(name for row in rows for name in row))
     return csv_text(names, ([row.get(name) for name in names] for row in rows))
 
 
-def _cells(run: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    yield from ((name, run[name]) for name in ("name", "seed", "status"))
+def _cells(run: dict[str, Any], varied: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    yield from ((name, run[name]) for name in ("folder", "name", "seed", "status") if name in run)
+    yield from (
+        (k, value_text(x)) for k, x in run["hparams"].items() if k in varied and isinstance(x, list)
+    )
     checks = {f"validation_{name}": x for name, x in run.get("validation", {}).items()}
     checks |= {name: x for name, x in run.items() if name.startswith("validation_")}
     for part in (run["hparams"], run["metrics"], checks):
@@ -46,7 +53,7 @@ def sweep_figures(result: dict[str, Any]) -> list[Plot]:
             axes.plot(places, scores, "o", color=drawing.PALETTE[-1], alpha=0.5, ms=3)
             axes.plot(means, marker="o", color=drawing.PALETTE[0])
             labelled = drawing.spread_over(np.arange(len(levels)))
-            axes.set_xticks(labelled, [f"{level:g}" for level in levels[labelled]])
+            axes.set_xticks(labelled, [value_text(levels[at]) for at in labelled])
             axes.set(xlabel=name)
         panels[0].set(ylabel=f"Test {metric}")
         caption = (
@@ -56,8 +63,10 @@ def sweep_figures(result: dict[str, Any]) -> list[Plot]:
         return [Plot.of(figure, "The effect of each swept value", caption)]
 
 
-def effect(values: list[float], scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def effect(values: list[Any], scores: np.ndarray) -> tuple[list[Any], np.ndarray, np.ndarray]:
     """The distinct values, each run's place among them, and the mean score of each."""
-    levels, places = np.unique(values, return_inverse=True)
+    keys = [tuple(value) if isinstance(value, list) else value for value in values]
+    order = {level: place for place, level in enumerate(sorted(set(keys)))}
+    levels, places = list(order), np.array([order[key] for key in keys])
     totals, counts = (np.bincount(places, x) for x in (np.nan_to_num(scores), np.isfinite(scores)))
     return levels, places, totals / np.where(counts > 0, counts, np.nan)

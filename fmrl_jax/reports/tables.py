@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fmrl_jax.reports.numbers import amount, number
+from fmrl_jax.reports.numbers import amount, number, settings_text
 from fmrl_jax.reports.verdict import swept
 
 COLUMNS = {
@@ -35,14 +35,16 @@ ROBUSTNESS_COLUMNS = {
     "greatest_q": "Greatest Q",
     "discounted_return": "Discounted",
 }
-METRICS = {"return": "Return", "estimated_return": "The model's estimate", "r2_mean": "R² mean"}
+METRICS = {"return": "Return", "estimated_return": "The model's estimate", **ROW_COLUMNS}
 
 
 def score_table(result: dict[str, Any], intervals: bool = False) -> list[list[str]]:
     """A header, then each run and each baseline. An interval is its cell's second line."""
     if result["command"] == "compare":
         return _leaderboard(result, intervals)
-    if result["command"] in ("train", "imitate", "report"):
+    if "plan" in result:
+        return _plan(result["plan"])
+    if "summary" in result:
         return _summaries(result)
     if result["command"] == "robustness":
         return _scores(result, ROBUSTNESS_COLUMNS)
@@ -69,6 +71,17 @@ def _leaderboard(result: dict[str, Any], intervals: bool) -> list[list[str]]:
         )
     failed = [run["name"] for run in result["runs"] if run["status"] != "finished"]
     return rows + [[f"{name} (diverged)", *["n/a"] * (len(keys) + 1)] for name in failed]
+
+
+def _plan(plan: dict[str, Any]) -> list[list[str]]:
+    return [["Group", "Runs", "Waves", "Compilations", "Memory, MB", "Disk, MB"]] + [
+        [
+            settings_text(row["static"]) or "all",
+            *(f"{row[name]:,}" for name in ("runs", "waves", "compilations")),
+            *(f"{row[name] / 1e6:,.1f}" for name in ("memory_bytes", "disk_bytes")),
+        ]
+        for row in plan["groups"]
+    ]
 
 
 def _returns(result: dict[str, Any]) -> list[list[str]]:
@@ -99,11 +112,12 @@ def _summaries(result: dict[str, Any]) -> list[list[str]]:
     rows = [header + ["IQM (95%)"] * robust]
     for row in result["summary"]:
         sizes = str(row["seeds"]), f"{row['steps']:,}"
-        rows.append([row["name"], *sizes, amount(row["mean"]), ends(row["interval"])])
+        name = row["name"] + ", best" * (row.get("best", False) and len(result["summary"]) > 1)
+        rows.append([name, *sizes, amount(row["mean"]), ends(row["interval"])])
         if robust:
             rows[-1].append(f"{amount(row['iqm'])}\n({ends(row['iqm_interval'])})")
     for name, metrics in result["baselines"].items():
-        rows.append([name, "", "", amount(metrics[result["metric"]]), "", *[""] * robust])
+        rows.append([name, "", "", amount(metrics.get(result["metric"])), "", *[""] * robust])
     return rows
 
 
@@ -114,7 +128,7 @@ def _scores(result: dict[str, Any], columns: dict[str, str]) -> list[list[str]]:
     rows, varied = [["Model", *columns.values()]], swept(result)
     several_seeds = len({run["seed"] for run in result["runs"]}) > 1
     for run in result["runs"]:
-        details = [f"{name} {run['hparams'][name]:g}" for name in varied]
+        details = [settings_text({name: run["hparams"].get(name)}) for name in varied]
         details += [f"seed {run['seed']}"] * several_seeds
         details += [run["status"]] * (run["status"] != "finished")
         rows.append(

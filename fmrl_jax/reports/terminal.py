@@ -18,11 +18,13 @@ def print_result(result: dict[str, Any]) -> None:
 
         console.print(_table(*bench_table(result), padding=(0, 0, 0, 1)), soft_wrap=False)
         lines = [*result["notes"], *result["warnings"]]
-    elif result["baselines"] or "summary" in result:
+    elif result["baselines"] or "summary" in result or "plan" in result:
         console.print(_table(*score_table(result)), soft_wrap=False)
     console.print(result["verdict"], style="bold")
     for line in lines:
         console.print(line)
+    if "plan" in result:
+        return
     out = Path(result["out"])
     if result.get("forecast_run") is not None:
         console.print(f"Forecast: {out / 'forecast.csv'}")

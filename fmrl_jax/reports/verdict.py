@@ -4,7 +4,7 @@ import math
 from statistics import fmean
 from typing import Any
 
-from fmrl_jax.reports.numbers import amount, counted, number
+from fmrl_jax.reports.numbers import amount, counted, metric_words, number
 
 TIE = 0.001
 """R² closer than this is a tie."""
@@ -150,22 +150,23 @@ def train_verdict(result: dict[str, Any]) -> str:
 
 
 def report_verdict(result: dict[str, Any]) -> str:
-    ranked = sorted(
-        (row for row in result["summary"] if row["seeds"]), key=lambda row: -row["mean"]
-    )
+    least = result["metric"] == "mse"
+    finished = [row for row in result["summary"] if row["seeds"]]
+    ranked = sorted(finished, key=lambda row: row["mean"], reverse=not least)
     if not ranked:
         return "Every run diverged."
-    best, what = ranked[0], result["metric"].replace("r2_mean", "mean R²").replace("_", " ")
+    best, what = ranked[0], metric_words(result["metric"])
     if len(ranked) == 1:
         return f"The {what} of {best['name']} is {amount(best['mean'])}."
     second = ranked[1]
     verdict = (
-        f"The highest {what} is that of {best['name']}: {amount(best['mean'])}, against "
-        f"{amount(second['mean'])} for {second['name']}."
+        f"The {'least' if least else 'highest'} {what} is that of {best['name']}: "
+        f"{amount(best['mean'])}, against {amount(second['mean'])} for {second['name']}."
     )
     if not (best["interval"] and second["interval"]):
         return verdict + " One seed cannot show that the gap is more than luck."
-    return verdict + " Their intervals overlap." * (best["interval"][0] <= second["interval"][1])
+    lows, highs = zip(best["interval"], second["interval"], strict=True)
+    return verdict + " Their intervals overlap." * (max(lows) <= min(highs))
 
 
 def _span(result: dict[str, Any]) -> str:
@@ -180,5 +181,7 @@ def _coverage(share: float, whose: str = "Its") -> str:
 
 def swept(result: dict[str, Any]) -> list[str]:
     """The hyperparameters in which the runs differ."""
-    runs = result["runs"]
-    return [k for k, v in runs[0]["hparams"].items() if any(run["hparams"][k] != v for run in runs)]
+    if "swept" in result:
+        return result["swept"]
+    first, *others = (run["hparams"] for run in result["runs"])
+    return [k for k, v in first.items() if any(other.get(k) != v for other in others)]

@@ -52,7 +52,7 @@ def text_reward(
         return model.encode([marked_answer(x)[0] if reads == "answer" else x for x in texts])
 
     # The accelerator's memory is the language model's.
-    with jax.default_device(host := jax.devices("cpu")[0]):
+    with jax.default_device(host := jax.local_devices(backend="cpu")[0]):
         found = embed(texts[:: -(-len(texts) // FITTED_ANSWERS)] if learned else texts[:1])
         quadratic = QuadraticReward.of(np.eye(found.shape[1]), "isotropic")
         if learned and np.ptp(found, axis=0).any():

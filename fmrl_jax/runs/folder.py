@@ -13,10 +13,15 @@ from typing import Any
 import filelock
 
 from fmrl_jax.errors import InputError
+from fmrl_jax.runs.demand import Demand, Rehearsed
 from fmrl_jax.runs.files import PARTIAL, plain, write_json
+from fmrl_jax.runs.tracking import TRACKERS, Tracker
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
+RESULT = "result.json"
+NOT_CONFIGURATION = ("dry_run", "coordinator", "processes", "process_id", "log")
+"""Those of every job that trains."""
 _LOCK = ".lock"
 _PACKAGES = ("fmrl-jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "mujoco")
 
@@ -57,7 +62,7 @@ def read_result(folder: Path, commands: Sequence[str]) -> dict[str, Any]:
     """The result of a finished job, which must be one of these."""
     require_command(folder, commands)
     try:
-        return dict(json.loads((folder / "result.json").read_bytes()))
+        return dict(json.loads((folder / RESULT).read_bytes()))
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"{folder} has no result yet. Run its command again to finish it."
@@ -72,11 +77,27 @@ def require_command(folder: Path, commands: Sequence[str]) -> str:
     return str(command)
 
 
+def part_folder(folder: Path, number: int) -> Path:
+    return folder / "parts" / str(number)
+
+
+def locate(folder: Path, run: int) -> tuple[Path, int]:
+    """Where a run's model lies, and its place there. A sweep in parts has a folder for each."""
+    if not (record := read_config(folder))["config"].get("divided"):
+        return folder, run
+    runs = read_result(folder, [record["command"]])["runs"]
+    if not 0 <= run < len(runs):
+        raise InputError(f"{folder} has no run {run}. Choose from 0 to {len(runs) - 1}.")
+    return part_folder(folder, int(runs[run]["part"])), runs[run]["run_in_part"]
+
+
 class RunFolder:
     """A locked folder that is empty or holds the same configuration."""
 
     def __init__(self, path: Path, command: str, config: dict[str, Any]) -> None:
-        self.path = path
+        self.path, self.trackers = path, list[Tracker]()
+        self._dry_run, self._log = config.get("dry_run"), config.get("log", ())
+        config = {name: value for name, value in config.items() if name not in NOT_CONFIGURATION}
         self._record = {"command": command, "config": plain(config)}
         self._stored = read_config(path) if (path / CONFIG).exists() else None
         if self._stored is None:
@@ -91,14 +112,24 @@ class RunFolder:
                     f"{theirs.get(name)!r}, not {value!r}. Give --out a new folder."
                 )
 
-    def begin(self, digest: str, packages: Sequence[str] = ()) -> None:
-        """Record the job, once all its input has been accepted."""
+    def begin(
+        self, digest: str, packages: Sequence[str] = (), demand: Demand | None = None
+    ) -> None:
+        """Record the job, once all its input has been accepted. A dry run ends here."""
+        if self._dry_run:
+            raise Rehearsed(digest, demand or Demand())
         if self._stored is None:
             versions = {name: metadata.version(name) for name in (*_PACKAGES, *packages)}
             record = {"format_version": FORMAT_VERSION, **self._record}
             write_json(self.path / CONFIG, record | {"data_digest": digest, "versions": versions})
         elif self._stored.get("data_digest") != digest:
             raise InputError(f"{self.path} holds a run on other data. Give --out a new folder.")
+        for name in dict.fromkeys(self._log):
+            self.trackers.append(TRACKERS[name](self.path, self._record["config"]))
+
+    def end(self, finished: bool) -> None:
+        for tracker in self.trackers:
+            tracker.close(json.loads((self.path / RESULT).read_bytes()) if finished else None)
 
 
 @contextmanager
@@ -120,7 +151,12 @@ def open_folder(out: Path | None, command: str, config: dict[str, Any]) -> Itera
             f"{path} cannot be a run folder ({error.strerror}). Give another --out."
         ) from error
     try:
-        yield RunFolder(path, command, config)
+        folder, finished = RunFolder(path, command, config), False
+        try:
+            yield folder
+            finished = True
+        finally:
+            folder.end(finished)
     finally:
         lock.release()
         if not (path / CONFIG).exists():

@@ -10,13 +10,16 @@ from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.progress import progress_bar
 from fmrl_jax.runs.runner import Log, Training, train
 from fmrl_jax.runs.sweeps import Run
+from fmrl_jax.runs.tracking import Tracker
 
 
 class Journal:
     """Trains in a run folder. Each stage resumes from its own checkpoints."""
 
-    def __init__(self, folder: Path, checkpoint_every: float) -> None:
-        self.folder = folder
+    def __init__(
+        self, folder: Path, checkpoint_every: float, trackers: Sequence[Tracker] = ()
+    ) -> None:
+        self.folder, self.trackers = folder, trackers
         self.checkpoint_every = checkpoint_every
         self.resumed_steps = 0
         # A checkpoint holds its stage's log, so the file is written anew and no line comes twice.
@@ -43,13 +46,15 @@ class Journal:
         with progress_bar(title) as update, self._metrics.open("a", encoding="utf-8") as file:
 
             def record(log: Log) -> None:
-                wave = log.pop("run")
+                wave, lines = log.pop("run"), []
                 for index, place in enumerate(wave):
                     row = {name: log[name][index] for name in sorted(log)}
                     row["step"] = row["step"] * steps_each
-                    line = {"stage": stage, "run": pairs[place][0], **row}
-                    file.write(json.dumps(plain(line)) + "\n")
+                    lines.append(plain({"stage": stage, "run": pairs[place][0], **row}))
+                file.writelines(json.dumps(line) + "\n" for line in lines)
                 file.flush()
+                for tracker in self.trackers:
+                    tracker.record(lines)
                 step = int(log["step"][0])
                 which = f" of runs {wave[0]:,} to {wave[-1]:,}" * (len(wave) < len(pairs))
                 share = (wave[0] + len(wave) * step / steps) / len(pairs)

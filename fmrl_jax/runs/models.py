@@ -34,7 +34,7 @@ from fmrl_jax.pretrained.ttm import TinyTimeMixer
 from fmrl_jax.rewards.policies import RowPolicy, TableModel
 from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
-from fmrl_jax.runs.folder import read_config
+from fmrl_jax.runs.folder import locate, read_config
 from fmrl_jax.transforms.features import Column, Features
 from fmrl_jax.transforms.scaling import Scaler
 
@@ -117,7 +117,7 @@ def load(
     with functions of your own needs them again, because a folder holds no code. Other functions
     give a policy of ``pets`` another goal. A run of ``forecast`` needs your own ``model`` again.
     """
-    folder = Path(folder)
+    folder, run = locate(Path(folder), run)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate", "robustness"):
         raise InputError(
             f"{folder} holds scores from {command}, and no model. Name a folder of fit, train, "

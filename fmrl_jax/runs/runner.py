@@ -67,12 +67,15 @@ def train(
         checkpoint_every: at most this many seconds between checkpoints, if a chunk takes less.
         on_log: called with each chunk's log, and on resuming first with those already made. Under
             ``run`` it has the places in ``runs`` of its wave.
-        devices: by default all of them.
+        devices: by default all of this process.
         wave_size: the most runs at once. By default as many as fit in half of the memory.
     """
     if min(steps, log_every, len(runs), 1 if wave_size is None else wave_size) < 1:
         raise InputError("Training needs at least one run, one step and one step for each log.")
-    devices, folder = devices or jax.devices(), None if checkpoints is None else Path(checkpoints)
+    devices, folder = (
+        devices or jax.local_devices(),
+        None if checkpoints is None else Path(checkpoints),
+    )
     programs: Any = _programs if getattr(learner, "__hash__", None) else _programs.__wrapped__
     initialise, advance_on = programs(learner)
     trainer = _Trainer(

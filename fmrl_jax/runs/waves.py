@@ -17,6 +17,11 @@ def device_memory(device: Any) -> int | None:
     return (device.memory_stats() or {}).get("bytes_limit")
 
 
+def wave_room(devices: Sequence[Any]) -> float:
+    """The bytes that a wave may take on each device, or on all that share the host's memory."""
+    return SHARE * (device_memory(devices[0]) or psutil.virtual_memory().total)
+
+
 class Waves:
     """Says where each wave ends. Those that have a checkpoint keep their runs."""
 
@@ -59,7 +64,7 @@ class Waves:
         return self._fits(wave, sharing * (sizes.temp_size_in_bytes + sizes.output_size_in_bytes))
 
     def _fits(self, wave: range, needed: int) -> bool:
-        room = SHARE * (device_memory(self._devices[0]) or psutil.virtual_memory().total)
+        room = wave_room(self._devices)
         if needed > room:
             width = len(self._devices)
             self._most = max(int(len(wave) * room / needed) // width, 1) * width

@@ -1,0 +1,1 @@
+"""What every command that trains shares: its sweep, and how that is divided among processes."""
