@@ -17,7 +17,7 @@ Name = Literal[
     "table-b3-replay", "offline-loss", "augmentation", "policy-effect", "adapter", "closed-form",
     "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components", "adapts-vae",
     "adapts-parts", "bilevel", "synthetic-rewards", "forgetting", "table-61", "table-62",
-    "countdown", "encoders", "imitation", "harmonic", "harmonic-cost",
+    "countdown", "encoders", "imitation", "harmonic", "harmonic-cost", "sac-seeds", "sweep",
 ]  # fmt: skip
 
 
@@ -30,10 +30,10 @@ def main(
     """Run one benchmark.
 
     Args:
-        name: ensemble, multistep, physics, incontext, planning, sac, adapter and bilevel time us
-            beside a peer; scale measures fit on a million transitions; control and imitation
-            give returns; harmonic tests that paper's claim, and harmonic-cost times its transform;
-            the others reproduce the thesis.
+        name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, sweep, adapter and
+            bilevel time us beside a peer; scale measures fit on a million transitions; control and
+            imitation give returns; harmonic tests that paper's claim, and harmonic-cost times its
+            transform; the others reproduce the thesis.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
             forgetting, table-61 and imitation; an expert's recordings for table-62; some cases of

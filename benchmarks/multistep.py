@@ -1,4 +1,4 @@
-"""One step of the multi-step loss at the thesis's sizes, beside eager PyTorch."""
+"""One step of the multi-step loss at the thesis's sizes, beside PyTorch, eager and compiled."""
 
 from typing import Any
 
@@ -9,7 +9,9 @@ from fmrl_jax.speed.workloads import multistep
 
 def run() -> dict[str, Any]:
     beside_peers()
-    return time_ensemble(multistep(64), ["pytorch", "pytorch-batched"])
+    return time_ensemble(
+        multistep(64), ["pytorch", "pytorch-batched", "torch.compile", "torch.compile-batched"]
+    )
 
 
 def show(result: dict[str, Any]) -> str:

@@ -56,9 +56,9 @@ def beside_peers() -> None:
 
 def show_speed(title: str, result: dict[str, Any]) -> str:
     ours, compiling = 1e3 * result["ours_s"], result["compile_s"]
-    lines = [title, f"  {'ours':<16}{ours:9.2f} ms   (compiling: {compiling:.1f} s)"]
+    lines = [title, f"  {'ours':<24}{ours:9.2f} ms   (compiling: {compiling:.1f} s)"]
     for name, taken in result["peers"].items():
-        lines.append(f"  {name:<16}{1e3 * taken:9.2f} ms   {taken / result['ours_s']:.2f} x ours")
+        lines.append(f"  {name:<24}{1e3 * taken:9.2f} ms   {taken / result['ours_s']:.2f} x ours")
     if result.get("fraction_of_peak") is not None:
         lines.append(f"  {result['fraction_of_peak']:.0%} of the matrix peak")
     return "\n".join(lines)

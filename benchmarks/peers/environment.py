@@ -6,7 +6,8 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +23,14 @@ TORCH = (
 )
 """The arguments of each ``pip install``."""
 BASELINES = (("torch==2.13.0", "stable-baselines3", "sbx-rl"),)
+REJAX = (("rejax", "gymnax==0.0.9"),)
 GRANITE = (
     ("torch==2.13.0", "transformers==5.27.1", "pandas", "scikit-learn", "deprecated", "einops"),
     ("datasets",),
     # It asks for an older torch, and runs on this one.
     ("--no-deps", "granite-tsfm==0.3.12"),
 )
+EACH_CORE = ", on each core"
 
 
 def python_with(installs: Sequence[Sequence[str]]) -> Path:
@@ -46,18 +49,23 @@ def python_with(installs: Sequence[Sequence[str]]) -> Path:
 
 
 @contextmanager
-def peer(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
+def peer(
+    name: str, sizes: dict[str, Any], core: int | None = None
+) -> Iterator[Callable[[int], float]]:
     """Yields a function that has the peer take some steps, and gives its seconds for each."""
-    settings = json.dumps(sizes | {"threads": available_cores()})
+    settings = json.dumps(sizes | {"threads": available_cores() if core is None else 1})
     agent = name in ("stable-baselines3", "sbx")
     installs: Any
     installs, module = (BASELINES, "sac_worker") if agent else (TORCH, "torch_worker")
+    if name == "rejax":
+        installs, module = REJAX, "rejax_worker"
     if "model" in sizes:
         installs, module = GRANITE, "ttm_worker"
     module = "bilevel_worker" if "inner_steps" in sizes else module
     command = [os.fspath(python_with(installs)), "-m", f"benchmarks.peers.{module}", name, settings]
+    pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     with subprocess.Popen(
-        command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        pinned + command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as worker:
 
         def time_steps(steps: int) -> float:
@@ -71,3 +79,18 @@ def peer(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
 
         time_steps(3)  # Its imports and first allocations must not fall into anyone's timing.
         yield time_steps
+
+
+@contextmanager
+def peer_on_each_core(name: str, sizes: dict[str, Any]) -> Iterator[Callable[[int], float]]:
+    """The same, with its independent members or seeds dealt out to a process on each core."""
+    what = "seeds" if "seeds" in sizes else "members"
+    cores = sorted(os.sched_getaffinity(0))[: sizes[what]]
+    with ExitStack() as stack, ThreadPoolExecutor(len(cores)) as pool:
+        workers = [
+            stack.enter_context(
+                peer(name, sizes | {what: len(range(sizes[what])[at :: len(cores)])}, core)
+            )
+            for at, core in enumerate(cores)
+        ]
+        yield lambda steps: max(pool.map(lambda worker: worker(steps), workers))

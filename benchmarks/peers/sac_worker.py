@@ -14,19 +14,26 @@ def main() -> None:
     torch.set_flush_denormal(True)  # as XLA does; denormals would slow the peer down
     torch.set_num_threads(sizes["threads"])
     package = importlib.import_module(sys.argv[1].replace("-", "_"))
-    agent = package.SAC(
-        "MlpPolicy",
-        "Pendulum-v1",
-        batch_size=sizes["batch"],
-        learning_starts=sizes["random_steps"],
-        train_freq=1,
-        gradient_steps=1,
-        policy_kwargs={"net_arch": sizes["hidden"]},
-        device="cpu",
-        seed=0,
-    )
-    agent.learn(sizes["random_steps"] + 10, log_interval=None)
-    serve(lambda steps: agent.learn(steps, log_interval=None, reset_num_timesteps=False))
+    agents = [
+        package.SAC(
+            "MlpPolicy",
+            "Pendulum-v1",
+            batch_size=sizes["batch"],
+            learning_starts=sizes["random_steps"],
+            train_freq=1,
+            gradient_steps=1,
+            policy_kwargs={"net_arch": sizes["hidden"]},
+            device="cpu",
+            seed=seed,
+        ).learn(sizes["random_steps"] + 10, log_interval=None)
+        for seed in range(sizes.get("seeds", 1))
+    ]
+
+    def advance(steps: int) -> None:
+        for agent in agents:
+            agent.learn(steps, log_interval=None, reset_num_timesteps=False)
+
+    serve(advance)
 
 
 if __name__ == "__main__":

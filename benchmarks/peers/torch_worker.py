@@ -6,6 +6,7 @@ The peers get their batch ready-made, while our time includes sampling it.
 import json
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -88,21 +89,26 @@ def _multistep(
     optimiser = torch.optim.Adam(parameters, lr=1e-3, fused=True)
     start, actions = torch.randn(*shape, obs), torch.randn(horizon, *shape, act)
     targets = torch.randn(horizon, *shape, obs)
+    loss = torch.compile(_loss, fullgraph=True) if sizes.get("compiled") else _loss
     weights = torch.softmax(torch.arange(horizon) * torch.tensor(0.75).log(), 0)
 
     def step() -> None:
         optimiser.zero_grad()
-        state, states = start, []
-        for action in actions:
-            state = state + network(torch.cat([state, action], -1))
-            states.append(state)
-        (weights @ (torch.stack(states) - targets).square().flatten(1).mean(1)).backward()
+        loss(network, start, actions, targets, weights).backward()
         optimiser.step()
 
     return step
 
 
-def pytorch(members: int, hidden: list[int], batch: int, **sizes: Any) -> Step:
+def _loss(network: Any, start: Any, actions: Any, targets: Any, weights: Any) -> Any:
+    state, states = start, []
+    for action in actions:
+        state = state + network(torch.cat([state, action], -1))
+        states.append(state)
+    return weights @ (torch.stack(states) - targets).square().flatten(1).mean(1)
+
+
+def pytorch(members: int, hidden: list[int], batch: int, **sizes: Any) -> list[Step]:
     """The multi-step loss, with the members trained one by one."""
     widths = [sizes["obs"] + sizes["act"], *hidden, sizes["obs"]]
     steps = []
@@ -112,12 +118,7 @@ def pytorch(members: int, hidden: list[int], batch: int, **sizes: Any) -> Step:
         ]
         network = torch.nn.Sequential(*layers[:-1])
         steps.append(_multistep(network, list(network.parameters()), (batch,), **sizes))
-
-    def step() -> None:
-        for one in steps:
-            one()
-
-    return step
+    return steps
 
 
 def pytorch_batched(members: int, hidden: list[int], batch: int, **sizes: Any) -> Step:
@@ -141,6 +142,8 @@ def main() -> None:
         "mbrl-lib": mbrl_lib,
         "pytorch": pytorch,
         "pytorch-batched": pytorch_batched,
+        "torch.compile": partial(pytorch, compiled=True),
+        "torch.compile-batched": partial(pytorch_batched, compiled=True),
     }
     settings = json.loads(sys.argv[2])
     if "candidates" in settings:
@@ -150,8 +153,10 @@ def main() -> None:
     step = peers[sys.argv[1]](**settings)
 
     def advance(count: int) -> None:
-        for _ in range(count):
-            step()
+        # Independent networks take their steps one after another, while each is in the cache.
+        for one in step if isinstance(step, list) else [step]:
+            for _ in range(count):
+                one()
 
     serve(advance)
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from statistics import median
@@ -25,21 +25,21 @@ class Updates:
 
     learner: Learner
     data: Any
-    hparams: Any
+    runs: Sequence[Run]
     flops: float
-    """Of one step's matrix products."""
+    """Of one step's matrix products, in all runs."""
 
     def run(self, repeats: int, rounds: int, after: Callable[[int], None]) -> None:
         """Call ``after`` with the count of steps at the end of each round."""
         training = train(
             self.learner,
             self.data,
-            [Run(0, self.hparams)],
+            self.runs,
             steps=repeats * rounds,
             log_every=repeats,
             on_log=lambda log: after(repeats),
         )
-        if training.statuses != ["finished"]:
+        if "diverged" in training.statuses:
             raise RuntimeError("Training diverged, so its time means nothing.")
 
 

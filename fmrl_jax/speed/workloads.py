@@ -22,6 +22,7 @@ from fmrl_jax.envs.lanes import CHUNK_STEPS, play_chunks
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.planning import MPC, cem
+from fmrl_jax.runs import Run, grid
 from fmrl_jax.speed import gaussian_task
 from fmrl_jax.speed.measuring import Calls, Updates
 from fmrl_jax.transforms import PCA
@@ -34,6 +35,7 @@ SAC_PASSES = 16
 """A layer's products in an update: 3 for the target, 6 for the critics and 7 for the actor."""
 LOOP_STEPS = 20
 """The outer steps of a bilevel solve, and the host calls of the bridge, in one program."""
+_ONE_RUN = (Run(0, {"beta": 0.75, "learning_rate": 1e-3}),)
 
 
 def physics(batch: int) -> Calls:
@@ -51,6 +53,12 @@ def ensemble(batch: int, members: int = 8) -> Updates:
 
 def multistep(batch: int) -> Updates:
     return _fitting(members=8, hidden=WIDE_HIDDEN, loss_horizon=10, batch_size=batch)
+
+
+def sweep(batch: int) -> Updates:
+    """32 runs of one small network each."""
+    runs = grid(range(4), sweep={"beta": [0.25, 0.5, 0.75, 1.0], "learning_rate": [3e-4, 1e-3]})
+    return _fitting(runs, members=1, hidden=(64, 64), loss_horizon=4, batch_size=batch)
 
 
 def pca(batch: int) -> Calls:
@@ -76,7 +84,7 @@ def planning(batch: int) -> Calls:
     return Calls(MPC.act, (policy, key, policy.reset(key), observation), flops=flops)
 
 
-def sac(batch: int, random_steps: int = 1) -> Updates:
+def sac(batch: int, random_steps: int = 1, seeds: int = 1) -> Updates:
     learner = SacLearner(
         env=make_env("pendulum"),
         hidden=WIDE_HIDDEN,
@@ -84,7 +92,8 @@ def sac(batch: int, random_steps: int = 1) -> Updates:
         random_steps=random_steps,
         buffer_size=10**6,
     )
-    return Updates(learner, None, {}, 2 * SAC_PASSES * batch * _products((4, *WIDE_HIDDEN, 1)))
+    flops = 2 * SAC_PASSES * batch * _products((4, *WIDE_HIDDEN, 1))
+    return Updates(learner, None, grid(range(seeds)), seeds * flops)
 
 
 def bilevel(batch: int) -> Calls:
@@ -135,11 +144,11 @@ CASES = {
 }
 
 
-def _fitting(**sizes: Any) -> Updates:
+def _fitting(runs: Sequence[Run] = _ONE_RUN, **sizes: Any) -> Updates:
     learner = EnsembleLearner(patience=10**6, **sizes)
     # Each layer takes three products, for its output and its two gradients.
     flops = 6 * _weights(learner) * learner.members * learner.batch_size * learner.loss_horizon
-    return Updates(learner, _random_data(), {"beta": 0.75, "learning_rate": 1e-3}, flops)
+    return Updates(learner, _random_data(), runs, len(runs) * flops)
 
 
 def _random_data() -> TrainingData:

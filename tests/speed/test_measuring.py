@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from jax.experimental.compilation_cache import compilation_cache
 
+from fmrl_jax.runs import Run
 from fmrl_jax.speed import measuring
 from fmrl_jax.speed.measuring import Calls, Updates, measure, time_rounds
 from tests.runs.test_runner import TARGET, Descent
@@ -73,7 +74,9 @@ def test_compiling_is_cold_and_the_cache_works_again_after_it(disk_cache, caplog
 
 def test_a_learner_s_rounds_are_the_runner_s_chunks_and_a_diverged_one_has_no_time():
     steps = []
-    time_rounds(Updates(Descent(), TARGET, {"rate": 0.5}, 0), 7, 3, lambda _, n: steps.append(n))
+    time_rounds(
+        Updates(Descent(), TARGET, [Run(0, {"rate": 0.5})], 0), 7, 3, lambda _, n: steps.append(n)
+    )
     assert steps == [7, 7, 7]
     with pytest.raises(RuntimeError, match="diverged"):
-        measure(Updates(Descent(), TARGET, {"rate": 1e30}, 0))
+        measure(Updates(Descent(), TARGET, [Run(0, {"rate": 1e30})], 0))
