@@ -84,8 +84,6 @@ def train_offline(
         for index, run in enumerate(fitted["runs"])
         if run["status"] == "finished"
     }
-    if not models:
-        raise InputError("The model's training diverged. Lower --model-learning-rate.")
     trained = _train_agents(config, goal, spec, recorded, models, runs, journal)
     if env is not None:
         trained = [replace(one, env=env) for one in trained]
@@ -95,6 +93,8 @@ def train_offline(
         warnings.append(
             "Episodes terminate, and the model's rollouts cannot know when. Give --done-fn."
         )
+    if not models:
+        warnings.append("The model's training diverged. Lower --model-learning-rate.")
     metric = "estimated_return" if env is None else "return"
     notes.append(f"The model, in {MODEL_FOLDER}/report.html: {fitted['verdict']}")
     source = f"{Path(config.task).name} from {label}" if config.task else label
@@ -222,7 +222,9 @@ def _train_agents(
     for seed, model in models.items():
         groups[model.architecture].append(seed)
     no_curve = {"name": "imagined_reward", "steps": [], "values": []}
-    trained = [Trained(run, None, no_curve, np.nan, next(iter(envs.values()))) for run in runs]
+    # Without any model, the environment only describes the task.
+    any_env = next(iter(envs.values()), ModelEnv(None, starts, None, spec.max_steps, spec))  # type: ignore[arg-type]
+    trained = [Trained(run, None, no_curve, np.nan, any_env) for run in runs]
     for seeds in groups.values():
         stacked = [models[seed] for seed in seeds]
         data = OfflineData.from_trajectories(recorded, stacked, spec.action_low, spec.action_high)

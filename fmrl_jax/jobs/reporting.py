@@ -1,5 +1,6 @@
 """``fmrl report``."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from fmrl_jax.reports.sweep_report import runs_csv, sweep_figures
 from fmrl_jax.reports.train_figures import curve_figures
 from fmrl_jax.reports.verdict import report_verdict, swept
 from fmrl_jax.runs.files import check_output, plain, write_text
-from fmrl_jax.runs.folder import new_folder, read_result
+from fmrl_jax.runs.folder import RESULT, new_folder, read_config, read_result
 from fmrl_jax.runs.stopwatch import Stopwatch
 
 _TRAINING = ("train", "imitate", "fit", "forecast", "reward")
@@ -26,8 +27,7 @@ def report(config: ReportConfig) -> dict[str, Any]:
         if config.out is not None:
             check_output(Path(config.out), ".html")
             _check_table(Path(config.out).with_suffix(".csv"))
-        folders = as_paths(config.folders)
-        results = merge_shards({name: read_result(Path(name), _TRAINING) for name in folders})
+        results = merge_shards(_read(as_paths(config.folders)))
         if not results:
             raise InputError("Name the run folders to compare, as in: fmrl report runs/a runs/b")
         metrics = {metric_of(result): name for name, result in results.items()}
@@ -42,9 +42,7 @@ def report(config: ReportConfig) -> dict[str, Any]:
             "data": {"source": ", ".join(sources)},
             "metric": next(iter(metrics)),
             "swept": list(dict.fromkeys(name for one in results.values() for name in swept(one))),
-            "runs": [
-                {"folder": name} | run for name, one in results.items() for run in one["runs"]
-            ],
+            "runs": [run for one in results.values() for run in one["runs"]],
             "summary": [row for name, one in results.items() for row in summarise(one, name)],
             "baselines": {},
             "notes": [],
@@ -62,6 +60,20 @@ def report(config: ReportConfig) -> dict[str, Any]:
         write_text(out.with_suffix(".csv"), runs_csv(result))
         write_text(out, render_page(result, figures + curve_figures(result["summary"])))
         return result
+
+
+def _read(folders: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each run says where ``load`` finds it. A shard that has yet to finish counts as absent."""
+
+    def pending(folder: Path) -> bool:
+        return bool(read_config(folder)["config"].get("shard")) and not (folder / RESULT).exists()
+
+    results = {}
+    for name in [name for name in folders if not pending(Path(name))] or folders:
+        results[name] = read_result(Path(name), _TRAINING)
+        for index, run in enumerate(results[name]["runs"]):
+            run |= {"folder": name, "run_in_folder": index}
+    return results
 
 
 def _check_table(path: Path) -> None:

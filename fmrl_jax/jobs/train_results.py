@@ -82,7 +82,10 @@ def finish(
                 "curve": one.curve,
             }
         )
-    random = play(first, TEST_SEED, config.test_episodes, title="Scoring random actions")
+    baselines = dict(outcome.baselines)
+    if metric == "return" or any(one.policy is not None for one in outcome.trained):
+        random = play(first, TEST_SEED, config.test_episodes, title="Scoring random actions")
+        baselines = {"random": return_metrics(random, metric)} | baselines
     spec = spec_of(first)
     keys = ("action_low", "action_high", "max_steps", "image_shape", "stack")
     described = {key: getattr(spec, key) for key in keys} | (recorded or {})
@@ -94,7 +97,7 @@ def finish(
             "data": {"source": outcome.source, **asdict(schema_of(first)), **described},
             "metric": metric,
             "runs": entries,
-            "baselines": {"random": return_metrics(random, metric), **outcome.baselines},
+            "baselines": baselines,
             "notes": outcome.notes,
             "warnings": outcome.warnings,
             "out": folder,

@@ -46,13 +46,14 @@ def _validation(run: dict[str, Any]) -> float | None:
 
 
 def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any]:
-    metric = metric_of(result)
+    metric = result["runs"][indices[0]].get("metric", metric_of(result))
     kept = [index for index in indices if result["runs"][index]["metrics"].get(metric) is not None]
     runs = [result["runs"][index] for index in kept]
     scores = [run["metrics"][metric] for run in runs]
     validation = list(map(_validation, runs))
     return {
         "name": name + f", {len(indices) - len(kept)} diverged" * (len(kept) < len(indices)),
+        "metric": metric,
         "runs": kept,
         "seeds": len(kept),
         "steps": result["runs"][indices[0]].get("steps", result["config"]["steps"]),

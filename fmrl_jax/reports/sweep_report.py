@@ -28,7 +28,8 @@ def runs_csv(result: dict[str, Any]) -> str:
 
 
 def _cells(run: dict[str, Any], varied: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    yield from ((name, run[name]) for name in ("folder", "name", "seed", "status") if name in run)
+    names = ("folder", "run_in_folder", "name", "seed", "status")
+    yield from ((name, run[name]) for name in names if name in run)
     yield from (
         (k, value_text(x)) for k, x in run["hparams"].items() if k in varied and isinstance(x, list)
     )

@@ -11,6 +11,8 @@ from fmrl_jax.reports.verdict import best_setting
 
 _DATA = ("sources", "task", "file", "data", "demos", "test", "noise", "physics", "episodes", "dt")
 _SCORING = ("data_seed", "split", "target", "observations", "reward_fn", "done_fn", "missing")
+_MODEL = ("members", "model_hidden", "activation", "history", "loss_horizon", "beta", "weights")
+_FITTING = ("loss", "rollout", "model_steps", "model_batch_size", "model_learning_rate")
 MOST_TOLD = 6
 
 
@@ -21,6 +23,9 @@ def conclude(result: dict[str, Any]) -> dict[str, Any]:
     across them.
     """
     apart = (*_DATA, *_SCORING, *["horizon"] * (result["command"] in ("fit", "forecast")))
+    if result["config"].get("algorithm") == "offline":
+        # Each is validated in its own model, where the most hopeful model would win.
+        apart += (*_MODEL, *_FITTING, "weight_decay")
     summary, problems = summarise(result), dict[str, list[Any]]()
     for row in summary:
         problem = settings_text({k: v for k, v in row["setting"].items() if k in apart})
@@ -37,7 +42,7 @@ def conclude(result: dict[str, Any]) -> dict[str, Any]:
         baselines |= {name + f" ({problem})" * bool(problem): x for name, x in theirs.items()}
         chosen = settings_text({k: v for k, v in best["setting"].items() if k not in apart})
         choice = f"the best on validation data is {chosen}: " * (len(rows) > 1)
-        sentences.append(opening + choice + _against(best["mean"], theirs, result["metric"]))
+        sentences.append(opening + choice + _against(best["mean"], theirs, best["metric"]))
     told = [text[0].upper() + text[1:] for text in sentences]
     if len(told) > MOST_TOLD:
         told[MOST_TOLD:] = [f"The table marks the best for {len(told) - MOST_TOLD:,} more."]

@@ -108,7 +108,8 @@ def _summaries(result: dict[str, Any]) -> list[list[str]]:
         return " to ".join(map(amount, interval or ())) or "n/a"
 
     robust = any(row.get("iqm") is not None for row in result["summary"])
-    header = ["Run", "Seeds", "Steps", METRICS[result["metric"]], "95% interval"]
+    kinds = list(dict.fromkeys(row["metric"] for row in result["summary"]))
+    header = ["Run", "Seeds", "Steps", " or ".join(METRICS[x] for x in kinds), "95% interval"]
     rows = [header + ["IQM (95%)"] * robust]
     for row in result["summary"]:
         sizes = str(row["seeds"]), f"{row['steps']:,}"
@@ -117,7 +118,8 @@ def _summaries(result: dict[str, Any]) -> list[list[str]]:
         if robust:
             rows[-1].append(f"{amount(row['iqm'])}\n({ends(row['iqm_interval'])})")
     for name, metrics in result["baselines"].items():
-        rows.append([name, "", "", amount(metrics.get(result["metric"])), "", *[""] * robust])
+        score = next((metrics[kind] for kind in kinds if kind in metrics), None)
+        rows.append([name, "", "", amount(score), "", *[""] * robust])
     return rows
 
 

@@ -87,6 +87,7 @@ def save_models(folder: Path, models: Sequence[Any]) -> None:
     structure = [_describe(model, held) for model in models]
     arrays: Arrays = {name: np.asarray(array) for name, array in held.values()}
     # Without its structure a folder reads as unfinished, so a kill in between misleads no one.
+    (folder / _STRUCTURE).parent.mkdir(exist_ok=True)
     (folder / _STRUCTURE).unlink(missing_ok=True)
     if arrays:
         write_arrays(folder / _ARRAYS, arrays)

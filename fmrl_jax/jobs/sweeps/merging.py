@@ -36,7 +36,7 @@ def merge_parts(
     runs = [
         run
         | {"hparams": run["hparams"] | dict(part.static), "steps": one["config"]["steps"]}
-        | {"place": place, "part": number, "run_in_part": index}
+        | {"metric": metric_of(one), "place": place, "part": number, "run_in_part": index}
         for number, (part, one) in enumerate(zip(parts, results, strict=True))
         for index, (run, place) in enumerate(zip(one["runs"], places[number], strict=True))
     ]
@@ -71,6 +71,12 @@ def merge_parts(
     }
     for kind in ("notes", "warnings"):
         result[kind] = list(dict.fromkeys(line for one in results for line in one[kind]))
+    windows = {(one["data"].get("context"), one["config"].get("horizon")) for one in results}
+    if result["command"] == "fit" and "history" in result["swept"] and len(windows) > 1:
+        result["warnings"].append(
+            "The groups are scored on different windows, which their history and horizon decide. "
+            "Compare their scores with care."
+        )
     result = conclude(plain(result))
     if result["command"] == "forecast":
         _keep_forecast(result, results, indices, folders)
@@ -107,7 +113,7 @@ def _join(shards: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
     for name, one in shards.items():
         if (other := seen.setdefault(one["sweep"]["shard"], name)) != name:
             raise InputError(f"{other} and {name} hold the same shard. Leave one out.")
-        runs += [run | {"part": run["part"] + len(parts), "folder": name} for run in one["runs"]]
+        runs += [run | {"part": run["part"] + len(parts)} for run in one["runs"]]
         parts += one["parts"]
     digests: dict[str, str] = {}
     for part in parts:

@@ -33,6 +33,12 @@ def read_points(config: Any) -> list[Point]:
     names = [name for axis in axes for name in axis[0]]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise InputError(f"--sweep names {twice} twice. Give its values in one list.")
+    for axis in axes:
+        if len(_distinct(axis)) < len(axis):
+            raise InputError(
+                f"--sweep repeats a value of {', '.join(axis[0])}. Give each once, and several "
+                "layers as 64x64."
+            )
     _check_count(config.seeds * math.prod(map(len, axes)))
     return [
         {name: value for part in parts for name, value in part.items()}
@@ -116,7 +122,13 @@ def _drawn(config: type, table: dict[str, Any]) -> list[Point]:
         else:
             choices = _choices(setting, values)
             columns[setting.name] = [choices[int(share * len(choices))] for share in shares]
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    rows = zip(*columns.values(), strict=True)
+    return _distinct([dict(zip(columns, row, strict=True)) for row in rows])
+
+
+def _distinct(points: list[Point]) -> list[Point]:
+    """A repeated run would pass for another seed, and narrow the intervals."""
+    return list({tuple(point.values()): point for point in points}.values())
 
 
 def _within(setting: Setting, span: dict[str, Any], shares: np.ndarray) -> list[float]:

@@ -94,7 +94,11 @@ def test_shards_merge_into_the_table_of_the_whole(swept, tmp_path):
     assert scores(merged) == pytest.approx(scores(result), rel=1e-3)
     assert [row["name"] for row in merged["summary"]] == [row["name"] for row in result["summary"]]
     assert (len(rows_of(tmp_path / "all.csv")), merged["warnings"]) == (8, [])
-    half = jobs.report(jobs.ReportConfig((folders[0],), out=tmp_path / "all.html"))
+    for row in rows_of(tmp_path / "all.csv"):
+        own = rows_of(Path(row["folder"], "runs.csv"))[int(row["run_in_folder"])]
+        assert own["r2_mean"] == row["r2_mean"]
+    (folders[1] / "result.json").unlink()
+    half = jobs.report(jobs.ReportConfig(tuple(folders), out=tmp_path / "all.html"))
     assert "missing: 0/2" in half["warnings"][0]
     with pytest.raises(InputError, match="same shard"):
         jobs.report(jobs.ReportConfig((folders[0], shutil.copytree(folders[0], tmp_path / "c"))))
@@ -162,10 +166,16 @@ def test_policies_of_several_tasks_serve_the_other_commands(tmp_path):
 
 def test_rewards_and_forecasts_choose_the_least_validation_error(tmp_path):
     x = np.random.default_rng(0).normal(size=402)
-    table = write_csv(tmp_path / "table.csv", {"x": x[2:], "y": x[:-2], "z": 3 * x[2:]})
+    table = write_csv(
+        tmp_path / "table.csv", {"x": x[2:], "y": x[:-2], "z": 3 * x[2:], "sign": 1 * (x[2:] > 0)}
+    )
     rewarding = jobs.RewardConfig(table, target=("z",), policy="linear", method="nll")
     result = jobs.reward(replace(rewarding, sweep=("steps=1,400",), out=tmp_path / "reward"))
     assert [row["best"] for row in result["summary"]] == [False, True]
+    mixed = replace(rewarding, sweep=("target=sign,z",), steps=400, out=tmp_path / "mixed")
+    verdict = jobs.reward(mixed)["verdict"]
+    assert "sign, the test accuracy is" in verdict
+    assert "z, the test mean R² is" in verdict
 
     config = jobs.ForecastConfig(table, horizon=2, context=8, model="linear", learning_rate=0.05)
     out = tmp_path / "forecast"
@@ -176,6 +186,18 @@ def test_rewards_and_forecasts_choose_the_least_validation_error(tmp_path):
     assert "--run 1 did best" in told["notes"][-1]
     report = jobs.report(jobs.ReportConfig((out / "parts/0", out / "parts/1"), out=out / "a.html"))
     assert report["verdict"].startswith(f"The least MSE is that of {out / 'parts/1'}")
+
+
+def test_a_group_whose_model_diverges_is_a_status(tmp_path):
+    table = spring_table(10)
+    table["reward"] = -(table["x"] ** 2)
+    sizes = {"steps": 10, "model_steps": 20, "hidden": (4,), "model_hidden": (4,), "members": 2}
+    sizes |= {"history": 1, "loss_horizon": 1, "activation": "silu", "test_episodes": 1}
+    columns = {"episode": "trial", "actions": ("force",), "rewards": "reward"}
+    sweep = ("model_learning_rate=1e37,1e38",)
+    result = jobs.train(jobs.OfflineConfig(sweep=sweep, out=tmp_path, **columns, **sizes), table)
+    assert [run["status"] for run in result["runs"]] == ["diverged"] * 2
+    assert "Lower --model-learning-rate" in result["warnings"][-1]
 
 
 def test_the_log_goes_to_tensorboard_once_and_to_wandb(quick, tmp_path, monkeypatch):

@@ -42,6 +42,7 @@ def test_values_take_the_type_of_their_setting():
         ("hidden=8x0", "from 1 to"),
         ("loss=huber", "mse or nll"),
         ("beta=1 Beta=2", "twice"),
+        ("hidden=64,64", "64x64"),
         ("beta:members=1:2,3", "each name a value"),
         ("absent.toml", "cannot be read"),
     ],
@@ -53,12 +54,15 @@ def test_a_bad_term_is_refused(terms, phrase):
 
 def test_a_random_search_is_crossed_with_the_grid_and_fills_its_ranges(tmp_path):
     points = from_file(tmp_path, SEARCH.format(400))
-    assert [point["sources"] for point in points] == [("a.csv",)] * 400 + [("b.csv",)] * 400
+    half = len(points) // 2
+    assert [point["sources"] for point in points] == [("a.csv",)] * half + [("b.csv",)] * half
+    assert 390 < half <= 400
     exponents = np.log10([point["learning_rate"] for point in points])
     assert np.quantile(exponents, [0, 0.5, 1]) == pytest.approx([-4, -3, -2], abs=0.12)
     assert {point["members"] for point in points} == {2, 3, 4}
     assert {point["hidden"] for point in points} == {(8,), (16, 16)}
     assert from_file(tmp_path, SEARCH.format(5))[:5] == points[:5]
+    assert len(from_file(tmp_path, "[random]\ntrials = 30\nmembers = [2, 3]")) == 2
 
 
 @pytest.mark.parametrize(
