@@ -15,9 +15,11 @@ QUARTERED = 4
 
 def metric_of(result: dict[str, Any]) -> str:
     """The one that stands for a run."""
+    if "metric" in result:
+        return result["metric"]
     if result["command"] == "forecast":
         return "mse"
-    return result.get("metric", "accuracy" if result["data"].get("classes") else "r2_mean")
+    return "accuracy" if result["data"].get("classes") else "r2_mean"
 
 
 def summarise(result: dict[str, Any], label: str | None = None) -> list[dict[str, Any]]:
