@@ -1,7 +1,7 @@
 """What ``fit`` will train and score, settled from the settings and the data before compiling."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -50,6 +50,7 @@ class Plan:
     log_every: int
     notes: list[str]
     warnings: list[str]
+    demand: Demand = field(default_factory=Demand)
 
 
 def plan_runs(config: FitConfig) -> list[Run]:
@@ -153,8 +154,7 @@ def make_plan(config: FitConfig, sources: Sources, runs: int = 1) -> Plan:
         notes=notes,
         warnings=_warnings(split, test, horizon),
     )
-    demand_of(plan, runs)
-    return plan
+    return replace(plan, demand=_demand(plan, runs))
 
 
 def _warnings(split: Split, test: Trajectories, horizon: int) -> list[str]:
@@ -215,7 +215,7 @@ def _fit_windows(config: FitConfig, label: str, parts: list[np.ndarray]) -> tupl
     return horizon, max(history, min(CONTEXT, (usual - horizon + 1) // 2, most - horizon + 1))
 
 
-def demand_of(plan: Plan, runs: int) -> Demand:
+def _demand(plan: Plan, runs: int) -> Demand:
     """Refuses a plan that cannot fit in memory."""
     schema = plan.test.schema
     width = len(schema.observations) + (schema.num_actions or len(schema.actions))

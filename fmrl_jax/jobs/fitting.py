@@ -15,7 +15,7 @@ from fmrl_jax.dynamics.ensemble import standard_uncertainty
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.dynamics.scoring import Model, Scores, calibrate, example_forecasts, score
 from fmrl_jax.jobs.configs import FitConfig
-from fmrl_jax.jobs.fit_plan import SWEPT, Plan, demand_of, make_plan, plan_runs
+from fmrl_jax.jobs.fit_plan import SWEPT, Plan, make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Choice, Fold, choose
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, read_fit_sources, source_settings
@@ -49,7 +49,7 @@ def fit(
         sources = read_fit_sources(config, folder, data, test)
         plan = make_plan(config, sources, len(runs))
         collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())
-        folder.begin(sources.digest, demand=replace(demand_of(plan, len(runs)), data=collected))
+        folder.begin(sources.digest, demand=replace(plan.demand, data=collected))
         sources.keep(folder)
         notes = [*sources.data.notes, *(sources.test.notes if sources.test else ()), *plan.notes]
         notes = list(dict.fromkeys(notes))

@@ -50,9 +50,10 @@ OFFLINE_STEPS = 3000
 _NOT_CONFIGURATION = ("demos", "out", "checkpoint_every", "reward_fn", "done_fn")
 _ONLINE = ("num_envs", "random_steps", "buffer_size", "updates")
 _OF_VALUES = ("actor_learning_rate", "discount", "target_rate", "temperature", "penalty")
+_TRACED = ("learning_rate", *_OF_VALUES)
 
 
-@sweeping(lambda config: ("learning_rate", *_OF_VALUES))
+@sweeping(lambda config: _TRACED)
 def imitate(
     config: ImitateConfig,
     data: InMemory | None = None,
@@ -146,7 +147,7 @@ def _with_defaults(config: Any, spec: EnvSpec) -> Any:
 
 
 def _plan_runs(config: Any, idle: set[str]) -> list[Run]:
-    names = [name for name in ("learning_rate", *_OF_VALUES) if name not in idle]
+    names = [name for name in _TRACED if name not in idle]
     hparams = {name: float(getattr(config, name)) for name in names}
     return plan_grid(config, hparams, names)
 

@@ -22,7 +22,7 @@ from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs import learners
 from fmrl_jax.jobs.checks import require_same_sizes
 from fmrl_jax.jobs.configs import FitConfig
-from fmrl_jax.jobs.fit_plan import demand_of, make_plan, plan_runs
+from fmrl_jax.jobs.fit_plan import make_plan, plan_runs
 from fmrl_jax.jobs.fitting import fit
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, column_flags, task_digest
@@ -67,8 +67,7 @@ def train_offline(
     if goal.reward_fn is not None:
         recorded = replace(recorded, rewards=None, schema=replace(recorded.schema, rewards=None))
     fitting = _fit_config(config, folder.path / MODEL_FOLDER)
-    plan = make_plan(fitting, Sources(label, recorded, None, ""), len(plan_runs(fitting)))
-    demand = demand_of(plan, config.seeds)
+    demand = make_plan(fitting, Sources(label, recorded, None, ""), len(plan_runs(fitting))).demand
     own = goal.digest(len(spec.observation_names), len(spec.action_names))
     identity = digest(recorded) + task_digest(config.task) + own
     # The agent counts as one more stage, since its size is known only once the model is.

@@ -43,17 +43,18 @@ def report(config: ReportConfig) -> dict[str, Any]:
             "metric": next(iter(metrics)),
             "swept": list(dict.fromkeys(name for one in results.values() for name in swept(one))),
             "runs": [run for one in results.values() for run in one["runs"]],
-            "summary": [row for name, one in results.items() for row in summarise(one, name)],
             "baselines": {},
             "notes": [],
             "warnings": ["The runs are on different tasks or data."] * (len(sources) > 1) + missing,
         }
         result = plain(result)
-        result["verdict"] = report_verdict(result)
         first, *others = results.values()
         figures = [] if others else sweep_figures(first)
         if not others and "parts" in first:
             result |= {name: first[name] for name in ("summary", "baselines", "verdict")}
+        else:
+            result["summary"] = [x for name, one in results.items() for x in summarise(one, name)]
+            result["verdict"] = report_verdict(result)
         out = Path(config.out or new_folder("report") / "report.html")
         result |= {"out": str(out), "timing": stopwatch.timing() | {"resumed_steps": 0}}
         out.parent.mkdir(parents=True, exist_ok=True)

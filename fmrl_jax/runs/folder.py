@@ -95,7 +95,7 @@ class RunFolder:
     """A locked folder that is empty or holds the same configuration."""
 
     def __init__(self, path: Path, command: str, config: dict[str, Any]) -> None:
-        self.path, self.trackers = path, list[Tracker]()
+        self.path, self._command, self.trackers = path, command, list[Tracker]()
         self._dry_run, self._log = config.get("dry_run"), config.get("log", ())
         config = {name: value for name, value in config.items() if name not in NOT_CONFIGURATION}
         self._record = {"command": command, "config": plain(config)}
@@ -129,7 +129,7 @@ class RunFolder:
 
     def end(self, finished: bool) -> None:
         for tracker in self.trackers:
-            tracker.close(json.loads((self.path / RESULT).read_bytes()) if finished else None)
+            tracker.close(read_result(self.path, [self._command]) if finished else None)
 
 
 @contextmanager

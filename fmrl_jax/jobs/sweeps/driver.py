@@ -97,7 +97,7 @@ class _Sweep:
                 sweep = {"id": identity, "runs": len(self.points) * self.config.seeds}
                 sweep |= {"shard": self.shard[0], "shards": self.shard[1]}
                 whole = replace(self.config, out=self.out)
-                return merge_parts(whole, self.points, parts, done, sweep, stopwatch)
+                return merge_parts(self.command, whole, self.points, parts, done, sweep, stopwatch)
 
     def _ways(self, processes: int) -> int | None:
         """Into how many parts each group is divided, or None for a folder without parts."""

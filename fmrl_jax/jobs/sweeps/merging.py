@@ -15,11 +15,12 @@ from fmrl_jax.reports.summaries import metric_of
 from fmrl_jax.reports.sweep_verdict import conclude
 from fmrl_jax.reports.train_figures import curve_figures
 from fmrl_jax.runs.files import plain
-from fmrl_jax.runs.folder import RESULT, part_folder, read_config
+from fmrl_jax.runs.folder import part_folder, read_config, read_result
 from fmrl_jax.runs.stopwatch import Stopwatch
 
 
 def merge_parts(
+    command: str,
     config: Any,
     points: Sequence[Point],
     parts: Sequence[Part],
@@ -29,7 +30,7 @@ def merge_parts(
 ) -> dict[str, Any]:
     """Write the sweep's own result. ``spared`` says which parts had finished before."""
     folders = [part_folder(config.out, number) for number in range(len(parts))]
-    results = [json.loads((folder / RESULT).read_bytes()) for folder in folders]
+    results = [read_result(folder, [command]) for folder in folders]
     places = [part.places(config.seeds) for part in parts]
     order = {place: index for index, place in enumerate(sorted(x for one in places for x in one))}
     indices = [[order[place] for place in one] for one in places]
@@ -43,7 +44,7 @@ def merge_parts(
     own = {name: getattr(config, name) for name in ("seed", "seeds", "sweep", "shard", "out")}
     sources = ", ".join(dict.fromkeys(one["data"]["source"] for one in results))
     result = {
-        "command": results[0]["command"],
+        "command": command,
         "config": asdict(config) | _common([one["config"] for one in results]) | own,
         "data": _common([one["data"] for one in results]) | {"source": sources},
         "metric": metric_of(results[0]),
@@ -72,13 +73,13 @@ def merge_parts(
     for kind in ("notes", "warnings"):
         result[kind] = list(dict.fromkeys(line for one in results for line in one[kind]))
     windows = {(one["data"].get("context"), one["config"].get("horizon")) for one in results}
-    if result["command"] == "fit" and "history" in result["swept"] and len(windows) > 1:
+    if command == "fit" and "history" in result["swept"] and len(windows) > 1:
         result["warnings"].append(
             "The groups are scored on different windows, which their history and horizon decide. "
             "Compare their scores with care."
         )
     result = conclude(plain(result))
-    if result["command"] == "forecast":
+    if command == "forecast":
         _keep_forecast(result, results, indices, folders)
 
     resumed = 0

@@ -82,8 +82,6 @@ def read_shard(text: str | None, runs: int) -> tuple[int, int]:
 def shard_of(parts: Sequence[Part], index: int, count: int) -> list[Part]:
     pieces = divide(parts, count)
     chosen = owners([len(piece) for piece in pieces], count)
-    if index not in chosen:
-        raise InputError(f"This sweep divides into {len(pieces):,} slices at most. Lower --shard.")
     return [piece for piece, owner in zip(pieces, chosen, strict=True) if owner == index]
 
 

@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,9 @@ def rehearse(job: Job, config: Any, parts: Sequence[Part], out: Path | None) -> 
         if part.static in known:
             continue
         with tempfile.TemporaryDirectory() as scratch, naming(part):
-            # A part that has begun holds the episodes that it collected.
-            begun = out is not None and (part_folder(out, number) / CONFIG).exists()
-            folder = part_folder(out, number) if out and begun else Path(scratch)
+            folder = Path(scratch)
+            if out is not None and (part_folder(out, number) / CONFIG).exists():
+                folder = part_folder(out, number)  # It holds the episodes that it collected.
             try:
                 job(part.config(config, folder, dry_run=True))
             except Rehearsed as rehearsed:
@@ -58,17 +59,18 @@ def estimates(config: Any, parts: Sequence[Part], demands: Sequence[Demand]) -> 
         "disk_bytes": sum(row["disk_bytes"] for row in rows),
         "groups": rows,
     }
-    runs = [
-        (place * config.seeds + seed, config.seed + seed, dict(part.static) | point)
+    planned = {
+        place: {"seed": config.seed + seed, "hparams": dict(part.static) | point}
         for part in parts
-        for place, point in part.points
-        for seed in part.seeds
-    ]
+        for place, ((_, point), seed) in zip(
+            part.places(config.seeds), product(part.points, part.seeds), strict=True
+        )
+    }
     return {
         "plan": plan,
         "runs": [
-            {"name": "planned", "seed": seed, "hparams": point, "status": "planned", "metrics": {}}
-            for _, seed, point in sorted(runs, key=lambda run: run[0])
+            {"name": "planned", **planned[place], "status": "planned", "metrics": {}}
+            for place in sorted(planned)
         ],
         "verdict": f"{counted(plan['runs'], 'run')} in {counted(len(rows), 'group')}, with "
         f"{counted(plan['compilations'], 'compilation')} of a training loop. They take about "
