@@ -86,6 +86,7 @@ def test_a_table_is_cloned_and_a_sweep_is_decided_on_other_episodes(tmp_path):
 
 def test_from_dqn_on_pixels_to_the_robustness_of_its_imitator(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(process, "configure_process", lambda: None)  # The backend has started.
+
     def fmrl(command):
         assert main([*command.split(), "--json"]) == 0
         return json.loads(capsys.readouterr().out)
