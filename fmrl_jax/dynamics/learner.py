@@ -28,6 +28,8 @@ BOOTSTRAP_BLOCKS = 1024
 """Members resample blocks of time: neighbouring windows overlap, so single ones differ little."""
 SHORT_CONTEXT_SHARE = 0.125
 """The share of training windows whose context is cut short, so that any length works later."""
+LONGEST_UNROLLED = 4
+"""Up to this many steps, a loop and its tape cost more in copies than they save."""
 
 
 class MemberState(struct.PyTreeNode):
@@ -255,12 +257,11 @@ class EnsembleLearner:
             if window.rewards is not None:
                 targets = jnp.column_stack([targets, window.rewards])
             inputs = coordinates.action_features(actions, (horizon,)), tapes
-            return multistep_loss(
-                step, key, state, inputs, (targets, extras), weights, loss=loss, mask=window.mask
-            )[0]
+            rollout = step, key, state, inputs, (targets, extras), weights
+            return multistep_loss(*rollout, loss=loss, mask=window.mask, unroll=unroll)[0]
 
-        tapes = None
-        if horizon > 1 and taped:
+        tapes, unroll = None, horizon <= LONGEST_UNROLLED
+        if taped and not unroll:
             shape = (horizon, self.batch_size)
             tapes = {
                 name: blank_tape(layer, shape)

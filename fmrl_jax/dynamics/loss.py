@@ -67,6 +67,7 @@ def multistep_loss(
     *,
     loss: Callable[[Any, Any], Array] = squared_error,
     mask: Any = None,
+    unroll: int | bool = 1,
 ) -> tuple[Float[Array, ""], Float[Array, " horizon"]]:
     """Roll a model out on its own predictions, and weigh each step's loss (Definition 3.3.2).
 
@@ -82,6 +83,7 @@ def multistep_loss(
         weights: one for each step, used as they are: ``horizon_weights`` or any others.
         loss: ``(prediction, target) -> scalar``, for one step.
         mask: which steps are real. The others count as zero, and their targets may be NaN.
+        unroll: as in ``jax.lax.scan``. It pays for a few steps of a small model.
 
     Returns:
         The weighted sum, and each step's loss.
@@ -105,7 +107,8 @@ def multistep_loss(
         target = jax.tree.map(lambda leaf: jnp.where(real, leaf, 0), target)
         return jnp.where(real, loss(prediction, target), 0)
 
-    _, predictions = jax.lax.scan(advance, state, (jax.random.split(key, len(weights)), actions))
+    inputs = jax.random.split(key, len(weights)), actions
+    _, predictions = jax.lax.scan(advance, state, inputs, unroll=unroll)
     if mask is None:
         losses = jax.vmap(loss)(predictions, targets)
     else:

@@ -116,8 +116,9 @@ class Member(struct.PyTreeNode):
         limits = jnp.concatenate([self.coordinates.limits(), jnp.full(memory, MEMORY_LIMIT)])
         inputs = self._inputs(jnp.clip(state, -limits, limits), action)
         head: Any = self._transition.apply({"params": self.params["transition"]}, inputs, tapes)
-        state = state + jnp.concatenate([scale, jnp.full(memory, MEMORY_RATE)]) * head[: len(state)]
-        mean, rest = state[: self.size], head[len(state) :]
+        change, rest = jnp.split(head, [len(state)])  # Slices have a slower gradient.
+        state = state + jnp.concatenate([scale, jnp.full(memory, MEMORY_RATE)]) * change
+        mean = state[: self.size]
         if self.coordinates.rewards is not None:
             mean, rest, scale = jnp.append(mean, rest[0]), rest[1:], jnp.append(scale, 1.0)
         if not self.architecture.gaussian:

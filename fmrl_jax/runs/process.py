@@ -25,6 +25,9 @@ def configure_process() -> None:
     if "JAX_NUM_CPU_DEVICES" not in os.environ and not forced:
         # One device uses several cores poorly on small products.
         jax.config.update("jax_num_cpu_devices", available_cores())
+    if "xla_cpu_prefer_vector_width" not in (flags := os.environ.get("XLA_FLAGS", "")):
+        # The compiler would use only half of each register of a CPU with AVX-512.
+        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
     # With asynchronous dispatch a host callback can deadlock.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     # It logs the traceback of a callback's failure, which is raised with the same text anyway.
