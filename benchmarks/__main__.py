@@ -18,6 +18,7 @@ Name = Literal[
     "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components", "adapts-vae",
     "adapts-parts", "bilevel", "synthetic-rewards", "forgetting", "table-61", "table-62",
     "countdown", "encoders", "imitation", "harmonic", "harmonic-cost", "sac-seeds", "sweep",
+    "which-model",
 ]  # fmt: skip
 
 
@@ -33,16 +34,16 @@ def main(
         name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, sweep, adapter and
             bilevel time us beside a peer; scale measures fit on a million transitions; control and
             imitation give returns; harmonic tests that paper's claim, and harmonic-cost times its
-            transform; the others reproduce the thesis.
+            transform; which-model ranks the world models; the others reproduce the thesis.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
-            forgetting, table-61 and imitation; an expert's recordings for table-62; some cases of
-            control or countdown; or the tasks of harmonic.
+            forgetting, table-61, imitation and which-model; an expert's recordings for table-62;
+            some cases of control or countdown; or the tasks of harmonic.
         as_json: Print only the result object.
     """
     family, _, part = name.partition("-")
     study = family in ("dicl", "adapts")
-    reads = study or name in ("forgetting", "table-61", "table-62", "imitation")
+    reads = study or name in ("forgetting", "table-61", "table-62", "imitation", "which-model")
     if reads != bool(arguments) and name not in ("control", "countdown", "harmonic"):
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()

@@ -3,6 +3,7 @@
 from fmrl_jax.agents.dicl_sac import InContextBatches
 from fmrl_jax.agents.dqn import DqnLearner
 from fmrl_jax.agents.mbpo import ModelBatches
+from fmrl_jax.agents.mpc import MpcLearner
 from fmrl_jax.agents.offline import OfflineData, OfflineLearner
 from fmrl_jax.agents.online_model import OnlineEnsemble
 from fmrl_jax.agents.pets import PetsLearner
@@ -15,6 +16,7 @@ __all__ = [
     "FilteredActor",
     "InContextBatches",
     "ModelBatches",
+    "MpcLearner",
     "OfflineData",
     "OfflineLearner",
     "OnlineEnsemble",

@@ -41,4 +41,4 @@ BUILT_IN = {
     "pendulum-reward": pendulum_reward,
     "walker2d-done": walker2d_done,
 }
-"""The only functions that a run folder can name. The names are part of its format."""
+"""The only goals that a run folder can name. The names are part of its format."""

@@ -1,7 +1,8 @@
 """What in-context models share: the way from the user's units to standard ones, and back."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,9 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.transforms.scaling import Scaler
 
+Outlook: TypeAlias = Callable[[Float[Array, "horizon act"]], Float[Array, "horizon features"]]
+"""The mean path under a plan."""
+
 
 class InContextModel(struct.PyTreeNode):
     """A ``WorldModel`` that needs no training. Every scale comes from the context.
@@ -26,6 +30,11 @@ class InContextModel(struct.PyTreeNode):
     """The places of the observations that wrap at 2π. Each is modelled by its sine and cosine."""
     num_actions: int | None = struct.field(pytree_node=False, default=None, kw_only=True)
     """How many values a discrete action takes."""
+
+    @property
+    def follows_plans(self) -> bool:
+        """Whether a forecast depends on the future actions."""
+        return False
 
     def forecast(
         self,
@@ -61,6 +70,21 @@ class InContextModel(struct.PyTreeNode):
         """The forecast in standard units. The actions may end with the context."""
         raise NotImplementedError
 
+    def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Any:
+        """What a planner need not work out again for each action, from rows in standard units.
+
+        ``joined`` says whether each action led to the next row, or an episode ended there.
+        """
+        return None
+
+    def _outlook(
+        self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
+    ) -> Outlook:
+        """What plans near ``guess`` would do after these rows, given what was learned."""
+        return lambda planned: jnp.asarray(
+            self._continue(key, rows, jnp.vstack([actions, planned]), len(planned), 1).mean
+        )
+
     def _features(self, observations: Any) -> Any:
         """Each angle's sine in its place, and the cosines at the end."""
         if not self.angles:
@@ -89,6 +113,14 @@ class InContextModel(struct.PyTreeNode):
         if self.num_actions:
             actions = (actions == np.arange(self.num_actions)).astype(np.float32)
         return Scaler.fit(actions[:past]).transform(actions)
+
+
+def past_and_plan(rows: Array, actions: Any, horizon: int) -> tuple[tuple[Array, ...], Array]:
+    """A context as ``_learn`` takes it, and the plan. Without a plan, actions have no column."""
+    past = len(rows) - 1
+    if actions is None or len(actions) == past:
+        actions = jnp.zeros((past + horizon, 0))
+    return (rows, actions[:past], jnp.ones(past, bool)), actions[past:]
 
 
 @partial(jax.jit, static_argnums=(4, 5))

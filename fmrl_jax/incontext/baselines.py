@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from fmrl_jax.incontext.base import InContextModel
+from fmrl_jax.incontext.base import InContextModel, Outlook, past_and_plan
 from fmrl_jax.interfaces import Forecast
 
 ORDERS = (1, 2, 3, 4, 6, 8)
@@ -47,34 +47,35 @@ class ContextLinear(InContextModel):
     paths are driven by the leave-one-out errors.
     """
 
+    @property
+    def follows_plans(self) -> bool:
+        return True
+
     def _continue(
         self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
     ) -> Forecast:
-        past = len(rows) - 1
-        if past < 2:
+        if len(rows) < 3:
             return Persistence()._continue(key, rows, actions, horizon, num_samples)
-        if actions is None or len(actions) == past:
-            actions = jnp.zeros((past + horizon, 0))
-        width = rows.shape[1] + actions.shape[1]
+        past, planned = past_and_plan(rows, actions, horizon)
+        best = self._learn(*past, horizon)
+        errors = best.errors - best.errors.mean(axis=0)
+        shocks = errors[jax.random.randint(key, (num_samples, horizon), 0, len(errors))]
+        shocks = jnp.pad(shocks, ((1, 0), (0, 0), (0, 0)))
+        paths = jax.vmap(lambda shocks: best.path(*best.start(*past), planned, shocks))(shocks)
+        return Forecast(mean=paths[0], samples=paths[1:])
+
+    def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> "_Fit":
+        past, width = len(actions), rows.shape[1] + actions.shape[1]
         orders = np.array([order for order in ORDERS if order * max(width, 4) <= past] or [1])
         # An order needs two rows for each of its weights. A constant column has none.
-        varying = jnp.concatenate([rows[:past], actions[:past]], axis=1).any(axis=0).sum()
-        allowed = (2 * orders * (varying + 1) <= past) | (orders == 1)
+        varying = jnp.concatenate([rows[:past], actions], axis=1).any(axis=0).sum()
+        allowed = (2 * orders * (varying + 1) <= joined.sum()) | (orders == 1)
         # Row t of the lags holds steps t, t - 1, ..., so a lower order's inputs come first.
         lags = np.arange(orders[-1] - 1, past)[:, None] - np.arange(orders[-1])
         inputs = jnp.concatenate([rows[lags], actions[lags]], axis=-1).reshape(len(lags), -1)
         masks = np.arange(inputs.shape[1]) < width * jnp.where(allowed, orders, 1)[:, None]
-        targets, applied = rows[lags[:, 0] + 1], actions[lags[:, 0]]
-        fits, limit = _ridges(inputs, targets, masks), REACH * jnp.abs(rows).max(axis=0)
-
-        def path(fit: _Fit, after: Any, actions: Array, shocks: Array) -> Array:
-            def advance(carry: Any, inputs: Any) -> tuple[Any, Array]:
-                (row, earlier), (action, shock) = carry, inputs
-                latest = jnp.concatenate([row, action, earlier[:-width]])
-                row = jnp.clip(latest @ fit.weights + fit.bias + shock, -limit, limit)
-                return (row, latest), row
-
-            return jax.lax.scan(advance, (targets[after], inputs[after]), (actions, shocks))[1]
+        targets, applied, real = rows[lags[:, 0] + 1], actions[lags[:, 0]], joined[lags].all(axis=1)
+        fits = _ridges(inputs, targets, real, masks, REACH * jnp.abs(rows).max(axis=0))
 
         # The fit that is best for one step may be unstable over many.
         steps = max(min(horizon, LONGEST_TRIAL, len(lags) // 4), 1)
@@ -84,46 +85,70 @@ class ContextLinear(InContextModel):
         def trial(fit: _Fit) -> Array:
             if steps == 1:
                 return jnp.mean(fit.errors**2)
-            found = jax.vmap(path, (None, 0, 0, None))(
-                fit, starts, applied[ahead], jnp.zeros(steps)
+            found = jax.vmap(fit.path, (0, 0, 0, None))(
+                targets[starts], inputs[starts], applied[ahead], jnp.zeros(steps)
             )
-            return fit.optimism * jnp.mean((found - targets[ahead]) ** 2)
+            whole = real[starts] & real[ahead].all(axis=1)
+            return fit.optimism * whole @ jnp.mean((found - targets[ahead]) ** 2, axis=(1, 2))
 
         choice = jax.vmap(trial)(fits).argmin()
-        best = jax.tree.map(lambda leaf: leaf[choice], fits)
-        errors = best.errors - best.errors.mean(axis=0)
-        shocks = errors[jax.random.randint(key, (num_samples, horizon), 0, len(errors))]
-        shocks = jnp.pad(shocks, ((1, 0), (0, 0), (0, 0)))
-        paths = jax.vmap(lambda shocks: path(best, -1, actions[past:], shocks))(shocks)
-        return Forecast(mean=paths[0], samples=paths[1:])
+        return jax.tree.map(lambda leaf: leaf[choice], fits)
+
+    def _outlook(
+        self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
+    ) -> Outlook:
+        start = lesson.start(rows, actions, joined)
+        return lambda planned: lesson.path(*start, planned, jnp.zeros(len(planned)))
 
 
 class _Fit(NamedTuple):
     weights: Array
     bias: Array
+    limit: Array
     errors: Array
     """Each row's, with that row left out of the fit."""
     optimism: Array
     """Their mean square over that of the plain errors: how much fitted rows flatter the fit."""
 
+    def start(self, rows: Array, actions: Array, joined: Array) -> tuple[Array, Array]:
+        """The last row, and the inputs before it. An episode's first row is held backward."""
+        order = len(self.weights) // (rows.shape[1] + actions.shape[1])
+        real = jnp.cumprod(joined[::-1][:order])
+        earlier = rows[len(actions) - real.cumsum()], real[:, None] * actions[::-1][:order]
+        return rows[-1], jnp.hstack(earlier).ravel()
+
+    def path(self, row: Array, earlier: Array, actions: Array, shocks: Array) -> Array:
+        def advance(carry: Any, inputs: Any) -> tuple[Any, Array]:
+            (row, earlier), (action, shock) = carry, inputs
+            latest = jnp.concatenate([row, action, earlier])[: len(earlier)]
+            row = jnp.clip(latest @ self.weights + self.bias + shock, -self.limit, self.limit)
+            return (row, latest), row
+
+        return jax.lax.scan(advance, (row, earlier), (actions, shocks))[1]
+
 
 def _ridges(
-    inputs: Float[Array, "rows inputs"], targets: Float[Array, "rows outputs"], masks: Array
+    inputs: Float[Array, "rows inputs"],
+    targets: Float[Array, "rows outputs"],
+    real: Bool[Array, " rows"],
+    masks: Array,
+    limit: Array,
 ) -> _Fit:
-    """A fit for each subset of the inputs and each penalty, stacked."""
-    count, centre, level = len(inputs), inputs.mean(axis=0), targets.mean(axis=0)
-    inputs, targets = inputs - centre, targets - level
+    """A fit to the real rows for each subset of the inputs and each penalty, stacked."""
+    rows, count = len(inputs), jnp.maximum(real.sum(), 1)
+    centre, level = real @ inputs / count, real @ targets / count
+    inputs, targets = real[:, None] * (inputs - centre), real[:, None] * (targets - level)
 
     def fit(mask: Array, ridge: Array) -> _Fit:
         used = inputs * mask
         # The normal equations would square the condition number, which float32 cannot afford.
         q, r = jnp.linalg.qr(jnp.concatenate([used, (ridge * count) ** 0.5 * jnp.eye(len(mask))]))
-        weights = jax.scipy.linalg.solve_triangular(r, q[:count].T @ targets)
-        leverage = (q[:count] ** 2).sum(axis=1, keepdims=True) + 1 / count
+        weights = jax.scipy.linalg.solve_triangular(r, q[:rows].T @ targets)
+        leverage = (q[:rows] ** 2).sum(axis=1, keepdims=True) + 1 / count
         plain = targets - used @ weights
         errors = plain / jnp.maximum(1 - leverage, 1e-4)
         optimism = jnp.mean(errors**2) / jnp.maximum(jnp.mean(plain**2), 1e-30)
-        return _Fit(weights, level - centre @ weights, errors, optimism)
+        return _Fit(weights, level - centre @ weights, limit, errors, optimism)
 
     pairs = jnp.repeat(masks, len(RIDGES), axis=0), jnp.tile(jnp.array(RIDGES), len(masks))
     return jax.vmap(fit)(*pairs)

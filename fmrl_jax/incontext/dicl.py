@@ -56,6 +56,10 @@ class DICL(InContextModel):
     use_actions: bool = struct.field(pytree_node=False, default=False, kw_only=True)
     """Encode each observation with the action that led to it, and follow known future actions."""
 
+    @property
+    def follows_plans(self) -> bool:
+        return self.use_actions
+
     def next_observations(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> Any:
         """From one pass, a successor for every row: the mode, or what the forecaster rolls out.
 

@@ -10,12 +10,12 @@ import jax
 import numpy as np
 
 from fmrl_jax.errors import InputError
+from fmrl_jax.incontext.backtests import FEWEST_ROWS
 from fmrl_jax.interfaces import Forecast, WorldModel
 from fmrl_jax.jobs.checks import check_settings
 from fmrl_jax.jobs.compare_scores import Scoreboard, interval, score_window
 from fmrl_jax.jobs.compare_windows import Windows, cut_windows
 from fmrl_jax.jobs.configs import CompareConfig
-from fmrl_jax.jobs.context_ensemble import FEWEST_ROWS
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import (
     CONTEXT_EPISODES,

@@ -210,11 +210,10 @@ class PredictConfig:
     """The CSV file to write. By default in a new folder under runs/."""
 
 
-@dataclass(frozen=True)
-class InContextConfig(SourceConfig):
-    """What the jobs that run world models on a context share."""
+@dataclass(frozen=True, kw_only=True)
+class DiclConfig:
+    """How a language model continues a trajectory."""
 
-    _: KW_ONLY
     components: Count = None
     """How many components DICL continues; by default half of the features."""
     transform: Literal["pca", "ica"] = "pca"
@@ -224,6 +223,13 @@ class InContextConfig(SourceConfig):
     rollout: Literal["sampled", "mean", "mode"] = "sampled"
     """What a language model's rollout feeds back. The mean and the mode make a single path, which
     is faster and has intervals that are too narrow far ahead."""
+
+
+@dataclass(frozen=True)
+class InContextConfig(DiclConfig, SourceConfig):
+    """What the jobs that run world models on a context share."""
+
+    _: KW_ONLY
     samples: int = 32
     """Sample paths in each forecast."""
     seed: int = 0
@@ -244,8 +250,9 @@ class CompareConfig(InContextConfig):
         "mean",
         "linear",
     )
-    """persistence, mean, linear, ensemble, vicl:ID, dicl-s:ID, dicl-sa:ID, or a run folder. ID is
-    a language model's name on Hugging Face, or its folder."""
+    """persistence, mean, linear, kernel, ensemble, or a run folder; tsfm:ID or hybrid:ID, with a
+    time-series model; vicl:ID, dicl-s:ID or dicl-sa:ID, with a language model. ID is a name on
+    Hugging Face, or a folder."""
     context: Count = None
     """Rows shown to each model: 300, or fewer if the episodes are short."""
     horizon: Count = None
@@ -262,8 +269,8 @@ class EvaluateConfig(InContextConfig):
 
     _: KW_ONLY
     model: Annotated[str, arg(metavar="MODEL")] = "linear"
-    """persistence, mean, linear, ensemble, vicl:ID, dicl-s:ID or dicl-sa:ID. It sees no future
-    action. ID is a language model's name on Hugging Face, or its folder."""
+    """persistence, mean, linear, kernel, ensemble, tsfm:ID, hybrid:ID, vicl:ID, dicl-s:ID or
+    dicl-sa:ID. It sees no future action. ID is a name on Hugging Face, or a folder."""
     context: Count = None
     """Steps of each episode that the model sees; by default half of the longest episode, and at
     most 500."""

@@ -13,7 +13,6 @@ from fmrl_jax.dynamics.scoring import calibrate
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.runs import Run, train
 
-FEWEST_ROWS = 16
 VALIDATION_SHARE = 0.2
 STEPS, LOG_EVERY, BATCH_TRANSITIONS = 400, 20, 256
 LOSS_HORIZON = 4

@@ -11,6 +11,7 @@ from fmrl_jax.agents import (
     DqnLearner,
     InContextBatches,
     ModelBatches,
+    MpcLearner,
     OnlineEnsemble,
     PetsLearner,
     SacLearner,
@@ -26,7 +27,7 @@ from fmrl_jax.jobs import train_configs as configs
 from fmrl_jax.jobs.fit_plan import LONGEST_GATED, loss_hparams
 from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.sweeps.points import plan_grid, read_points
-from fmrl_jax.jobs.world_models import LANGUAGE, world_model
+from fmrl_jax.jobs.world_models import LANGUAGE, planning_model, world_model
 from fmrl_jax.planning.planners import NamedPlanner
 from fmrl_jax.runs.demand import Demand
 from fmrl_jax.runs.sweeps import Run
@@ -35,6 +36,7 @@ from fmrl_jax.transforms.frequencies import Augmentation
 EPISODES = {"sac": 100, "dqn": 100, "dicl-sac": 50, "mbpo": 20, "pets": 10}
 """The default length of training, in whole episodes."""
 IMAGE_STEPS = 500_000
+MPC_STEPS, MPC_CONTEXT = 600, 1000
 FEW_OBSERVATIONS = 8
 LONGEST_CONTEXT = 500
 _RATES = ("learning_rate", "discount", "target_rate", "temperature", "epsilon", "penalty")
@@ -73,14 +75,17 @@ def with_defaults(config: Any, spec: EnvSpec) -> Any:
     defaults: dict[str, Any] = agent_defaults(spec) | {
         "model_hidden": (64, 64) if small else (200, 200),
         "target_rate": {"dqn": 0.02, "offline": 0.03}.get(name, 0.01),
+        "discount": 0.99,
         "steps": 50_000,
         # A small system's model is good far ahead, and long rollouts find what short ones miss.
         "branch_length": _steps_in(0.5, spec, 10) * (4 if name == "offline" else 1) if small else 5,
     }
+    if name == "dqn" and not spec.image_shape:
+        # With a shorter sight, CartPole's policies balance the pole and drift off the track.
+        defaults |= {"discount": 0.995, "target_rate": 0.05, "learning_rate": 5e-4}
     if name != "offline":
-        steps = config.steps or (
-            IMAGE_STEPS if spec.image_shape else EPISODES[name] * spec.max_steps
-        )
+        usual = MPC_STEPS if name == "mpc" else EPISODES[name] * spec.max_steps
+        steps = config.steps or (IMAGE_STEPS if spec.image_shape else usual)
         modelled, memory = name in ("pets", "mbpo"), 8 if config.noise else 1
         loss_horizon = len(config.weights) or config.loss_horizon or memory if modelled else 1
         defaults |= replay_defaults(spec, steps, spec.max_steps if modelled else 1000)
@@ -101,6 +106,8 @@ def with_defaults(config: Any, spec: EnvSpec) -> Any:
             "refit_every": max(spec.max_steps // 4, 1),
             "horizon": _steps_in(1.0, spec, 20),
         }
+        if name == "mpc":
+            defaults |= {"random_steps": max(steps // 3, 1), "context": min(steps, MPC_CONTEXT)}
     return replace(
         config, **{k: v for k, v in defaults.items() if getattr(config, k, 0) in (None, (), "auto")}
     )
@@ -159,10 +166,14 @@ def online_learner(config: Any, env: Env) -> OnlineLearner:
     """The learner of a config that has its defaults."""
     check_steps(config)
     shared: Any = _taken(config, "num_envs", "buffer_size", "random_steps") | {"env": env}
-    if isinstance(config, configs.PetsConfig):
+    if isinstance(config, configs.PlannerConfig):
         planner = NamedPlanner(config.planner, config.candidates, config.rounds, config.elites)
-        sizes = _taken(config, "horizon", "particles")
-        return PetsLearner(model=_model(config, env), planner=planner, **sizes, **shared)
+        shared |= {"planner": planner, "horizon": config.horizon}
+    if isinstance(config, configs.PetsConfig):
+        return PetsLearner(model=_model(config, env), particles=config.particles, **shared)
+    if isinstance(config, configs.MpcConfig):
+        model = planning_model(config, env)
+        return MpcLearner(model=model, **_taken(config, "context", "refit_every"), **shared)
     shared |= agent_sizes(config) | _taken(config, "updates", "update_every")
     if isinstance(config, configs.DqnConfig):
         return DqnLearner(transform=transform_of(config, spec_of(env)), **shared)
@@ -193,6 +204,7 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
         + 4 * size("members") * size("model_batch_size") * size("loss_horizon") * model
         + rollouts * (size("particles") or size("members")) * (agent + model)
         + rollouts * size("horizon") * max(size("rounds"), 1) * width
+        + 4 * rollouts * size("context")
     )
     # A checkpoint copies the state to the host, and again into its file.
     demand = check_memory(

@@ -8,6 +8,7 @@ from tyro.conf import Positional, arg
 from fmrl_jax.jobs.configs import (
     ColumnConfig,
     Count,
+    DiclConfig,
     GoalConfig,
     Number,
     Out,
@@ -19,7 +20,7 @@ from fmrl_jax.jobs.configs import (
 
 @dataclass(frozen=True)
 class TrainConfig(SweepConfig, GoalConfig):
-    """Learn a controller, by sac, dqn, pets, mbpo, offline or dicl-sac."""
+    """Learn a controller, by sac, dqn, pets, mbpo, mpc, offline or dicl-sac."""
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
     """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID,
@@ -27,7 +28,8 @@ class TrainConfig(SweepConfig, GoalConfig):
     _: KW_ONLY
     steps: Count = None
     """Steps of the task, over all environments. By default as many as in 100 whole episodes; 50 for
-    dicl-sac, 20 for mbpo and 10 for pets; 500,000 for images. For offline, updates (50,000)."""
+    dicl-sac, 20 for mbpo and 10 for pets; 500,000 for images; 600 for mpc. For offline, updates
+    (50,000)."""
     noise: float = 0.0
     """The task's observation noise, as a share of each dimension's range."""
     physics: Physics = "mjx"
@@ -55,7 +57,7 @@ class OnlineConfig:
     """Environments stepped side by side: 1; 16 for MinAtar and 4 for Atari."""
     random_steps: Count = None
     """The first steps take random actions: 1,000, or one episode for pets and mbpo, and at most a
-    quarter of --steps. dicl-sac rounds them to whole episodes."""
+    quarter of --steps. dicl-sac rounds them to whole episodes. For mpc, a third of --steps."""
     buffer_size: Count = None
     """Transitions in the replay buffer; by default all of them, up to a million, or
     100,000 of Atari."""
@@ -73,11 +75,12 @@ class AgentConfig:
     batch_size: Count = None
     """Transitions in each update of the agent: 128; 64 for MinAtar and 32 for Atari."""
     learning_rate: Number = None
-    """The agent's rate in Adam: 0.001, or 0.0001 for Atari."""
-    discount: float = 0.99
-    """What a reward one step later is worth."""
+    """The agent's rate in Adam: 0.001; 0.0005 for dqn on vectors, and 0.0001 for Atari."""
+    discount: Number = None
+    """What a reward one step later is worth: 0.99, or 0.995 for dqn on vectors."""
     target_rate: Number = None
-    """How far the target networks move at each update: 0.01; 0.02 for dqn, 0.03 for offline."""
+    """How far the target networks move at each update: 0.01, and 0.03 for offline. For dqn 0.05, or
+    0.02 on images."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,8 +177,8 @@ class DqnConfig(AugmentationConfig, UpdateConfig, AgentConfig, OnlineConfig, Tra
 
 
 @dataclass(frozen=True, kw_only=True)
-class PetsConfig(RefitConfig, OnlineConfig, TrainConfig):
-    """Plan every action in a learned ensemble: the fewest steps, if the goal is within sight."""
+class PlannerConfig:
+    """The search for each action."""
 
     planner: Literal["cem", "mppi", "random-shooting"] = "cem"
     """What searches for the plan."""
@@ -187,8 +190,27 @@ class PetsConfig(RefitConfig, OnlineConfig, TrainConfig):
     """Rounds of search for each action. Random shooting draws them all at once."""
     elites: float = 0.1
     """The share of the candidates that CEM learns from."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PetsConfig(PlannerConfig, RefitConfig, OnlineConfig, TrainConfig):
+    """Plan every action in a learned ensemble: few steps, if the goal is within sight."""
+
     particles: Count = None
     """Rollouts of each plan; by default one for each member."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MpcConfig(DiclConfig, PlannerConfig, OnlineConfig, TrainConfig):
+    """Plan in any world model that follows actions: the fewest steps, and no gradient step."""
+
+    model: Annotated[str, arg(metavar="MODEL")] = "kernel"
+    """linear, kernel, hybrid:ID, tsfm:ID of a family that takes covariates, dicl-sa:ID, or a run
+    folder of fit."""
+    context: Count = None
+    """The latest steps that the model reads; by default all of them, up to 1,000."""
+    refit_every: int = 50
+    """Steps of training between two fits to the context."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,7 +222,7 @@ class MbpoConfig(BranchConfig, RefitConfig, SacConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiclSacConfig(SacConfig):
+class DiclSacConfig(DiclConfig, SacConfig):
     """SAC with extra transitions from a language model."""
 
     model: Annotated[str, arg(metavar="MODEL")] = "vicl:openai-community/gpt2"
@@ -209,12 +231,6 @@ class DiclSacConfig(SacConfig):
     """Each batch grows by this share of synthetic transitions."""
     context: Count = None
     """The model reads one trajectory after every so many steps: an episode, or at most 500."""
-    components: Count = None
-    """How many components DICL continues; by default half of the features."""
-    transform: Literal["pca", "ica"] = "pca"
-    """What finds those components."""
-    digits: int = 2
-    """The digits of each number that the language model reads."""
     rollout: Literal["sampled", "mean", "mode"] = "mode"
     """What stands for the language model's next value."""
 
@@ -251,6 +267,7 @@ ALGORITHMS: dict[str, Any] = {
     "dqn": DqnConfig,
     "pets": PetsConfig,
     "mbpo": MbpoConfig,
+    "mpc": MpcConfig,
     "offline": OfflineConfig,
     "dicl-sac": DiclSacConfig,
 }

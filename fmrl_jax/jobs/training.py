@@ -21,7 +21,7 @@ from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.offline_training import train_offline
 from fmrl_jax.jobs.sources import InMemory, task_digest
 from fmrl_jax.jobs.sweeps.driver import sweeping
-from fmrl_jax.jobs.train_configs import OfflineConfig, RefitConfig, TrainConfig
+from fmrl_jax.jobs.train_configs import MpcConfig, OfflineConfig, RefitConfig, TrainConfig
 from fmrl_jax.jobs.train_results import Outcome, Trained, binned_curve, finish, log_interval
 from fmrl_jax.runs.folder import RunFolder, open_folder
 from fmrl_jax.runs.journal import Journal
@@ -107,7 +107,7 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
         save_transitions(folder.path / f"replay-{index}.npz", replay, schema_of(env))
 
     warnings = []
-    modelled = isinstance(config, RefitConfig)
+    modelled = isinstance(config, RefitConfig | MpcConfig)
     if modelled and terminates and getattr(env, "done_fn", None) is None:
         warnings.append(
             "Episodes terminated, and the model's rollouts cannot know when. Give --done-fn."

@@ -10,19 +10,31 @@ from fmrl_jax.data import Schema, Trajectories
 from fmrl_jax.data.overlap import recognised_rows
 from fmrl_jax.data.segments import align
 from fmrl_jax.data.tables import matching
+from fmrl_jax.envs import schema_of
 from fmrl_jax.errors import InputError
-from fmrl_jax.incontext import DICL, ContextLinear, ContextMean, Persistence
-from fmrl_jax.interfaces import Forecast, WorldModel
-from fmrl_jax.jobs.configs import InContextConfig
-from fmrl_jax.jobs.context_ensemble import FEWEST_ROWS, ContextEnsemble
-from fmrl_jax.jobs.train_configs import DiclSacConfig
-from fmrl_jax.pretrained import LanguageModel
+from fmrl_jax.extras import located
+from fmrl_jax.incontext import (
+    DICL,
+    TSFM,
+    ContextKernel,
+    ContextLinear,
+    ContextMean,
+    Hybrid,
+    Persistence,
+)
+from fmrl_jax.incontext.backtests import FEWEST_ROWS
+from fmrl_jax.interfaces import Env, Forecast, WorldModel
+from fmrl_jax.jobs.configs import DiclConfig
+from fmrl_jax.jobs.context_ensemble import ContextEnsemble
+from fmrl_jax.pretrained import LanguageModel, load_series_model
 from fmrl_jax.runs.folder import locate, require_command
 from fmrl_jax.runs.models import load, load_seen
 from fmrl_jax.transforms import ICA, PCA
 
 SIMPLE = {"persistence": Persistence, "mean": ContextMean, "linear": ContextLinear}
 LANGUAGE = ("vicl", "dicl-s", "dicl-sa")
+SERIES = {"tsfm": TSFM, "hybrid": Hybrid}
+_WITHOUT_ID = (*SIMPLE, "kernel", "ensemble")
 
 
 def kind_of(name: str) -> str:
@@ -33,16 +45,20 @@ def kind_of(name: str) -> str:
         if not identifier.strip():
             raise InputError(f"{name} needs a language model, as in {kind}:openai-community/gpt2")
         return kind
-    if not colon and kind in (*SIMPLE, "ensemble"):
+    if kind in SERIES:
+        if not identifier.strip():
+            raise InputError(f"{name} needs a time-series model, as in {kind}:amazon/chronos-2")
+        return kind
+    if not colon and kind in _WITHOUT_ID:
         return kind
     if not Path(name).is_dir():
-        choices = ", ".join([*SIMPLE, "ensemble", *(f"{kind}:ID" for kind in LANGUAGE)])
+        choices = ", ".join([*_WITHOUT_ID, *(f"{kind}:ID" for kind in (*LANGUAGE, *SERIES))])
         raise InputError(f"{name} is neither a model nor a run folder. Choose from {choices}.")
     return "folder"
 
 
 def world_model(
-    name: str, config: InContextConfig | DiclSacConfig, schema: Schema, context: int, horizon: int
+    name: str, config: DiclConfig, schema: Schema, context: int, horizon: int
 ) -> WorldModel:
     """The model for rows with this schema. One that cannot take these sizes is refused."""
     kind = kind_of(name)
@@ -56,6 +72,16 @@ def world_model(
     columns: dict[str, Any] = {"angles": angles, "num_actions": schema.num_actions}
     if kind in SIMPLE:
         return SIMPLE[kind](**columns)
+    if kind == "kernel":
+        return ContextKernel(**columns)
+    identifier = name.partition(":")[2].strip()
+    if kind in SERIES:
+        if (forecaster := load_series_model(identifier)).needs_head:
+            raise InputError(
+                f"{identifier} was published without a head for forecasting, and only "
+                "fmrl forecast trains one. Choose another model, such as amazon/chronos-2."
+            )
+        return SERIES[kind](forecaster, **columns)
 
     features = len(schema.observations) + len(angles)
     if kind == "dicl-sa":
@@ -67,7 +93,7 @@ def world_model(
             f"--components is {config.components}, and {name} has {features} features. Ask for "
             "no more than that."
         )
-    language = LanguageModel(name.partition(":")[2].strip(), config.digits, config.rollout)
+    language = LanguageModel(located(identifier), config.digits, config.rollout)
     language.check(context, horizon)
     return DICL(
         language,
@@ -76,6 +102,28 @@ def world_model(
         use_actions=kind == "dicl-sa",
         **columns,
     )
+
+
+def planning_model(config: Any, env: Env) -> WorldModel:
+    """The model of ``train mpc``, as a pytree."""
+    name, schema = config.model, schema_of(env)
+    if kind_of(name) == "ensemble":
+        raise InputError("Planning in an ensemble that learns as it acts is fmrl train pets.")
+    if kind_of(name) != "folder" and min(config.context, config.random_steps) < FEWEST_ROWS:
+        raise InputError(
+            f"{name} needs {FEWEST_ROWS} steps to start from. Raise --context or --random-steps."
+        )
+    found = world_model(name, config, schema, config.context + 1, config.horizon)
+    if not isinstance(found, Stored):
+        return found
+    if not found.actions:
+        raise InputError(f"The model in {name} ignores the actions. Fit one with --actions.")
+    if any(places != sorted(places) for places in (found.observations, found.actions)):
+        order = " ".join(schema.observations + schema.actions)
+        raise InputError(f"The columns of {name} are in another order. Fit one on: {order}")
+    if found.model.schema.rewards is None and getattr(env, "reward_fn", None) is None:
+        raise InputError(f"The model in {name} has no reward. Give --reward-fn MODULE:NAME.")
+    return found.model
 
 
 @dataclass(frozen=True)

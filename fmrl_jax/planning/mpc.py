@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 from fmrl_jax.batching import map_members, on_cores, share_among
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.simulation import Simulation
-from fmrl_jax.planning.planners import Plan, cem, choose_elites, shift_plan
+from fmrl_jax.planning.planners import Plan, cem, choose_elites, middle_plan, shift_plan
 
 
 class MPC(struct.PyTreeNode):
@@ -28,8 +28,7 @@ class MPC(struct.PyTreeNode):
     """Rollouts of each plan, which the members take in turn. By default one for each member."""
 
     def reset(self, key: PRNGKeyArray) -> tuple[Past | None, Plan]:
-        middle = (jnp.asarray(self.low, float) + jnp.asarray(self.high, float)) / 2
-        return self.simulation.no_past(), jnp.tile(middle, (self.horizon, 1))
+        return self.simulation.no_past(), middle_plan(self.low, self.high, self.horizon)
 
     def act(
         self, key: PRNGKeyArray, memory: tuple[Past | None, Plan], observation: ArrayLike

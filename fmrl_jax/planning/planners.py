@@ -111,6 +111,11 @@ def mppi(
     return jnp.clip(jax.lax.scan(refine, plan, noise)[0], low, high)
 
 
+def middle_plan(low: Any, high: Any, horizon: int) -> Plan:
+    """The start of an episode's first search."""
+    return jnp.tile((jnp.asarray(low, float) + jnp.asarray(high, float)) / 2, (horizon, 1))
+
+
 def shift_plan(plan: Plan) -> Plan:
     """The warm start for the next step: what is left of a plan, with its last action held."""
     return jnp.concatenate([plan[1:], plan[-1:]])

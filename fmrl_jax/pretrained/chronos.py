@@ -8,6 +8,7 @@ import math
 from pathlib import Path
 from typing import Any
 
+import torch
 from chronos import Chronos2Model
 from chronos.chronos_bolt import ChronosBoltModelForForecasting
 
@@ -45,5 +46,19 @@ def _second(model: Any, sizes: dict[str, Any], median: int) -> TorchSeries:
         found = model(context=series, num_output_patches=math.ceil(steps / patch))
         return found.quantile_preds[:, median]
 
-    horizon = patch * sizes["max_output_patches"]
-    return TorchSeries(model, forward, context=sizes["context_length"], horizon=horizon)
+    def joint(series: Any, covariates: Any, steps: int) -> Any:
+        tables, columns, rows = series.shape
+        # What is to be forecast is a covariate whose future is missing.
+        targets = torch.nn.functional.pad(series, (0, steps), value=math.nan)
+        whole = torch.cat([targets, covariates], dim=1)
+        groups = torch.arange(tables, device=whole.device).repeat_interleave(whole.shape[1])
+        found = model(
+            context=whole[..., :rows].flatten(0, 1),
+            future_covariates=whole[..., rows:].flatten(0, 1),
+            group_ids=groups,
+            num_output_patches=math.ceil(steps / patch),
+        )
+        return found.quantile_preds[:, median].unflatten(0, (tables, -1))[:, :columns]
+
+    context, horizon = sizes["context_length"], patch * sizes["max_output_patches"]
+    return TorchSeries(model, forward, context=context, horizon=horizon, joint=joint)

@@ -1,4 +1,4 @@
-"""Moirai 1 and 2 (Woo et al. 2024, Liu et al. 2025), through uni2ts, one series at a time.
+"""Moirai 1 and 2 (Woo et al. 2024, Liu et al. 2025), through uni2ts.
 
 The forecast is the first's mean and the second's median.
 """
@@ -37,8 +37,21 @@ def _first(module: Any) -> TorchSeries:
         mean = model._get_distr(patch, *_inputs(series)).mean
         return model._format_preds(patch, mean[None], 1)[:, 0]
 
-    half = module.max_seq_len // 2 * patch
-    return TorchSeries(module, _scaled_outside(module, forward), context=half, horizon=half)
+    def joint(series: Any, covariates: Any, steps: int) -> Any:
+        targets, known = series.mT, covariates.mT if covariates.shape[1] else None
+        sizes = _sizes(targets, steps) | {
+            "target_dim": series.shape[1],
+            "feat_dynamic_real_dim": covariates.shape[1],
+        }
+        model = moirai.MoiraiForecast(**sizes, module=module, patch_size=patch)
+        seen = torch.ones_like(targets, dtype=torch.bool)
+        given = () if known is None else (known, torch.ones_like(known, dtype=torch.bool))
+        mean = model._get_distr(patch, targets, seen, ~seen[..., 0], *given).mean
+        found = model._format_preds(patch, mean[None], series.shape[1])
+        return found.reshape(len(series), steps, -1).mT
+
+    half, single = module.max_seq_len // 2 * patch, _scaled_outside(module, forward)
+    return TorchSeries(module, single, context=half, horizon=half, joint=joint)
 
 
 def _second(module: Any) -> TorchSeries:

@@ -63,6 +63,17 @@ class HostFamily:
             lambda one: call_host(forward, result, one, chunk=SERIES_AT_ONCE, gradient=backward)
         )(series)
 
+    @property
+    def takes_covariates(self) -> bool:
+        return _hosted(self.name).joint is not None
+
+    def jointly(self, series: jax.Array, covariates: jax.Array) -> jax.Array:
+        """The ``[columns, steps]`` by which the covariates outlast the series."""
+        steps = covariates.shape[1] - series.shape[1]
+        result = jax.ShapeDtypeStruct((len(series), steps), np.float32)
+        chunk = max(SERIES_AT_ONCE // (len(series) + len(covariates)), 1)
+        return call_host(_hosted(self.name).read_tables, result, series, covariates, chunk=chunk)
+
 
 def _hosted(name: str) -> Any:
     with _loading:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +46,22 @@ class SeriesModel(struct.PyTreeNode):
     def __call__(self, series: Float[ArrayLike, "*series rows"], horizon: int) -> Array:
         """``[*series, horizon]`` forecasts. Past its own horizon, the model reads its forecasts."""
         return self.read(series, horizon)[0]
+
+    @property
+    def takes_covariates(self) -> bool:
+        """Whether it reads several series together, with others whose future is known."""
+        return getattr(self.family, "takes_covariates", False)
+
+    def continue_table(
+        self, table: Float[Array, "rows columns"], covariates: Float[Array, "more known"]
+    ) -> Float[Array, "horizon columns"]:
+        """The rows by which the covariates outlast the table. There may be no covariate column.
+
+        Without ``takes_covariates`` each column is forecast alone. With it there is no gradient.
+        """
+        if not self.takes_covariates:
+            return self(table.T, len(covariates) - len(table)).T
+        return cast(Any, self.family).jointly(table.T, covariates.T).T
 
     def read(self, series: Float[ArrayLike, "*series rows"], horizon: int) -> tuple[Array, Array]:
         """The forecasts, and the head's inputs. A tuned head adds a linear map of those."""

@@ -1,4 +1,4 @@
-"""A torch forecaster as the two NumPy functions that the bridge calls."""
+"""A torch forecaster as the NumPy functions that the bridge calls."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,11 @@ import torch
 
 
 class TorchSeries:
-    """``forward(series, steps)`` gives the forecasts, or those and the inputs of the head."""
+    """``forward(series, steps)`` gives the forecasts, or those and the inputs of the head.
+
+    ``joint(series, covariates, steps)`` does the same for ``[tables, columns, rows]``, whose
+    covariates go on for ``steps`` more rows.
+    """
 
     def __init__(
         self,
@@ -20,8 +24,9 @@ class TorchSeries:
         horizon: int,
         features: int = 0,
         needs_head: bool = False,
+        joint: Callable[[Any, Any, int], Any] | None = None,
     ) -> None:
-        self.context, self.horizon = context, horizon
+        self.context, self.horizon, self.joint = context, horizon, joint
         self.features, self.needs_head = features, needs_head
         self._device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
         model.to(self._device, torch.float32).eval().requires_grad_(False)
@@ -31,6 +36,17 @@ class TorchSeries:
     def read(self, steps: int, series: np.ndarray) -> tuple[np.ndarray, ...]:
         with self._lock, torch.no_grad():
             return tuple(part.cpu().numpy() for part in self._outputs(self._tensor(series), steps))
+
+    def read_tables(self, series: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+        """As far as the covariates go. Past its own horizon, the model reads its forecasts."""
+        assert self.joint is not None
+        seen, known = self._tensor(series), self._tensor(covariates)
+        with self._lock, torch.no_grad():
+            while (rows := seen.shape[2]) < known.shape[2]:
+                first, steps = max(rows - self.context, 0), min(known.shape[2] - rows, self.horizon)
+                more = self.joint(seen[..., first:], known[..., first : rows + steps], steps)
+                seen = torch.cat([seen, more[..., :steps]], dim=2)
+        return seen[..., series.shape[2] :].cpu().numpy()
 
     def gradient(self, steps: int, cotangent: Any, series: np.ndarray) -> tuple[np.ndarray]:
         inputs = self._tensor(series).requires_grad_()

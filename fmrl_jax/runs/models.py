@@ -17,6 +17,7 @@ from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
 from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.policies import Actor, ActorValue, FilteredActor, QPolicy
 from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.data.windows import Past
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.ensemble import Ensemble
@@ -26,8 +27,11 @@ from fmrl_jax.envs.goals import BUILT_IN
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
 from fmrl_jax.imitation.policy import IqPolicy
+from fmrl_jax.incontext import DICL, TSFM, ContextKernel, ContextLinear, Hybrid
+from fmrl_jax.planning.context_mpc import ContextMPC
 from fmrl_jax.planning.mpc import MPC, GuidedMPC
 from fmrl_jax.planning.planners import NamedPlanner
+from fmrl_jax.pretrained.language_model import LanguageModel
 from fmrl_jax.pretrained.series_loading import HostFamily
 from fmrl_jax.pretrained.series_model import OwnFamily, SeriesModel
 from fmrl_jax.pretrained.ttm import TinyTimeMixer
@@ -35,6 +39,7 @@ from fmrl_jax.rewards.policies import RowPolicy, TableModel
 from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import locate, read_config
+from fmrl_jax.transforms.components import ICA, PCA
 from fmrl_jax.transforms.features import Column, Features
 from fmrl_jax.transforms.scaling import Scaler
 
@@ -47,8 +52,12 @@ _CLASSES: dict[str, Any] = {
     "architecture": Architecture,
     "calibration": Calibration,
     "column": Column,
+    "context-kernel": ContextKernel,
+    "context-linear": ContextLinear,
+    "context-mpc": ContextMPC,
     "coordinates": Coordinates,
     "design": Design,
+    "dicl": DICL,
     "encoder": Encoder,
     "ensemble": Ensemble,
     "error-paths": ErrorPaths,
@@ -56,11 +65,14 @@ _CLASSES: dict[str, Any] = {
     "filtered-actor": FilteredActor,
     "guided-mpc": GuidedMPC,
     "host-family": HostFamily,
+    "hybrid": Hybrid,
     "image-encoder": ImageEncoder,
     "iq-policy": IqPolicy,
+    "language-model": LanguageModel,
     "linear-family": LinearFamily,
     "mpc": MPC,
     "network": Network,
+    "past": Past,
     "planner": NamedPlanner,
     "q-policy": QPolicy,
     "row-policy": RowPolicy,
@@ -70,10 +82,12 @@ _CLASSES: dict[str, Any] = {
     "series-model": SeriesModel,
     "simulation": Simulation,
     "table-model": TableModel,
+    "tsfm": TSFM,
     "ttm": TinyTimeMixer,
 }
 _NAMES = {kind: name for name, kind in _CLASSES.items()}
-_FUNCTION_NAMES: dict[Any, str] = {function: name for name, function in BUILT_IN.items()}
+_FUNCTIONS: dict[str, Any] = {**BUILT_IN, "ica": ICA.fit, "pca": PCA.fit}
+_FUNCTION_NAMES = {function: name for name, function in _FUNCTIONS.items()}
 _OWN = "own"
 """Stands for a function of the user's, which is not stored."""
 _STRUCTURE = Path("checkpoints", "models.json")
@@ -116,7 +130,7 @@ def load(
 
     ``run`` counts the entries of ``runs`` in the folder's ``result.json``. A policy that plans
     with functions of your own needs them again, because a folder holds no code. Other functions
-    give a policy of ``pets`` another goal. A run of ``forecast`` needs your own ``model`` again.
+    give a policy that plans another goal. A run of ``forecast`` needs your own ``model`` again.
     """
     folder, run = locate(Path(folder), run)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate", "robustness"):
@@ -169,9 +183,9 @@ def _build(description: Any, arrays: Arrays, given: dict[str, Any]) -> Any:
     if "array" in description:
         return arrays[description["array"]]
     if "function" in description:
-        return _OWN if description["function"] == _OWN else BUILT_IN[description["function"]]
+        return _OWN if description["function"] == _OWN else _FUNCTIONS[description["function"]]
     fields = {name: _build(item, arrays, given) for name, item in description["fields"].items()}
-    if description.get("class") == "simulation":
+    if description.get("class") in ("simulation", "context-mpc"):
         fields |= {name: _again(name, fields[name], given) for name in ("reward_fn", "done_fn")}
     if description.get("class") == "series-model" and fields["family"] == _OWN:
         own = _again("model", _OWN, given)
