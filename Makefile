@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Their own pins cannot live beside ours. The code that we call runs without them.
 OLD_PINS := momentfm==0.1.4 uni2ts==2.0.0 gluonts==0.17.0
 
-.PHONY: run install test quick lint
+.PHONY: run install test quick lint docs
 
 run: .venv/.core
 	$(BIN)/fmrl fit cartpole-swingup --noise 0.02
@@ -22,6 +22,9 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/mkdocs build --strict
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -18,10 +18,9 @@ from benchmarks.trained import (
     returns,
     trained,
 )
-from fmrl_jax.jobs import DqnConfig, MbpoConfig, MpcConfig, OfflineConfig, PetsConfig, SacConfig
+from fmrl_jax.jobs import DqnConfig, MbpoConfig, OfflineConfig, PetsConfig, SacConfig
 
 GYMNASIUM_EPISODES = 30
-TTM = "ibm-granite/granite-timeseries-ttm-r2"
 GYMNASIUM = {"pendulum": "Pendulum-v1", "gym:CartPole-v1": "CartPole-v1", "hopper": "Hopper-v5"}
 CASES: dict[str, Any] = {
     "sac-pendulum": SacConfig("pendulum", steps=15_000),
@@ -29,8 +28,6 @@ CASES: dict[str, Any] = {
     "mbpo-pendulum-short": MbpoConfig("pendulum", steps=1500),
     "pets-pendulum": PetsConfig("pendulum", steps=2000),
     "pets-pendulum-short": PetsConfig("pendulum", steps=1000),
-    "mpc-pendulum": MpcConfig("pendulum"),
-    "mpc-pendulum-hybrid": MpcConfig("pendulum", model=f"hybrid:{TTM}"),
     "dqn-cartpole": DqnConfig("gym:CartPole-v1"),
     "mbpo-cartpole": REPLAYS["full-replay"],
     "mbpo-cartpole-short": MbpoConfig(CARTPOLE, steps=10_000),

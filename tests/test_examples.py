@@ -1,10 +1,24 @@
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from examples import attention_maps, pca_while_simulating, train_while_simulating
+from examples import (
+    attention_maps,
+    language_model_in_scan,
+    own_dynamics,
+    own_flax_model,
+    own_learner,
+    own_objective,
+    pca_while_simulating,
+    saved_model,
+    train_while_simulating,
+)
+from tests.stored_work import ARCHIVES
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
@@ -35,6 +49,45 @@ def test_a_pulse_attends_to_earlier_pulses(tmp_path):
     phases = pulse[81, 20:80].reshape(3, 20).sum(axis=0)
     assert phases.argmax() < 4
     assert (tmp_path / "maps.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_loss_trains_a_user_s_flax_model():
+    losses = own_flax_model.main()
+    assert losses[-1] < losses[0] / 50
+
+
+def test_the_planner_parks_a_user_s_cart():
+    np.testing.assert_allclose(own_dynamics.main()[-1], [1, 0], atol=0.05)
+
+
+def test_the_solver_finds_the_penalty_of_a_grid_search():
+    data, penalties = own_objective.rows(), np.geomspace(0.01, 10, 400)
+    x, y = data["train"]
+    fits = np.linalg.solve(x.T @ x + 30 * penalties[:, None, None] * np.eye(10), x.T @ y)
+    errors = ((fits @ data["validation"][0].T - data["validation"][1]) ** 2).mean(axis=1)
+    assert own_objective.main() == pytest.approx(penalties[errors.argmin()], rel=0.05)
+
+
+def test_a_saved_spring_moves_further_for_an_earlier_push(tmp_path):
+    shutil.unpack_archive(ARCHIVES / "format-1.tar.xz", tmp_path, filter="data")
+    slopes = saved_model.main(tmp_path / "fit")[..., 0]
+    assert (slopes[:, 0] > np.abs(slopes[:, -1])).all()
+
+
+def test_a_language_model_in_a_scan_flags_the_fault():
+    errors = language_model_in_scan.main()
+    assert errors[:5].max() < 0.1 < 0.8 < errors[5]
+
+
+def test_the_runner_sweeps_a_user_s_learner_and_task():
+    np.testing.assert_allclose(own_learner.main().models, [-0.04, -0.04, -1, -1], atol=0.015)
+
+
+def test_the_site_builds_strictly(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert 'id="fmrl_jax.dynamics.multistep_loss"' in (tmp_path / "api/index.html").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -151,4 +151,4 @@ def _ridges(
         return _Fit(weights, level - centre @ weights, limit, errors, optimism)
 
     pairs = jnp.repeat(masks, len(RIDGES), axis=0), jnp.tile(jnp.array(RIDGES), len(masks))
-    return jax.vmap(fit)(*pairs)
+    return jax.lax.map(lambda pair: fit(*pair), pairs)  # See Primed.of.

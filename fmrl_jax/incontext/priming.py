@@ -30,8 +30,13 @@ class Primed(struct.PyTreeNode):
         rows, actions = model._features(experience.observations), experience.actions[:-1]
         scalers = Scaler.fit(rows), Scaler.fit(actions)
         standard = scalers[0].transform(rows), scalers[1].transform(actions)
+        # A CPU shares a batch of large factorisations among the threads that run programs, and
+        # waits for them. Two devices that do so at once wait for ever. So fits take turns.
+        learn = jax.custom_batching.sequential_vmap(
+            lambda model, *past: model._learn(*past, horizon)
+        )
         with jax.default_matmul_precision("highest"):
-            return cls(*scalers, model._learn(*standard, experience.mask[:-1], horizon))
+            return cls(*scalers, learn(model, *standard, experience.mask[:-1]))
 
     def outlook(
         self, model: WorldModel, key: PRNGKeyArray, past: Past, observation: Array, guess: Array

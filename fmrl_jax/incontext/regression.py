@@ -104,8 +104,12 @@ class Regressions(struct.PyTreeNode):
     ) -> Float[Array, "ends rows features"]:
         """The fits to the rows before each end, with the best penalty for each feature."""
         gram = jax.vmap(lambda x: self._kernel(gain, curve, x))(self.inputs) * real * real[:, None]
-        factors = jnp.linalg.cholesky(gram + np.multiply.outer(RIDGES, np.eye(len(gram))))
-        surprises = jax.vmap(lambda factor: solve_triangular(factor, targets, lower=True))(factors)
+
+        def factorise(ridge: Array) -> tuple[Array, Array]:
+            factor = jnp.linalg.cholesky(gram + ridge * jnp.eye(len(gram)))
+            return factor, solve_triangular(factor, targets, lower=True)
+
+        factors, surprises = jax.lax.map(factorise, jnp.array(RIDGES))  # See Primed.of.
         # These are the errors of predicting each row from those before it.
         errors = surprises * jnp.diagonal(factors, axis1=1, axis2=2)[..., None]
         late = real & (3 * real.cumsum() > real.sum())

@@ -32,32 +32,30 @@ class TSFM(InContextModel):
     Sample paths have the covariance of its errors in back-tests inside the context.
     """
 
-    forecaster: SeriesModel
+    model: SeriesModel
 
     @property
     def follows_plans(self) -> bool:
-        return self.forecaster.takes_covariates
+        return self.model.takes_covariates
 
     def _continue(
         self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
     ) -> Forecast:
         (_, applied, _), planned = past_and_plan(rows, actions, horizon)
-        mean = _forecast(self.forecaster, rows, applied, planned)
+        mean = _forecast(self.model, rows, applied, planned)
         if len(rows) < FEWEST_ROWS:
             errors = (
                 Persistence()._continue(key, rows, None, horizon, num_samples).samples - rows[-1]
             )
         else:
-            _, found = _backtests(
-                self.forecaster, rows, applied, backtest_steps(len(rows), horizon)
-            )
+            _, found = _backtests(self.model, rows, applied, backtest_steps(len(rows), horizon))
             errors = student_paths(key, error_factors(found, horizon), num_samples)
         return Forecast(mean=mean, samples=mean + errors)
 
     def _outlook(
         self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
     ) -> Outlook:
-        return lambda planned: _forecast(self.forecaster, rows, actions, planned)
+        return lambda planned: _forecast(self.model, rows, actions, planned)
 
 
 class Hybrid(ContextKernel):
@@ -68,12 +66,12 @@ class Hybrid(ContextKernel):
     correction. So an action costs one call of it.
     """
 
-    forecaster: SeriesModel
+    model: SeriesModel
 
     def _backtest(
         self, rows: Array, actions: Array, joined: Array, steps: int
     ) -> tuple[Any, Array]:
-        starts, pretrained = _backtests(self.forecaster, rows, actions, steps)
+        starts, pretrained = _backtests(self.model, rows, actions, steps)
         regressions, errors, fitted = Regressions.fit(rows, actions, joined, steps, starts)
         whole = joined[starts[:, None] + np.arange(steps)].all(axis=1)[:, None, None]
         fitted, pretrained = (jnp.where(whole, x, 0) for x in (fitted, pretrained))
@@ -87,7 +85,7 @@ class Hybrid(ContextKernel):
         self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
     ) -> Outlook:
         fitted = super()._outlook(key, lesson, rows, actions, joined, guess)
-        gap = _forecast(self.forecaster, rows, actions, guess) - fitted(guess)
+        gap = _forecast(self.model, rows, actions, guess) - fitted(guess)
         correction = held(lesson[1], len(guess)) * gap
         return lambda planned: fitted(planned) + correction
 

@@ -20,7 +20,7 @@ class RewardConfig(SweepConfig):
     """The columns to predict: numbers, or one column of classes."""
     drop: Names = ()
     """Columns that are no input. All others are."""
-    task: Literal["auto", "regression", "classification"] = "auto"
+    problem: Literal["auto", "regression", "classification"] = "auto"
     """Auto takes one target of text, or of up to 20 whole numbers, for classes."""
     split: Annotated[tuple[float, float, float], arg(metavar="TRAIN VALIDATION TEST")] = (
         0.7,

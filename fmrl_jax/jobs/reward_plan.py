@@ -110,10 +110,10 @@ def _roles(config: RewardConfig, table: Table) -> tuple[tuple[str, ...], list[st
 
 
 def _classifies(config: RewardConfig, table: Table, targets: tuple[str, ...]) -> bool:
-    if config.task == "classification" and len(targets) > 1:
+    if config.problem == "classification" and len(targets) > 1:
         raise InputError("Classification takes one --target. Run it once for each.")
-    if config.task != "auto" or len(targets) > 1:
-        return config.task == "classification"
+    if config.problem != "auto" or len(targets) > 1:
+        return config.problem == "classification"
     name, numeric = targets[0], table.is_numeric(targets[0])
     cells = [cell for cell in cells_of(table, name, numeric) if cell is not None]
     known = set(cells)
@@ -121,7 +121,7 @@ def _classifies(config: RewardConfig, table: Table, targets: tuple[str, ...]) ->
     if not numeric and not repeats:
         raise InputError(
             f"{table.source}: column '{name}' has {len(known):,} different texts in {len(cells):,} "
-            "rows. Write amounts as plain numbers, or give --task classification."
+            "rows. Write amounts as plain numbers, or give --problem classification."
         )
     # Grades such as 1, 2 and X are classes too.
     whole = all(isinstance(cell, str) or not cell % 1 for cell in known)
@@ -136,7 +136,7 @@ def _labels(table: Table, name: str) -> tuple[tuple[str, ...], np.ndarray]:
     if not 2 <= len(known) <= MOST_CLASSES:
         raise InputError(
             f"{table.source}: column '{name}' has {len(known):,} different value(s), and "
-            f"classification needs 2 to {MOST_CLASSES}. Check --target and --task."
+            f"classification needs 2 to {MOST_CLASSES}. Check --target and --problem."
         )
     spellings: dict[Any, str] = {}
     for (cell, text), _ in Counter(zip(cells, table.texts(name, WORDS), strict=True)).most_common():

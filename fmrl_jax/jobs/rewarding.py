@@ -189,7 +189,7 @@ def _resolved(config: RewardConfig, plan: Plan) -> RewardConfig:
     chosen: Any = ("classification", "isotropic", "targets")
     if not plan.blank.classes:
         chosen = ("regression", "full", "residuals")
-    named = zip(("task", "covariance", "spread"), chosen, strict=True)
+    named = zip(("problem", "covariance", "spread"), chosen, strict=True)
     return replace(config, **{name: one for name, one in named if getattr(config, name) == "auto"})
 
 

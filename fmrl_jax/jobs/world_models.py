@@ -76,12 +76,12 @@ def world_model(
         return ContextKernel(**columns)
     identifier = name.partition(":")[2].strip()
     if kind in SERIES:
-        if (forecaster := load_series_model(identifier)).needs_head:
+        if (model := load_series_model(identifier)).needs_head:
             raise InputError(
                 f"{identifier} was published without a head for forecasting, and only "
                 "fmrl forecast trains one. Choose another model, such as amazon/chronos-2."
             )
-        return SERIES[kind](forecaster, **columns)
+        return SERIES[kind](model, **columns)
 
     features = len(schema.observations) + len(angles)
     if kind == "dicl-sa":

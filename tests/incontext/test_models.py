@@ -5,7 +5,16 @@ import pytest
 from flax import struct
 
 from fmrl_jax import Forecast, InputError, WorldModel, metrics
-from fmrl_jax.incontext import DICL, ContextLinear, ContextMean, Persistence, forecast_rewards
+from fmrl_jax.incontext import (
+    DICL,
+    TSFM,
+    ContextLinear,
+    ContextMean,
+    Hybrid,
+    Persistence,
+    forecast_rewards,
+)
+from fmrl_jax.pretrained import SeriesModel
 from fmrl_jax.pretrained.sampling import _condition
 from fmrl_jax.transforms import ICA
 
@@ -25,6 +34,8 @@ MODELS = {
     "persistence": Persistence(),
     "mean": ContextMean(),
     "linear": ContextLinear(),
+    "tsfm": TSFM(SeriesModel.of(lambda series: series[-PERIOD:])),
+    "hybrid": Hybrid(SeriesModel.of(lambda series: series[-PERIOD:])),
     "vicl": DICL(Seasonal(), transform=None),
     "dicl-s": DICL(Seasonal()),
     "dicl-sa": DICL(Seasonal(), use_actions=True),

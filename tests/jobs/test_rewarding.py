@@ -85,7 +85,7 @@ def test_classes_from_a_messy_file_to_predictions(tmp_path):
     file, out = write(tmp_path / "pets.csv", pets()), tmp_path / "run"
     config = RewardConfig(file, target=("Kind",), hidden=(16,), steps=400, out=out)
     result = reward(config)
-    assert result["config"]["task"] == "classification"
+    assert result["config"]["problem"] == "classification"
     assert result["data"]["inputs"] == ["colour", "size"]
     assert result["data"]["unlabelled_rows"] == 1
     assert "class rare" in result["warnings"][0]
@@ -157,14 +157,17 @@ def test_test_rows_change_nothing_that_training_sees():
 
 
 @pytest.mark.parametrize(
-    ("values", "task", "classes"),
+    ("values", "problem", "classes"),
     [([0, 1, 2], "auto", 3), ([0, 1, 2], "regression", 0), ([0.5, 1], "auto", 0),
      ([0.5, 1], "classification", 2), (range(30), "auto", 0),
      (["1", "2", "x", "X"], "auto", 3), ([True, False], "auto", 2)],
 )  # fmt: skip
-def test_the_task_follows_from_the_target_unless_it_is_given(values, task, classes):
+def test_the_problem_follows_from_the_target_unless_it_is_given(values, problem, classes):
     table = open_table({"x": np.arange(60.0), "y": np.resize(list(values), 60)})
-    assert len(make_plan(RewardConfig(target=("y",), task=task), table, 1).blank.classes) == classes
+    assert (
+        len(make_plan(RewardConfig(target=("y",), problem=problem), table, 1).blank.classes)
+        == classes
+    )
 
 
 @pytest.mark.parametrize(
@@ -175,7 +178,7 @@ def test_the_task_follows_from_the_target_unless_it_is_given(values, task, class
         ({"drop": ("y",)}, "named twice"),
         ({"drop": ("x",)}, "no column to predict from"),
         ({"target": ("flat",)}, "needs 2 to 256"),
-        ({"task": "classification"}, "one --target"),
+        ({"problem": "classification"}, "one --target"),
         ({"split": (0.98, 0.01, 0.01)}, "each part"),
         ({"method": "implicit", "estimator": "reinforce"}, "Hessian"),
         ({"entropy": 0.0}, "--entropy"),

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from fmrl_jax import InputError
+from fmrl_jax.incontext import TSFM
 from fmrl_jax.pretrained import SeriesModel, load_series_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -121,6 +122,34 @@ def test_chronos_gives_the_median_of_its_pipeline(place, name):
     theirs, _ = pipeline.predict_quantiles([torch.tensor(SERIES[-50:])], 12, quantile_levels=[0.5])
     ours = load_series_model(place(name))(SERIES[-50:], 12)
     np.testing.assert_allclose(ours, theirs[0].numpy().ravel(), rtol=1e-4, atol=1e-4)
+
+
+def test_chronos_2_reads_covariates_as_its_pipeline_does(place):
+    from chronos import Chronos2Pipeline
+
+    table, known = SERIES[:100].reshape(2, 50), SERIES[200:262]
+    given = {
+        "target": table,
+        "past_covariates": {"u": known[:50]},
+        "future_covariates": {"u": known[50:]},
+    }
+    pipeline = Chronos2Pipeline.from_pretrained(str(place("chronos_2")))
+    theirs, _ = pipeline.predict_quantiles([given], 12, quantile_levels=[0.5])
+    model = load_series_model(place("chronos_2"))
+    ours = jax.vmap(model.continue_table, (0, None))(np.stack([table.T, -table.T]), known[:, None])
+    np.testing.assert_allclose(ours[0].T, theirs[0][..., 0], rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", [BOLT, "chronos_2", "moirai_1", "moirai_2"])
+def test_a_plan_moves_the_forecast_of_the_families_that_take_covariates(place, name):
+    model, table = TSFM(load_series_model(place(name))), SERIES[:120].reshape(2, 60).T
+    plans = np.stack([SERIES[:79], np.append(SERIES[:59], -SERIES[59:79])])[..., None]
+    first, second, _ = (
+        model.forecast(jax.random.key(0), table, actions, horizon=20).mean
+        for actions in (*plans, None)
+    )
+    assert model.follows_plans == (name in ("chronos_2", "moirai_1"))
+    assert (np.abs(first - second).max() > 1e-4) == model.follows_plans
 
 
 def test_ttm_gives_the_figures_of_its_makers_package():

@@ -1,0 +1,50 @@
+site_name: fmrl-jax
+theme:
+  name: readthedocs
+  highlightjs: false
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.highlight:
+      noclasses: true
+  - pymdownx.snippets:
+      check_paths: true
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            heading_level: 2
+            show_root_toc_entry: false
+            show_source: false
+            show_if_no_docstring: true
+            show_signature_annotations: false
+            filters: ["!^_"]
+            docstring_options:
+              warn_missing_types: false
+nav:
+  - index.md
+  - Use:
+      - commands.md
+      - data.md
+      - tasks.md
+      - which-model.md
+      - control.md
+      - forecasting.md
+      - rewards.md
+      - imitation.md
+      - sweeps.md
+  - Embed:
+      - python.md
+      - examples.md
+      - api.md
+  - Understand:
+      - method.md
+      - language-models.md
+      - results.md
+      - papers.md
+      - architecture.md
