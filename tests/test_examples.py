@@ -76,7 +76,7 @@ def test_a_saved_spring_moves_further_for_an_earlier_push(tmp_path):
 
 def test_a_language_model_in_a_scan_flags_the_fault():
     errors = language_model_in_scan.main()
-    assert errors[:5].max() < 0.1 < 0.8 < errors[5]
+    assert np.median(errors[:5]) < 0.05 < 0.8 < errors[5] == errors.max()
 
 
 def test_the_runner_sweeps_a_user_s_learner_and_task():

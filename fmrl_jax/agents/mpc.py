@@ -70,7 +70,7 @@ class MpcLearner(OnlineLearner):
         if isinstance(self.model, Dynamics):
             return MPC(goal, low, high, self.horizon, self.planner)
         (experience, primed), search = agent, (self.horizon, self.planner)
-        functions: Any = goal.reward_fn, goal.done_fn
+        functions: tuple[Any, Any] = goal.reward_fn, goal.done_fn
         return ContextMPC(self.model, experience, low, high, *functions, *search, primed)
 
     def _learn(

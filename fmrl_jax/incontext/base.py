@@ -115,7 +115,9 @@ class InContextModel(struct.PyTreeNode):
         return Scaler.fit(actions[:past]).transform(actions)
 
 
-def past_and_plan(rows: Array, actions: Any, horizon: int) -> tuple[tuple[Array, ...], Array]:
+def past_and_plan(
+    rows: Array, actions: Any, horizon: int
+) -> tuple[tuple[Array, Array, Array], Array]:
     """A context as ``_learn`` takes it, and the plan. Without a plan, actions have no column."""
     past = len(rows) - 1
     if actions is None or len(actions) == past:

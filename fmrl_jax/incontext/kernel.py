@@ -37,7 +37,7 @@ class ContextKernel(InContextModel):
         lesson, errors = self._backtest(*past, backtest_steps(len(rows), horizon))
         mean = self._outlook(key, lesson, *past, planned)(planned)
         weights = np.linspace(0, LATEST_WEIGHT**0.5, len(errors), dtype=np.float32)[:, None, None]
-        factors = error_factors(weights * errors, horizon), lesson[0].forecast(*past, planned)[1]
+        factors = error_factors(errors * weights, horizon), lesson[0].forecast(*past, planned)[1]
         return Forecast(mean, mean + student_paths(key, jnp.concatenate(factors), num_samples))
 
     def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Any:

@@ -80,9 +80,8 @@ class Regressions(struct.PyTreeNode):
         """The mean path that follows any rows, and the factors of the fits' disagreement."""
         last = ORDERS[-1] - 1
         start = _inputs(rows[-last - 1 :], actions[-last:], joined[-last:], self.step_scale)[-1]
-        paths = jax.lax.map(
-            lambda fit: self._path(*fit, start, planned), (self.gains, self.curves, self.duals)
-        )
+        fits = self.gains, self.curves, self.duals
+        paths = jax.lax.map(lambda x: self._path(x[0], x[1], x[2], start, planned), fits)
         shares = held(self.shares, len(planned))
         mean = (shares * paths).sum(axis=0)
         return mean, jnp.sqrt(shares + 1e-12) * (paths - mean)
