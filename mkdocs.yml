@@ -18,7 +18,9 @@ plugins:
       handlers:
         python:
           options:
-            heading_level: 2
+            heading_level: 3
+            members_order: source
+            show_labels: false
             show_root_toc_entry: false
             show_source: false
             show_if_no_docstring: true

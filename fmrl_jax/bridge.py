@@ -40,9 +40,10 @@ def call_host(
             argument, batched alike; None stands for zeros. It gives first derivatives in
             reverse mode only.
 
-    >>> double = lambda row: call_host(lambda batch: 2 * batch, row, row)
-    >>> jax.jit(jax.vmap(double))(np.eye(2)).tolist()
-    [[2.0, 0.0], [0.0, 2.0]]
+    Examples:
+        >>> double = lambda row: call_host(lambda batch: 2 * batch, row, row)
+        >>> jax.jit(jax.vmap(double))(np.eye(2)).tolist()
+        [[2.0, 0.0], [0.0, 2.0]]
     """
     arguments = jax.tree.map(jnp.asarray, arguments)
     if any(jnp.issubdtype(x.dtype, jax.dtypes.prng_key) for x in jax.tree.leaves(arguments)):

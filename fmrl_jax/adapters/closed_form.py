@@ -18,8 +18,9 @@ def closed_form_decoder(
     rank one; this optimum, I + 1(c - 1)ᵀ / D, can be inverted. Where it cannot, because the bias or
     the sum of c is zero, the result is the identity.
 
-    >>> closed_form_decoder(jnp.array([[1.0, 3.0]]), jnp.ones(1)).tolist()
-    [[1.0, 1.0], [0.0, 2.0]]
+    Examples:
+        >>> closed_form_decoder(jnp.array([[1.0, 3.0]]), jnp.ones(1)).tolist()
+        [[1.0, 1.0], [0.0, 2.0]]
     """
     residuals, bias = jnp.asarray(residuals), jnp.asarray(bias)
     mean = residuals.reshape(-1, *residuals.shape[-2:]).mean(axis=0)

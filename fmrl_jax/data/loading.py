@@ -50,9 +50,10 @@ def load_trajectories(
     Raises:
         InputError: A ``ValueError`` that names the file, the row or column, and the remedy.
 
-    >>> data = load_trajectories({"time": [0.0, 0.5, 1.0], "x": [1, 2, 4], "action": [1, 2, 0]})
-    >>> data.num_transitions, data.schema.observations, data.schema.dt
-    (2, ('x',), 0.5)
+    Examples:
+        >>> data = load_trajectories({"time": [0.0, 0.5, 1.0], "x": [1, 2, 4], "action": [1, 2, 0]})
+        >>> data.num_transitions, data.schema.observations, data.schema.dt
+        (2, ('x',), 0.5)
     """
     names = {"observations": observations, "actions": actions, "angles": angles}
     roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}

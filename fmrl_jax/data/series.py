@@ -62,9 +62,10 @@ def load_series(
         missing: Values that stand for a missing one, such as -9999.
         gaps: Whether a gap in the clock breaks the series, or all rows count as successive.
 
-    >>> series = load_series({"date": ["2024-01-02", "2024-01-01"], "x": [2.0, 1.0]})
-    >>> series.values.tolist(), series.schema.dt
-    ([[1.0], [2.0]], 86400.0)
+    Examples:
+        >>> series = load_series({"date": ["2024-01-02", "2024-01-01"], "x": [2.0, 1.0]})
+        >>> series.values.tolist(), series.schema.dt
+        ([[1.0], [2.0]], 86400.0)
     """
     names = (observations,) if isinstance(observations, str) else tuple(observations or ())
     opened = open_source(source, Schema(observations=names, time=time))

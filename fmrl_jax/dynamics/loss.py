@@ -15,8 +15,9 @@ from fmrl_jax.interfaces import State
 def horizon_weights(beta: Float[ArrayLike, ""], horizon: int) -> Float[Array, " horizon"]:
     """Weights proportional to ``beta ** i`` that sum to one (section 3.6.1), for ``beta > 0``.
 
-    >>> horizon_weights(1.0, 4).tolist()
-    [0.25, 0.25, 0.25, 0.25]
+    Examples:
+        >>> horizon_weights(1.0, 4).tolist()
+        [0.25, 0.25, 0.25, 0.25]
     """
     # The closed-form normaliser is 0/0 at beta = 1, and overflows far ahead.
     return jax.nn.softmax(jnp.arange(horizon) * jnp.log(beta))
@@ -25,8 +26,9 @@ def horizon_weights(beta: Float[ArrayLike, ""], horizon: int) -> Float[Array, " 
 def effective_horizon(weights: Float[ArrayLike, " horizon"]) -> Float[Array, ""]:
     """The step at which the weights balance (section B.4.3).
 
-    >>> float(effective_horizon(horizon_weights(1.0, 4)))
-    2.5
+    Examples:
+        >>> float(effective_horizon(horizon_weights(1.0, 4)))
+        2.5
     """
     weights = jnp.asarray(weights)
     return weights @ jnp.arange(1, len(weights) + 1) / weights.sum()
@@ -35,8 +37,9 @@ def effective_horizon(weights: Float[ArrayLike, " horizon"]) -> Float[Array, ""]
 def implied_weights(variances: Float[ArrayLike, "... horizon obs"]) -> Float[Array, " horizon"]:
     """The weights that learned variances put on each step's squared error (Proposition B.3.1).
 
-    >>> implied_weights(jnp.array([[1.0], [3.0]])).tolist()
-    [0.75, 0.25]
+    Examples:
+        >>> implied_weights(jnp.array([[1.0], [3.0]])).tolist()
+        [0.75, 0.25]
     """
     precisions = jnp.moveaxis(1 / jnp.asarray(variances), -2, 0)
     weights = precisions.reshape(len(precisions), -1).mean(axis=1)
@@ -88,11 +91,12 @@ def multistep_loss(
     Returns:
         The weighted sum, and each step's loss.
 
-    >>> halve = lambda key, state, action: (state / 2, state / 2)
-    >>> key, targets = jax.random.key(0), jnp.zeros(2)
-    >>> total, steps = multistep_loss(halve, key, jnp.array(4.0), None, targets, [0.75, 0.25])
-    >>> float(total), steps.tolist()
-    (3.25, [4.0, 1.0])
+    Examples:
+        >>> halve = lambda key, state, action: (state / 2, state / 2)
+        >>> key, targets = jax.random.key(0), jnp.zeros(2)
+        >>> total, steps = multistep_loss(halve, key, jnp.array(4.0), None, targets, [0.75, 0.25])
+        >>> float(total), steps.tolist()
+        (3.25, [4.0, 1.0])
     """
     weights = jnp.asarray(weights)
     chex.assert_rank(weights, 1)

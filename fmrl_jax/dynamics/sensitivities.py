@@ -33,10 +33,11 @@ def sensitivity(
     ``nudge`` times its deviation over these rows. ``model`` may also be a function from an
     observation and an action to the next observation.
 
-    >>> rows = jnp.array([[-1.0, -2.0], [1.0, 2.0]])
-    >>> swap = lambda observation, action: observation[::-1]
-    >>> sensitivity(swap, jax.random.key(0), rows, nudge=0.5).tolist()
-    [[0.0, 0.5], [1.0, 0.0]]
+    Examples:
+        >>> rows = jnp.array([[-1.0, -2.0], [1.0, 2.0]])
+        >>> swap = lambda observation, action: observation[::-1]
+        >>> sensitivity(swap, jax.random.key(0), rows, nudge=0.5).tolist()
+        [[0.0, 0.5], [1.0, 0.0]]
     """
     if not (isinstance(model, Dynamics) or callable(model)):
         raise InputError("The model needs start and step. Wrap any other in a function.")

@@ -40,9 +40,10 @@ def collect_episodes(
 
     Images are stored once, under ``frames``. An observation is then the indices of its frames.
 
-    >>> from fmrl_jax.envs import make_env
-    >>> collect_episodes(make_env("pendulum"), jax.random.key(0), episodes=2)["actions"].shape
-    (400, 1)
+    Examples:
+        >>> from fmrl_jax.envs import make_env
+        >>> collect_episodes(make_env("pendulum"), jax.random.key(0), episodes=2)["actions"].shape
+        (400, 1)
     """
     spec = spec_of(env)
     if episodes < 1:

@@ -31,9 +31,10 @@ def rollout(env: Env, key: PRNGKeyArray, steps: int, policy: Policy | None = Non
     When an episode ends, the task and the policy's memory start anew. The default policy is
     uniform random. This is a pure function: ``vmap`` it over keys for a batch.
 
-    >>> from fmrl_jax.envs import make_env
-    >>> rollout(make_env("pendulum"), jax.random.key(0), 5).next_observation.shape
-    (5, 3)
+    Examples:
+        >>> from fmrl_jax.envs import make_env
+        >>> rollout(make_env("pendulum"), jax.random.key(0), 5).next_observation.shape
+        (5, 3)
     """
     actor: Policy = RandomPolicy(spec_of(env)) if policy is None else policy
     task = AutoReset(without_auto_reset(env))

@@ -117,8 +117,9 @@ def impact(clean: Any, changed: Any, random: Any) -> Any:
 
     The paper divides by the clean return, which turns the sign where that is negative.
 
-    >>> float(impact(-5.0, -13.0, -21.0))
-    0.5
+    Examples:
+        >>> float(impact(-5.0, -13.0, -21.0))
+        0.5
     """
     return (clean - changed) / np.where(clean > random, clean - random, np.nan)
 

@@ -24,9 +24,10 @@ def return_bound(
         rewards: The possible rewards, or just the extremes. The greatest magnitude counts.
         model_error: A bound on the expected total variation of one step of the model.
 
-    >>> settings = dict(discount=0.5, context=1, branch_probability=0.25, branch_length=2)
-    >>> float(return_bound(jnp.array([-4.0, 1.0]), 0.125, **settings))
-    1.0
+    Examples:
+        >>> settings = dict(discount=0.5, context=1, branch_probability=0.25, branch_length=2)
+        >>> float(return_bound(jnp.array([-4.0, 1.0]), 0.125, **settings))
+        1.0
     """
     remaining = jnp.abs(jnp.asarray(rewards)).max() * discount**context / (1 - discount)
     return 2 * remaining * branch_length**2 * branch_probability * model_error

@@ -11,9 +11,10 @@ def r2(predictions: Any, targets: Any) -> Float[ArrayLike, "..."]:
     For ``[windows, horizon, obs]`` that is one figure for each step and dimension. It is NaN where
     the targets do not vary.
 
-    >>> import numpy as np
-    >>> float(r2(np.array([1.0, 2.0]), np.array([0.0, 2.0])))
-    0.5
+    Examples:
+        >>> import numpy as np
+        >>> float(r2(np.array([1.0, 2.0]), np.array([0.0, 2.0])))
+        0.5
     """
     xp = targets.__array_namespace__()
     varying = targets.max(axis=0) > targets.min(axis=0)

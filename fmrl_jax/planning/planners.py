@@ -56,10 +56,11 @@ def cem(
 ) -> Plan:
     """The cross-entropy method (Algorithm 11): fit a Gaussian to the best share, and draw again.
 
-    >>> score = lambda plan: -jnp.sum((plan - 0.5) ** 2)
-    >>> plan = cem(jax.random.key(0), score, jnp.zeros((3, 1)), -1.0, 1.0, rounds=8)
-    >>> bool(abs(plan - 0.5).max() < 0.01)
-    True
+    Examples:
+        >>> score = lambda plan: -jnp.sum((plan - 0.5) ** 2)
+        >>> plan = cem(jax.random.key(0), score, jnp.zeros((3, 1)), -1.0, 1.0, rounds=8)
+        >>> bool(abs(plan - 0.5).max() < 0.01)
+        True
     """
     plan, low, high = _bounded(plan, low, high)
 

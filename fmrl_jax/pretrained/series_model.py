@@ -37,9 +37,10 @@ class SeriesModel(struct.PyTreeNode):
     def of(cls, function: Callable[[Array], Array], context: int = 512) -> "SeriesModel":
         """The model of a JAX function from one series' ``[rows]`` to its next ``[steps]``.
 
-        >>> drift = SeriesModel.of(lambda x: x[-1:] + x[-1] - x[-2])
-        >>> drift(jnp.array([1.0, 2.0]), horizon=3).tolist()
-        [3.0, 4.0, 5.0]
+        Examples:
+            >>> drift = SeriesModel.of(lambda x: x[-1:] + x[-1] - x[-2])
+            >>> drift(jnp.array([1.0, 2.0]), horizon=3).tolist()
+            [3.0, 4.0, 5.0]
         """
         return cls(OwnFamily(function), None, context, pads=False)
 

@@ -40,11 +40,12 @@ class Bilevel:
     The methods work under ``jit`` and ``vmap``. The inner steps are never differentiated, so memory
     does not grow with them. A solve that falls short says so, and raises nothing.
 
-    >>> inner = lambda params, reward, data: (params - 2 * reward) ** 2
-    >>> problem = Bilevel(inner, outer=lambda params, reward, data: (params - data) ** 2)
-    >>> gradient, params, info = problem.hypergradient(0.0, 1.0, 6.0)
-    >>> round(float(gradient), 3), round(float(params), 3), bool(info.inner.converged)
-    (-16.0, 2.0, True)
+    Examples:
+        >>> inner = lambda params, reward, data: (params - 2 * reward) ** 2
+        >>> problem = Bilevel(inner, outer=lambda params, reward, data: (params - data) ** 2)
+        >>> gradient, params, info = problem.hypergradient(0.0, 1.0, 6.0)
+        >>> round(float(gradient), 3), round(float(params), 3), bool(info.inner.converged)
+        (-16.0, 2.0, True)
     """
 
     inner: Objective

@@ -16,8 +16,10 @@ def optimal_reward(
 
     The isotropic form is λn / (2 tr Σ) (Corollary 6.4.1). ``entropy`` is λ.
 
-    >>> optimal_reward(jnp.diag(jnp.array([0.2, 0.3])), form="isotropic").matrix.round(4).tolist()
-    [[2.0, 0.0], [0.0, 2.0]]
+    Examples:
+        >>> covariance = jnp.diag(jnp.array([0.2, 0.3]))
+        >>> optimal_reward(covariance, form="isotropic").matrix.round(4).tolist()
+        [[2.0, 0.0], [0.0, 2.0]]
     """
     with jax.default_matmul_precision("highest"):
         kept = QuadraticReward.of(covariance, form).matrix

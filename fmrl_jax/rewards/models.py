@@ -20,9 +20,10 @@ class QuadraticReward(struct.PyTreeNode):
 
     U is positive definite whatever the fields hold, so any optimiser may move them.
 
-    >>> reward = QuadraticReward.of(jnp.array([[2.0, 1.0], [1.0, 2.0]]))
-    >>> round(float(reward(jnp.ones(2), jnp.zeros(2))), 4)
-    -6.0
+    Examples:
+        >>> reward = QuadraticReward.of(jnp.array([[2.0, 1.0], [1.0, 2.0]]))
+        >>> round(float(reward(jnp.ones(2), jnp.zeros(2))), 4)
+        -6.0
     """
 
     size: int = struct.field(pytree_node=False)
@@ -78,9 +79,10 @@ class QuadraticReward(struct.PyTreeNode):
 class EmbeddingReward(struct.PyTreeNode):
     """A quadratic reward of two answers' embeddings: Definition 6.3.3.
 
-    >>> reward = EmbeddingReward(QuadraticReward.of(jnp.eye(3)), OneHot(3))
-    >>> float(reward(0, 2)), abs(float(reward(2, 2)))
-    (-2.0, 0.0)
+    Examples:
+        >>> reward = EmbeddingReward(QuadraticReward.of(jnp.eye(3)), OneHot(3))
+        >>> float(reward(0, 2)), abs(float(reward(2, 2)))
+        (-2.0, 0.0)
     """
 
     quadratic: QuadraticReward

@@ -75,8 +75,9 @@ def reinforce_loss(
 def group_advantages(rewards: Float[ArrayLike, " group"]) -> Float[Array, " group"]:
     """The rewards of one prompt's completions, standardised. Equal rewards give zeros.
 
-    >>> group_advantages(jnp.array([0.0, 5.0, 10.0])).round(3).tolist()
-    [-1.0, 0.0, 1.0]
+    Examples:
+        >>> group_advantages(jnp.array([0.0, 5.0, 10.0])).round(3).tolist()
+        [-1.0, 0.0, 1.0]
     """
     rewards = jnp.asarray(rewards, float)
     centred = (moved := rewards - rewards[0]) - moved.mean()

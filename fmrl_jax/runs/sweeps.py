@@ -21,8 +21,9 @@ def grid(
 ) -> list[Run]:
     """Every combination of the swept values, on top of ``hparams``, with every seed.
 
-    >>> [(run.hparams["beta"], run.seed) for run in grid([0, 1], sweep={"beta": [0.5, 1.0]})]
-    [(0.5, 0), (0.5, 1), (1.0, 0), (1.0, 1)]
+    Examples:
+        >>> [(run.hparams["beta"], run.seed) for run in grid([0, 1], sweep={"beta": [0.5, 1.0]})]
+        [(0.5, 0), (0.5, 1), (1.0, 0), (1.0, 1)]
     """
     sweep = sweep or {}
     return [

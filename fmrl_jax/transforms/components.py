@@ -47,10 +47,11 @@ class _Linear(struct.PyTreeNode):
 class PCA(_Linear):
     """Uncorrelated components, by falling variance. Those past the data's rank are zero.
 
-    >>> rows = jnp.array([[1.0, 1.0], [2.0, 2.0], [3.0, 3.0]])
-    >>> pca = PCA.fit(rows, 1)
-    >>> bool(jnp.allclose(pca.inverse(pca.transform(rows)), rows))
-    True
+    Examples:
+        >>> rows = jnp.array([[1.0, 1.0], [2.0, 2.0], [3.0, 3.0]])
+        >>> pca = PCA.fit(rows, 1)
+        >>> bool(jnp.allclose(pca.inverse(pca.transform(rows)), rows))
+        True
     """
 
     variances: Float[Array, " components"]
