@@ -56,7 +56,9 @@ def in_gymnasium(policy: fmrl_jax.Policy, name: str, episodes: int) -> np.ndarra
 
 def _row(name: str) -> dict[str, Any]:
     config = CASES[name]
-    config = replace(config, seed=FIRST_SEED, seeds=1 if config.task == "hopper" else SEEDS)
+    # Under noise, three seeds differ more than history and its lack do.
+    seeds = 1 if config.task == "hopper" else 2 * SEEDS if config.noise else SEEDS
+    config = replace(config, seed=FIRST_SEED, seeds=seeds)
     offline = isinstance(config, OfflineConfig)
     data = cartpole_replay("mixed-replay", config.noise) if offline else None
     result = trained("full-replay" if config == REPLAYS["full-replay"] else name, config, data)

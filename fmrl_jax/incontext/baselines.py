@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from fmrl_jax.incontext.base import InContextModel, Outlook, past_and_plan
 from fmrl_jax.interfaces import Forecast
@@ -130,8 +130,8 @@ class _Fit(NamedTuple):
 def _ridges(
     inputs: Float[Array, "rows inputs"],
     targets: Float[Array, "rows outputs"],
-    real: Any,
-    masks: Array,
+    real: Bool[Array, " rows"],
+    masks: Any,
     limit: Array,
 ) -> _Fit:
     """A fit to the real rows for each subset of the inputs and each penalty, stacked."""
