@@ -20,7 +20,7 @@ from fmrl_jax.dynamics.loss import gaussian_nll, horizon_weights, multistep_loss
 from fmrl_jax.dynamics.network import Architecture, Member, Prediction
 from fmrl_jax.dynamics.training_data import TrainingData
 from fmrl_jax.interfaces import Hparams, Info
-from fmrl_jax.nets.tape import blank_tape
+from fmrl_jax.nets.columns import Precision
 
 DEFAULTS = {"beta": 1.0, "learning_rate": 1e-2, "weight_decay": 1e-2}
 WARM_UP = 0.3
@@ -28,8 +28,8 @@ BOOTSTRAP_BLOCKS = 1024
 """Members resample blocks of time: neighbouring windows overlap, so single ones differ little."""
 SHORT_CONTEXT_SHARE = 0.125
 """The share of training windows whose context is cut short, so that any length works later."""
-LONGEST_UNROLLED = 4
-"""Up to this many steps, a loop and its tape cost more in copies than they save."""
+LONGEST_UNROLLED = 10
+"""Up to this many steps, unrolling saves more in copies than it costs in compiling."""
 
 
 class MemberState(struct.PyTreeNode):
@@ -70,6 +70,8 @@ class EnsembleLearner:
     loss: Literal["mse", "nll"] = "mse"
     rollout: Literal["mean", "sampled"] = "mean"
     batch_size: int = 32
+    precision: Precision = "float32"
+    """Of the factors in training's matrix products. All else stays float32."""
     patience: int = 10
     """A member stops after this many validations without a new best."""
 
@@ -119,7 +121,7 @@ class EnsembleLearner:
                 windows = self._sample(batch_key, member.blocks, data.train)
                 weights = self._weights(hparams, member.count)
                 shared = params, noise_key, state.coordinates, windows, weights
-                return self._loss(*shared, *gaussian, taped=not stream)
+                return self._loss(*shared, *gaussian)
 
             info, gradients, objective = self.gradient(member, hparams, on_batch)
             updates, optimiser = _optimiser(hparams).update(
@@ -141,8 +143,7 @@ class EnsembleLearner:
         """A member's info, its gradient, and its next ``objective``. Other objectives override it.
 
         ``on_batch(params, loss, extras)`` has ``loss(error, log_std, extra)`` in place of the
-        likelihood, with an extra for each step. A ``stream`` above zero is another batch, and has
-        second derivatives.
+        likelihood, with an extra for each step. A ``stream`` above zero is another batch.
         """
         loss, gradient = jax.value_and_grad(on_batch)(member.params)
         return {"loss": loss}, gradient, None
@@ -224,51 +225,46 @@ class EnsembleLearner:
         weights: Array,
         gaussian: Callable[[Array, Array, Any], Array] | None = None,
         extras: Any = None,
-        *,
-        taped: bool,
     ) -> Array:
-        member = Member(self.architecture, coordinates, params)
+        member = Member(self.architecture, coordinates, params, precision=self.precision)
         size, horizon = member.size, self.loss_horizon
         # Errors count against how far each dimension can move within the loss's horizon.
         unit = jnp.clip(coordinates.step_scale * horizon, 1e-6, 1.0)
         if coordinates.rewards is not None:
             unit = jnp.append(unit, 1.0)
 
-        def step(key: PRNGKeyArray, state: Array, inputs: Any) -> tuple[Array, Prediction]:
-            state, prediction = member.advance(state, *inputs)
+        def step(key: PRNGKeyArray, states: Array, actions: Array) -> tuple[Array, Prediction]:
+            states, prediction = member.advance(states, actions)
             if self.loss == "nll" and self.rollout == "sampled":
-                state, _ = member.draw(key, state, prediction)
-            return state, prediction
+                states, _ = member.draw(key, states, prediction)
+            return states, prediction
 
-        def loss(prediction: Prediction, target: tuple[Array, Any]) -> Array:
-            error = prediction.mean - target[0]
+        def loss(prediction: Prediction, target: tuple[Array, Array, Any]) -> Array:
+            truth, real, extra = target
+            error, log_std, zeros = (
+                prediction.mean - truth,
+                prediction.log_std,
+                jnp.zeros_like(truth),
+            )
             if coordinates.schema.angles:
-                error = error.at[:size].set(coordinates.difference(error[:size], 0))
-            if prediction.log_std is None:
-                return squared_error(error / unit, jnp.zeros_like(error))
-            if gaussian is not None:
-                return gaussian(error, prediction.log_std, target[1])
-            return gaussian_nll((error, prediction.log_std), jnp.zeros_like(error))
+                error = error.at[:size].set(coordinates.difference(error[:size].T, 0).T)
+            if log_std is None:
+                losses = jax.vmap(squared_error, 1)(error * (1 / unit)[:, None], zeros)
+            elif gaussian is None:
+                losses = jax.vmap(gaussian_nll, 1)((error, log_std), zeros)
+            else:
+                losses = jax.vmap(gaussian, (1, 1, None))(error, log_std, extra)
+            return jnp.where(real, losses, 0).mean()
 
-        def one(key: PRNGKeyArray, window: Window, tapes: Any) -> Array:
-            state = member.estimate(window.context, window.actions, window.context_mask)
-            actions = None if window.actions is None else window.actions[self.history - 1 :]
-            targets = window.targets
-            if window.rewards is not None:
-                targets = jnp.column_stack([targets, window.rewards])
-            inputs = coordinates.action_features(actions, (horizon,)), tapes
-            rollout = step, key, state, inputs, (targets, extras), weights
-            return multistep_loss(*rollout, loss=loss, mask=window.mask, unroll=unroll)[0]
-
-        tapes, unroll = None, horizon <= LONGEST_UNROLLED
-        if taped and not unroll:
-            shape = (horizon, self.batch_size)
-            tapes = {
-                name: blank_tape(layer, shape)
-                for name, layer in params["transition"]["layers"].items()
-            }
-        keys = jax.random.split(key, self.batch_size)
-        return jax.vmap(one, (0, 0, 1))(keys, windows, tapes).mean()
+        states = member.estimate(windows.context, windows.actions, windows.context_mask)
+        applied = None if windows.actions is None else windows.actions[:, self.history - 1 :]
+        actions, truths = coordinates.action_features(applied, windows.mask.shape), windows.targets
+        if windows.rewards is not None:
+            truths = jnp.dstack([truths, windows.rewards])
+        # The whole batch rolls out as columns: see ``nets.columns``.
+        actions, truths, real = (jnp.moveaxis(x, 0, -1) for x in (actions, truths, windows.mask))
+        rollout = step, key, states, actions, (truths, real, extras), weights
+        return multistep_loss(*rollout, loss=loss, unroll=horizon <= LONGEST_UNROLLED)[0]
 
 
 def _optimiser(hparams: Hparams) -> optax.GradientTransformation:

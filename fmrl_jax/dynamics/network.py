@@ -11,6 +11,7 @@ from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.nets.columns import Precision, beside
 from fmrl_jax.nets.mlp import MLP
 
 MEMORY = 8
@@ -50,6 +51,7 @@ class Member(struct.PyTreeNode):
     params: Any
     noisy: bool = struct.field(pytree_node=False, default=True)
     """Whether a Gaussian network's ``step`` draws a sample, or gives the mean."""
+    precision: Precision = struct.field(pytree_node=False, default="float32")
 
     @classmethod
     def create(
@@ -100,32 +102,39 @@ class Member(struct.PyTreeNode):
     def estimate(
         self, context: Float[Array, "history obs"], actions: Any, mask: Bool[Array, " history"]
     ) -> Array:
-        """The state behind the last observation. Masked rows are ignored."""
+        """The state behind the last observation. Masked rows are ignored.
+
+        A batch of contexts gives a state in each column.
+        """
+        last = context[..., -1, :].T
         if self.architecture.history == 1:
-            return context[-1]
-        summary = self._summary(context, actions, mask)
+            return last
+        summarise = self._summary if last.ndim == 1 else jax.vmap(self._summary, out_axes=1)
+        summary = summarise(context, actions, mask)
         found: Any = self._estimator.apply({"params": self.params["estimator"]}, summary)
         # Noise in an observation cannot exceed the typical change between two of them.
-        corrected = context[-1] + self.coordinates.step_scale * found[: self.size]
+        corrected = last + beside(self.coordinates.step_scale, last) * found[: self.size]
         return jnp.concatenate([corrected, found[self.size :]])
 
-    def advance(self, state: Array, action: Any, tapes: Any = None) -> tuple[Array, Prediction]:
-        """One step of the mean, given the action's features."""
+    def advance(self, state: Array, action: Any) -> tuple[Array, Prediction]:
+        """One step of the mean, given the action's features. Both may be columns of a batch."""
         memory, scale = self.architecture.memory, self.coordinates.step_scale
         # With the network's input held, a stray rollout can drift but cannot explode.
-        limits = jnp.concatenate([self.coordinates.limits(), jnp.full(memory, MEMORY_LIMIT)])
+        limits = beside(
+            jnp.append(self.coordinates.limits(), jnp.full(memory, MEMORY_LIMIT)), state
+        )
         inputs = self._inputs(jnp.clip(state, -limits, limits), action)
-        head: Any = self._transition.apply({"params": self.params["transition"]}, inputs, tapes)
+        head: Any = self._transition.apply({"params": self.params["transition"]}, inputs)
         change, rest = jnp.split(head, [len(state)])  # Slices have a slower gradient.
-        state = state + jnp.concatenate([scale, jnp.full(memory, MEMORY_RATE)]) * change
+        state = state + beside(jnp.append(scale, jnp.full(memory, MEMORY_RATE)), state) * change
         mean = state[: self.size]
         if self.coordinates.rewards is not None:
-            mean, rest, scale = jnp.append(mean, rest[0]), rest[1:], jnp.append(scale, 1.0)
+            mean, rest, scale = jnp.concatenate([mean, rest[:1]]), rest[1:], jnp.append(scale, 1.0)
         if not self.architecture.gaussian:
             return state, Prediction(mean, None)
         low, high = LOG_STD_RANGE
         bounded = low + (high - low) * jax.nn.sigmoid(rest / 3 + np.log(-low / high))
-        return state, Prediction(mean, bounded + jnp.log(jnp.maximum(scale, 1e-12)))
+        return state, Prediction(mean, bounded + beside(jnp.log(jnp.maximum(scale, 1e-12)), state))
 
     def draw(self, key: PRNGKeyArray, state: Array, prediction: Prediction) -> tuple[Array, Array]:
         """A sample of a Gaussian prediction, which a sampled rollout also goes on from."""
@@ -141,16 +150,18 @@ class Member(struct.PyTreeNode):
         rewards = int(self.coordinates.rewards is not None)
         heads = 2 if self.architecture.gaussian else 1
         outputs = heads * (self.size + rewards) + self.architecture.memory
-        return MLP(self.architecture.hidden, outputs, self.architecture.activation)
+        hidden, activation = self.architecture.hidden, self.architecture.activation
+        return MLP(hidden, outputs, activation, precision=self.precision)
 
     @property
     def _estimator(self) -> MLP:
-        return MLP(self.architecture.hidden, self.size + self.architecture.memory)
+        outputs = self.size + self.architecture.memory
+        return MLP(self.architecture.hidden, outputs, precision=self.precision)
 
     def _inputs(self, state: Array, action: Any) -> Array:
         if not self.coordinates.schema.angles:
             return jnp.concatenate([state, action])
-        features = self.coordinates.features(state[: self.size])
+        features = self.coordinates.features(state[: self.size].T).T
         return jnp.concatenate([features, state[self.size :], action])
 
     def _summary(self, context: Array, actions: Any, mask: Array) -> Array:

@@ -134,6 +134,9 @@ class FitConfig(SweepConfig, SourceConfig):
     """AdamW's peak rate."""
     weight_decay: float = 1e-2
     """AdamW's decay."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the factors in training's matrix products. bfloat16 is faster for wide networks, where
+    the hardware has it. The model is float32 either way."""
     folds: Count = None
     """Choose among candidates by cross-validation with this many folds, and report its scores."""
 

@@ -117,6 +117,7 @@ def make_plan(config: FitConfig, sources: Sources, runs: int = 1) -> Plan:
         members=config.members,
         hidden=tuple(config.hidden),
         rollout=config.rollout,
+        precision=config.precision,
         # Most of the gain comes as the learning rate falls, so stopping must not be hasty.
         patience=max(10, steps // log_every // 2),
     )

@@ -1,6 +1,5 @@
 """A multilayer perceptron."""
 
-from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -9,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fmrl_jax.nets.tape import Layer, Tape, taped_dense
+from fmrl_jax.nets.columns import Precision, times_columns
 
 
 @jax.custom_jvp
@@ -37,8 +36,8 @@ def gated(x: Array) -> Array:
 
 def normed(x: Array) -> Array:
     """ReLU after a layer norm without weights."""
-    centred = x - x.mean()
-    return jax.nn.relu(centred * jax.lax.rsqrt(jnp.mean(centred**2) + 1e-5))
+    centred = x - x.mean(axis=0)
+    return jax.nn.relu(centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=0) + 1e-5))
 
 
 ACTIVATIONS: Any = {"silu": silu, "gated": gated, "relu": jax.nn.relu, "normed": normed}
@@ -52,22 +51,23 @@ class MLP(nn.Module):
     activation: Literal["silu", "gated", "relu", "normed"] = "silu"
     skip: bool = True
     """Whether the head also sees the inputs."""
+    precision: Precision = "float32"
+    """Of the factors in the products of columns."""
 
     @nn.compact
-    def __call__(
-        self, inputs: Float[Array, " inputs"], tapes: Mapping[str, Tape] | None = None
-    ) -> Float[Array, " outputs"]:
-        """``tapes`` holds one tape for each layer, under the layers' names."""
+    def __call__(self, inputs: Float[Array, "inputs *batch"]) -> Float[Array, "outputs *batch"]:
+        """Of one example, or of a matrix with one in each column."""
         if self.is_initializing():
-            layers = self.param("layers", self._new_layers, inputs.shape[-1])
+            layers = self.param("layers", self._new_layers, len(inputs))
         else:
             # Flax would trace the initialiser again to check the shapes.
             layers = self.get_variable("params", "layers")
 
         def dense(name: str, x: Array) -> Array:
-            if tapes is None:
-                return x @ layers[name]["kernel"] + layers[name]["bias"]
-            return taped_dense(jax.lax.stop_gradient(layers[name]), tapes[name], x)
+            kernel, bias = layers[name]["kernel"], layers[name]["bias"]
+            if x.ndim == 1:
+                return x @ kernel + bias
+            return times_columns(kernel, x, self.precision) + bias[:, None]
 
         x = inputs
         for index in range(len(self.hidden)):
@@ -75,9 +75,9 @@ class MLP(nn.Module):
             # Each gated layer doubles the degree, so deeper ones stay plain.
             plain = self.activation == "gated" and index >= 2
             x = silu(x) if plain else ACTIVATIONS[self.activation](x)
-        return dense("head", jnp.concatenate([x, inputs], axis=-1) if self.skip else x)
+        return dense("head", jnp.concatenate([x, inputs]) if self.skip else x)
 
-    def _new_layers(self, key: Array, inputs: int) -> dict[str, Layer]:
+    def _new_layers(self, key: Array, inputs: int) -> dict[str, dict[str, Array]]:
         """LeCun's uniform start, from one draw: each draw adds a fifth of a second of compiling."""
         sizes = (inputs, *self.hidden)
         draws = jax.random.uniform(key, (sum(a * b for a, b in pairwise(sizes)),), minval=-1)

@@ -45,6 +45,14 @@ def test_under_noise_more_steps_beat_one_and_history_beats_both():
         assert 0.84 < estimated[f"coverage_90_{part}"] < 0.96
 
 
+def test_bfloat16_trains_another_float32_model_about_as_good():
+    data, test = prepare(load_trajectories(spring(60, 100, noise=0.15)))
+    exact, rounded = (learn(data, precision=name) for name in ("float32", "bfloat16"))
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(rounded.params)} == {"float32"}
+    errors = [scored(model, data, test)["mse"] for model in (exact, rounded)]
+    assert 0 < abs(errors[1] / errors[0] - 1) < 0.05
+
+
 def test_history_stands_in_for_a_missing_velocity():
     arrays = spring(40, 100)
     data, test = prepare(

@@ -2,9 +2,10 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from jax.flatten_util import ravel_pytree
 
 from fmrl_jax.nets.mlp import MLP, gated, silu
-from fmrl_jax.nets.tape import blank_tape
 
 
 def test_silu_has_the_value_and_slope_of_jax_s_own():
@@ -16,29 +17,43 @@ def test_silu_has_the_value_and_slope_of_jax_s_own():
     )
 
 
-def test_tapes_give_the_gradient_of_plain_backpropagation():
-    network, random = MLP((8, 6), 3), np.random.default_rng(0)
+def loss_and_derivatives(network, on_columns):
+    """A loss over a batch's rollout, its gradient, and the gradient of that gradient's size."""
+    random = np.random.default_rng(0)
     shapes = jax.eval_shape(network.init, jax.random.key(0), jnp.zeros(3))
     variables = jax.tree.map(lambda leaf: 0.3 * random.normal(size=leaf.shape), shapes)
-    starts = random.normal(size=(5, 3))
+    rows = random.normal(size=(5, 3))
 
-    def loss(variables, taped):
-        layers = variables["params"]["layers"]
-        tapes = (
-            {name: blank_tape(layer, (5, 4)) for name, layer in layers.items()} if taped else None
-        )
+    def loss(variables, rows):
+        def step(rows, _):
+            if on_columns:
+                return network.apply(variables, rows.T).T, None
+            return jax.vmap(lambda row: network.apply(variables, row))(rows), None
 
-        def path(start, tapes):
-            return jax.lax.scan(
-                lambda x, tape: (network.apply(variables, x, tape),) * 2, start, tapes, 4
-            )[1]
+        return jnp.sum(jax.lax.scan(step, rows, length=2)[0] ** 2)
 
-        return jnp.sum(jax.vmap(path)(starts, tapes) ** 2)
+    def steepness(*inputs):
+        return jnp.sum(ravel_pytree(jax.grad(loss)(*inputs))[0] ** 2)
 
-    gradient = jax.jit(jax.grad(loss), static_argnums=1)
-    chex.assert_trees_all_close(
-        gradient(variables, True), gradient(variables, False), rtol=1e-4, atol=1e-5
-    )
+    both = jax.jit(lambda *x: (loss(*x), jax.grad(loss, (0, 1))(*x), jax.grad(steepness)(*x)))
+    return [ravel_pytree(part)[0] for part in both(variables, rows)]
+
+
+@pytest.mark.parametrize(
+    ("activation", "precision", "least", "most"),
+    [
+        ("silu", "float32", 0, 1e-5),
+        ("gated", "float32", 0, 1e-5),
+        ("normed", "float32", 0, 1e-5),
+        ("silu", "bfloat16", 1e-5, 3e-2),
+    ],
+)
+def test_columns_give_the_derivatives_of_vmap_but_for_rounding(activation, precision, least, most):
+    network = MLP((8, 6), 3, activation, precision=precision)
+    for found, plain in zip(
+        *(loss_and_derivatives(network, x) for x in (True, False)), strict=True
+    ):
+        assert least <= np.linalg.norm(found - plain) / np.linalg.norm(plain) < most
 
 
 def test_gated_units_keep_their_number_and_multiply():
