@@ -1,5 +1,6 @@
 """The process-wide options of the command line. The library itself never sets them."""
 
+import gc
 import logging
 import os
 from pathlib import Path
@@ -21,6 +22,9 @@ def configure_process() -> None:
 
     This must come before JAX's first computation.
     """
+    # Importing and tracing make many objects that last. Searching them for cycles every 700 new
+    # ones takes a tenth of a short job's time.
+    gc.set_threshold(20_000)
     forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if "JAX_NUM_CPU_DEVICES" not in os.environ and not forced:
         # One device uses several cores poorly on small products.

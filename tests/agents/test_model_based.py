@@ -32,6 +32,7 @@ ENV = Slider()
 SIZES = {"random_steps": 100, "buffer_size": 600}
 AGENT = {"hidden": (32, 32), "batch_size": 64}
 RATES = [Run(0, {"learning_rate": 3e-3, "discount": 0.8, "temperature": 0.1})]
+pytestmark = pytest.mark.slow
 
 
 def ensemble(**sizes):

@@ -14,6 +14,7 @@ from tests.probes import Probe
 KEY = jax.random.key(0)
 SMALL = {"hidden": (32,), "batch_size": 64, "random_steps": 50, "buffer_size": 1000}
 STARTS = jnp.array([[-1.0, 0.0], [1.0, 0.0]])
+pytestmark = pytest.mark.slow
 
 
 def learn(kind, env, steps=2500, hparams=None, **sizes):

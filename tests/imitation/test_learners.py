@@ -19,6 +19,7 @@ KEY = jax.random.key(0)
 SMALL = {"hidden": (32,), "batch_size": 64}
 ONLINE = {"random_steps": 50, "buffer_size": 1000}
 STARTS = jnp.array([[-1.0, 0.0], [1.0, 0.0]])
+pytestmark = pytest.mark.slow
 
 
 class Script:

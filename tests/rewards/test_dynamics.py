@@ -8,6 +8,7 @@ from fmrl_jax.rewards.dynamics import RewardEnsembleLearner
 from fmrl_jax.runs import Run, train
 
 NOISE = np.array([0.1, 0.4])
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -11,6 +11,8 @@ from fmrl_jax.speed import measuring
 from fmrl_jax.speed.measuring import Calls, Updates, measure, time_rounds
 from tests.runs.test_runner import TARGET, Descent
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def short_rounds(monkeypatch):
