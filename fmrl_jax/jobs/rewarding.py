@@ -18,7 +18,8 @@ from fmrl_jax.jobs.reward_scores import constant_policy, score
 from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.jobs.sweeps.points import plan_grid
 from fmrl_jax.reports.reward_figures import reward_figures
-from fmrl_jax.reports.reward_verdict import best_setting, reward_verdict, reward_warnings
+from fmrl_jax.reports.reward_verdict import reward_verdict, reward_warnings
+from fmrl_jax.reports.verdict import best_runs
 from fmrl_jax.rewards import QuadraticReward, heuristic_reward
 from fmrl_jax.rewards.learner import RewardLearner, RowData, Rows
 from fmrl_jax.runs.files import plain
@@ -75,9 +76,9 @@ def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[
         models = trainer.models(training)
         save_models(folder.path, models)
         test, entries = plan.parts["test"], trainer.entries(training)
-        best = best_setting(entries)
+        best = best_runs(entries)
         others = trainer.entries(likely)  # The baseline chooses its own setting.
-        theirs = [others[index]["metrics"] for index in best_setting(others)]
+        theirs = [others[index]["metrics"] for index in best_runs(others)]
         blind = plan.blank.replace(
             policy=constant_policy(plan.parts["training"], trainer.data.classes)
         )

@@ -4,6 +4,7 @@ from statistics import fmean
 from typing import Any
 
 from fmrl_jax.reports.numbers import counted, number
+from fmrl_jax.reports.verdict import validation_score
 
 TIE = 0.005
 """Errors closer than this share are a tie."""
@@ -13,7 +14,7 @@ HONEST = (0.85, 0.95)
 def best_run(runs: list[dict[str, Any]]) -> int | None:
     """The finished run that did best on validation rows."""
     finished = [index for index, run in enumerate(runs) if run["status"] == "finished"]
-    return min(finished, key=lambda index: runs[index]["validation_mse"], default=None)
+    return max(finished, key=lambda index: validation_score(runs[index]), default=None)
 
 
 def forecast_verdict(result: dict[str, Any]) -> str:

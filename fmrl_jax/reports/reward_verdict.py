@@ -6,20 +6,6 @@ from typing import Any
 from fmrl_jax.reports.numbers import number
 
 
-def best_setting(runs: list[dict[str, Any]]) -> list[int]:
-    """The finished seeds of the setting with the best validation accuracy or, for numbers, NLL."""
-    groups: dict[str, list[int]] = {}
-    for index, run in enumerate(runs):
-        if run["status"] == "finished":
-            groups.setdefault(repr(run["hparams"]), []).append(index)
-
-    def loss(indices: list[int]) -> float:
-        rows = [runs[index]["validation"] for index in indices]
-        return fmean(-row["accuracy"] if "accuracy" in row else row["nll"] for row in rows)
-
-    return min(groups.values(), key=loss, default=[])
-
-
 def reward_verdict(result: dict[str, Any]) -> str:
     if not (runs := [result["runs"][index] for index in result["best_runs"]]):
         return "Training diverged, so there is no model. Lower --learning-rate."

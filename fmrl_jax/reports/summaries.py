@@ -6,7 +6,7 @@ import numpy as np
 
 from fmrl_jax.metrics.intervals import interquartile_interval, interquartile_mean, mean_interval
 from fmrl_jax.reports.numbers import settings_text
-from fmrl_jax.reports.verdict import swept
+from fmrl_jax.reports.verdict import swept, validation_score
 from fmrl_jax.runs.files import plain
 
 QUARTERED = 4
@@ -39,20 +39,11 @@ def summarise(result: dict[str, Any], label: str | None = None) -> list[dict[str
     return rows
 
 
-def _validation(run: dict[str, Any]) -> float | None:
-    """What a setting is chosen by. Higher is better."""
-    scores = run.get("validation", {})
-    loss = run.get("validation_mse", None if "accuracy" in scores else scores.get("nll"))
-    gain = run.get("validation_return", run.get("validation_r2_mean", scores.get("accuracy")))
-    return gain if loss is None else -loss
-
-
 def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any]:
     metric = result["runs"][indices[0]].get("metric", metric_of(result))
     kept = [index for index in indices if result["runs"][index]["metrics"].get(metric) is not None]
     runs = [result["runs"][index] for index in kept]
     scores = [run["metrics"][metric] for run in runs]
-    validation = list(map(_validation, runs))
     return {
         "name": name + f", {len(indices) - len(kept)} diverged" * (len(kept) < len(indices)),
         "metric": metric,
@@ -63,7 +54,7 @@ def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any
         "interval": mean_interval(scores) if len(runs) > 1 else None,
         "iqm": interquartile_mean(scores) if len(runs) >= QUARTERED else None,
         "iqm_interval": interquartile_interval(scores) if len(runs) >= QUARTERED else None,
-        "validation": np.mean(np.array(validation, float)) if runs else None,
+        "validation": np.mean(list(map(validation_score, runs))) if runs else None,
         "curve": _mean_curve([_curve(run) for run in runs]),
     }
 

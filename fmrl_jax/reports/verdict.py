@@ -10,20 +10,23 @@ TIE = 0.001
 """R² closer than this is a tie."""
 
 
+def validation_score(run: dict[str, Any]) -> float:
+    """What a setting is chosen by, in any command. Higher is better, and none is the worst."""
+    scores = run.get("validation", {})
+    loss = run.get("validation_mse", None if "accuracy" in scores else scores.get("nll"))
+    gain = run.get("validation_return", run.get("validation_r2_mean", scores.get("accuracy")))
+    score = gain if loss is None else -loss
+    return -math.inf if score is None or math.isnan(score) else score
+
+
 def best_runs(runs: list[dict[str, Any]]) -> list[int]:
     """The finished seeds of the setting that did best on validation data."""
     groups: dict[str, list[int]] = {}
     for index, run in enumerate(runs):
         if run["status"] == "finished":
             groups.setdefault(repr(run["hparams"]), []).append(index)
-
-    def validation(indices: list[int]) -> float:
-        values = [runs[index]["validation_r2_mean"] for index in indices]
-        return fmean(
-            value if value is not None and value == value else -math.inf for value in values
-        )
-
-    return max(groups.values(), key=validation, default=[])
+    scores = list(map(validation_score, runs))
+    return max(groups.values(), key=lambda group: fmean(scores[i] for i in group), default=[])
 
 
 def fit_verdict(result: dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from fmrl_jax.reports.verdict import fit_verdict
+from fmrl_jax.reports.verdict import best_runs, fit_verdict
 
 
 def run(r2, validation=0.5, beta=1.0, status="finished", coverage=0.9):
@@ -46,3 +46,18 @@ def test_the_setting_is_chosen_on_validation_and_its_seeds_averaged():
     assert "is 0.750" in text
     assert "beta = 2" in text
     assert "2 seeds" in text
+
+
+@pytest.mark.parametrize(
+    ("worse", "better"),
+    [
+        ({"validation_return": -5}, {"validation_return": 0}),
+        ({"validation_mse": 2}, {"validation_mse": 0}),
+        ({"validation_r2_mean": None}, {"validation_r2_mean": -9}),
+        ({"validation": {"nll": float("nan")}}, {"validation": {"nll": 9}}),
+        ({"validation": {"accuracy": 0.5, "nll": 1}}, {"validation": {"accuracy": 0.6, "nll": 2}}),
+    ],
+)
+def test_each_command_s_validation_score_chooses_the_setting(worse, better):
+    runs = [{"status": "finished", "hparams": {"k": k}} | x for k, x in enumerate((worse, better))]
+    assert best_runs(runs) == [1]

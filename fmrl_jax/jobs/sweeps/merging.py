@@ -14,6 +14,7 @@ from fmrl_jax.jobs.sweeps.points import Point
 from fmrl_jax.reports.summaries import metric_of
 from fmrl_jax.reports.sweep_verdict import conclude
 from fmrl_jax.reports.train_figures import curve_figures
+from fmrl_jax.reports.verdict import validation_score
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import part_folder, read_config, read_result
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -151,6 +152,6 @@ def _keep_forecast(
     }
     result["forecast_run"] = None
     if offered and sum(row["best"] for row in result["summary"]) == 1:
-        best = min(offered, key=lambda index: (result["runs"][index]["validation_mse"], index))
+        best = max(sorted(offered), key=lambda index: validation_score(result["runs"][index]))
         shutil.copyfile(offered[best] / "forecast.csv", Path(result["out"], "forecast.csv"))
         result["forecast_run"] = best
