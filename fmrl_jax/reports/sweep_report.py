@@ -10,11 +10,9 @@ from matplotlib.figure import Figure
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import value_text
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.summaries import metric_of
 from fmrl_jax.reports.verdict import swept
 from fmrl_jax.runs.files import csv_text
-
-LEADING = ("return", "estimated_return", "accuracy", "r2_mean", "mse")
-"""The first of these that a run has stands for it."""
 
 
 def runs_csv(result: dict[str, Any]) -> str:
@@ -41,11 +39,12 @@ def _cells(run: dict[str, Any], varied: Sequence[str]) -> Iterator[tuple[str, An
 
 def sweep_figures(result: dict[str, Any]) -> list[Plot]:
     """One panel for each swept name. None without a sweep, or if no run has a score."""
-    given = {name for run in result["runs"] for name, x in run["metrics"].items() if x is not None}
-    metric = next((name for name in LEADING if name in given), None)
-    if not result["config"].get("sweep") or metric is None or not (names := swept(result)):
+    if not result["config"].get("sweep") or not (names := swept(result)):
         return []
+    metric = metric_of(result)
     scores = np.array([run["metrics"].get(metric) for run in result["runs"]], float)
+    if np.isnan(scores).all():
+        return []
     with drawing.house_style():
         figure = Figure((drawing.WIDTH, 3.3), layout="constrained")
         (panels,) = figure.subplots(1, len(names), sharey=True, squeeze=False)
