@@ -16,6 +16,15 @@ from fmrl_jax.errors import InputError
 
 NPZ_SUFFIXES = (".npz",)
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+KEYS = {
+    "observations": ("observations", "obs"),
+    "next_observations": ("next_observations", "next_obs"),
+    "actions": ("actions", "acts", "action"),
+    "rewards": ("rewards", "rews", "reward"),
+    "terminals": ("terminals", "terminations", "terminated", "terminal", "dones", "done"),
+    "timeouts": ("timeouts", "truncations", "truncated"),
+}
+"""The names that RL libraries give each array."""
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fmrl_jax.data.array_files import KEYS
 from fmrl_jax.data.tables import as_array
 from fmrl_jax.errors import InputError
 
-_OBSERVATIONS = ("observations", "next_observations", "obs", "next_obs")
+_OBSERVATIONS = KEYS["observations"] + KEYS["next_observations"]
 MOST_FRAMES = 2**24
 """The readers pass indices through float32."""
 

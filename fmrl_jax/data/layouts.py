@@ -7,20 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.array_files import leaves
+from fmrl_jax.data.array_files import KEYS, leaves
 from fmrl_jax.data.frames import image_shape
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.tables import as_array, listed
 from fmrl_jax.errors import InputError
-
-_KEYS = {
-    "observations": ("observations", "obs"),
-    "next_observations": ("next_observations", "next_obs"),
-    "actions": ("actions", "acts", "action"),
-    "rewards": ("rewards", "rews", "reward"),
-    "terminals": ("terminals", "terminations", "terminated", "terminal", "dones", "done"),
-    "timeouts": ("timeouts", "truncations", "truncated"),
-}
 
 
 @dataclass(kw_only=True)
@@ -85,7 +76,7 @@ def _read_parts(source: str, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]
     if "frames" in arrays and (shape := image_shape(arrays)):
         raise _images(source, "frames", shape)
     parts = {}
-    for role, keys in _KEYS.items():
+    for role, keys in KEYS.items():
         if key := next((key for key in keys if key in arrays and arrays[key] is not None), None):
             parts[role] = _numbers(source, key, arrays[key])
     if "observations" not in parts or not parts["observations"].ndim:
