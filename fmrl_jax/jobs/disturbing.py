@@ -83,8 +83,7 @@ def robustness(
         policies = {i: policy_for(source, i, env, str(config.task), goal) for i in places}
         trials = _trials(config, env)
         weights = b"".join(np.asarray(x).tobytes() for x in jax.tree.leaves(policies))
-        own = goal.digest(len(spec.observation_names), len(spec.action_names))
-        folder.begin(hashlib.sha256(weights + f"{config.task}{own}".encode()).hexdigest())
+        folder.begin(goal.digest(str(config.task), spec, hashlib.sha256(weights).hexdigest()))
         announce([], [], folder.path)
 
         def play(policy: Policy | None) -> Played:

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fmrl_jax.envs import make_env
+from fmrl_jax.envs import EnvSpec, make_env
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import Env
@@ -38,8 +38,12 @@ class Goal:
     def task(self, name: str, config: Any) -> Env:
         return make_env(name, noise=config.noise, physics=config.physics, **vars(self))
 
-    def digest(self, observations: int, actions: int) -> str:
-        """A fingerprint of what the functions compute, so that a run never resumes on others."""
+    def digest(self, task: str, spec: EnvSpec, data: str = "") -> str:
+        """Of the task, what the functions compute, and the digest of a job's other input.
+
+        With it, a run never resumes on others.
+        """
+        observations, actions = len(spec.observation_names), len(spec.action_names)
         scales = np.append(np.ones(8), np.geomspace(0.01, 1000, 8192))[:, None]
         probes = [
             scales * np.sin(np.arange(len(scales) * n).reshape(len(scales), n) ** 2 + place)
@@ -56,7 +60,14 @@ class Goal:
             )
 
         found = [function and summary(function) for function in (self.reward_fn, self.done_fn)]
-        return hashlib.sha256(repr(found).encode()).hexdigest()
+        own = hashlib.sha256(repr(found).encode()).hexdigest()
+        return hashlib.sha256((task_digest(task) + own + data).encode()).hexdigest()
+
+
+def task_digest(task: str) -> str:
+    """The settings fix the episodes, so a task's digest is that of its model."""
+    model = Path(task).read_bytes() if Path(task).is_file() else str(task).encode()
+    return hashlib.sha256(model).hexdigest()
 
 
 def imported(setting: str, name: str | None) -> Any:

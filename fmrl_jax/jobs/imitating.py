@@ -1,6 +1,5 @@
 """``fmrl imitate``."""
 
-import hashlib
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -27,7 +26,7 @@ from fmrl_jax.jobs.checks import refuse_idle
 from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.imitation_configs import ImitateConfig
-from fmrl_jax.jobs.sources import InMemory, as_paths, column_flags, task_digest
+from fmrl_jax.jobs.sources import InMemory, as_paths, column_flags
 from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.jobs.sweeps.points import plan_grid
 from fmrl_jax.jobs.train_results import (
@@ -81,12 +80,8 @@ def imitate(
         runs, learner = _plan_runs(config, idle), _learner(config, env)
         check_lanes(env, len(runs) * (config.num_envs or 1))
         demand = learners.check_fits(config, spec, learner, runs, demos.buffer)
-        own = goal.digest(len(spec.observation_names), len(spec.action_names))
-        identity = task_digest(config.task) + own + demos.digest
-        folder.begin(
-            hashlib.sha256(identity.encode()).hexdigest(),
-            demand=replace(demand, programs=2, stored=0),
-        )
+        demand = replace(demand, programs=2, stored=0)
+        folder.begin(goal.digest(config.task, spec, demos.digest), demand=demand)
         warnings = [] if spec.has_reward else [_NO_REWARD]
         announce(list(demos.notes), warnings, folder.path)
 

@@ -1,6 +1,5 @@
 """``fmrl train offline``."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -25,7 +24,7 @@ from fmrl_jax.jobs.configs import FitConfig
 from fmrl_jax.jobs.fit_plan import make_plan, plan_runs
 from fmrl_jax.jobs.fitting import fit
 from fmrl_jax.jobs.goals import Goal
-from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, column_flags, task_digest
+from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, column_flags
 from fmrl_jax.jobs.train_configs import OfflineConfig
 from fmrl_jax.jobs.train_results import (
     Outcome,
@@ -68,11 +67,9 @@ def train_offline(
         recorded = replace(recorded, rewards=None, schema=replace(recorded.schema, rewards=None))
     fitting = _fit_config(config, folder.path / MODEL_FOLDER)
     demand = make_plan(fitting, Sources(label, recorded, None, ""), len(plan_runs(fitting))).demand
-    own = goal.digest(len(spec.observation_names), len(spec.action_names))
-    identity = digest(recorded) + task_digest(config.task) + own
     # The agent counts as one more stage, since its size is known only once the model is.
     demand = replace(demand, programs=demand.programs + 1, stages=demand.stages + 1)
-    folder.begin(hashlib.sha256(identity.encode()).hexdigest(), demand=demand)
+    folder.begin(goal.digest(config.task, spec, digest(recorded)), demand=demand)
     announce(notes, [], folder.path)
 
     fitted = fit(fitting, recorded)

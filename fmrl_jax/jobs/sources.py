@@ -19,6 +19,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.configs import ColumnConfig, FitConfig, SourceConfig
+from fmrl_jax.jobs.goals import task_digest
 from fmrl_jax.runs.folder import RunFolder
 
 InMemory = Trajectories | Mapping[str, Any]
@@ -124,12 +125,6 @@ def read_fit_sources(
 
 def column_flags(config: ColumnConfig) -> dict[str, Any]:
     return {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
-
-
-def task_digest(task: str) -> str:
-    """The settings fix the episodes, so a task's digest is that of its model."""
-    model = Path(task).read_bytes() if Path(task).is_file() else str(task).encode()
-    return hashlib.sha256(model).hexdigest()
 
 
 def _from_task(

@@ -1,6 +1,5 @@
 """``fmrl train``."""
 
-import hashlib
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -19,7 +18,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.jobs import learners
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.offline_training import train_offline
-from fmrl_jax.jobs.sources import InMemory, task_digest
+from fmrl_jax.jobs.sources import InMemory
 from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.jobs.train_configs import MpcConfig, OfflineConfig, RefitConfig, TrainConfig
 from fmrl_jax.jobs.train_results import Outcome, Trained, binned_curve, finish, log_interval
@@ -69,10 +68,7 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
     runs, learner = learners.plan_runs(config), learners.online_learner(config, env)
     check_lanes(env, len(runs) * config.num_envs)
     demand = learners.check_fits(config, spec, learner, runs, None)
-    own = goal.digest(len(spec.observation_names), len(spec.action_names))
-    folder.begin(
-        hashlib.sha256((task_digest(config.task) + own).encode()).hexdigest(), demand=demand
-    )
+    folder.begin(goal.digest(config.task, spec), demand=demand)
     announce([], [], folder.path)
 
     journal, rows = (

@@ -23,8 +23,11 @@ def past(limit):
 
 
 def test_the_fingerprint_tells_thresholds_apart():
-    first, same, other = (Goal(None, past(x), None).digest(3, 1) for x in (2.4, 2.4, 2.5))
+    goals = [Goal(None, past(x), None) for x in (2.4, 2.4, 2.5)]
+    first, same, other = (goal.digest("pendulum", PENDULUM.spec) for goal in goals)
     assert first == same != other
+    assert first != goals[0].digest("hopper", PENDULUM.spec)
+    assert first != goals[0].digest("pendulum", PENDULUM.spec, "data")
 
 
 def test_observations_keep_their_names_where_an_action_has_another():
