@@ -33,11 +33,10 @@ from fmrl_jax.jobs.train_results import (
     TEST_SEED,
     Outcome,
     Trained,
-    binned_curve,
     episode_returns,
     finish,
-    log_interval,
     return_metrics,
+    train_policies,
 )
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.journal import Journal
@@ -85,11 +84,12 @@ def imitate(
         warnings = [] if spec.has_reward else [_NO_REWARD]
         announce(list(demos.notes), warnings, folder.path)
 
-        journal, buffer = (
-            Journal(folder.path, config.checkpoint_every, folder.trackers),
-            jax.device_put(demos.buffer),
+        journal = Journal(folder.path, config.checkpoint_every, folder.trackers)
+        buffer = jax.device_put(demos.buffer)
+        trained, _ = train_policies(
+            config, env, journal, config.method, learner, buffer, runs, decay=True
         )
-        trained = _train(config, env, journal, config.method, learner, buffer, runs)
+        trained = [_validated(one, config.test_episodes) for one in trained]
         name = config.method + " offline" * (config.offline and config.method == "iq")
         name += " + harmonic" * config.harmonic + " + shift" * config.shift
         baselines = _baselines(config, env, journal, demos, buffer, trained)
@@ -156,30 +156,11 @@ def _learner(config: Any, env: Env) -> Any:
     return OnlineImitationLearner(env=env, **shared, **{k: getattr(config, k) for k in _ONLINE})
 
 
-def _train(
-    config: Any, env: Env, journal: Journal, stage: str, learner: Any, buffer: Any, runs: list[Run]
-) -> list[Trained]:
-    each = config.num_envs or 1
-    rows = config.steps // each
-    decayed = [replace(run, hparams={**run.hparams, "decay_steps": float(rows)}) for run in runs]
-    training = journal.train(
-        *(stage, f"Training {stage}", learner, buffer, dict(enumerate(decayed))),
-        steps=rows,
-        log_every=log_interval(rows),
-        steps_each=each,
-    )
-    trained = []
-    for index, run in enumerate(runs):
-        log = {key: values[:, index] for key, values in training.history.items()}
-        name, weights = ("return", log["episodes"]) if _is_online(config) else ("loss", 1)
-        curve = binned_curve(name, log["step"] * each, log[name], weights)
-        policy = training.models[index] if training.statuses[index] == "finished" else None
-        validation = np.nan
-        if policy is not None and stage != "baseline":
-            played = play(env, TEST_SEED + 1, config.test_episodes, None, policy, "Validating")
-            validation = episode_returns(played).mean()
-        trained.append(Trained(run, policy, curve, validation, env))
-    return trained
+def _validated(one: Trained, episodes: int) -> Trained:
+    if one.policy is None:
+        return one
+    played = play(one.env, TEST_SEED + 1, episodes, None, one.policy, "Validating")
+    return replace(one, validation=episode_returns(played).mean())
 
 
 def _baselines(
@@ -194,7 +175,9 @@ def _baselines(
     runs, clones = _plan_runs(plain, set(_OF_VALUES)), ours
     same = (*kept, "method", "steps", "learning_rate", "harmonic", "shift", "sweep")
     if any(getattr(config, name) != getattr(plain, name) for name in same):
-        clones = _train(plain, env, journal, "baseline", _learner(plain, env), buffer, runs)
+        clones, _ = train_policies(
+            plain, env, journal, "baseline", _learner(plain, env), buffer, runs, decay=True
+        )
     scores = [
         return_metrics(
             play(env, TEST_SEED, config.test_episodes, None, one.policy, "Scoring cloning"),

@@ -1,6 +1,6 @@
-"""Scoring what ``train`` or ``imitate`` has learned, and writing it to its run folder."""
+"""What ``train`` and ``imitate`` share: training policies, scoring them and writing the result."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from fmrl_jax.envs import schema_of
 from fmrl_jax.envs.spec import spec_of
-from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.interfaces import Env, Learner, Policy
 from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.reports.summaries import summarise
@@ -17,6 +17,7 @@ from fmrl_jax.reports.verdict import train_verdict
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.journal import Journal
 from fmrl_jax.runs.models import save_models
+from fmrl_jax.runs.runner import Training
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
 
@@ -49,6 +50,38 @@ class Outcome:
     baselines: dict[str, dict[str, float]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+
+def train_policies(
+    config: Any,
+    env: Env,
+    journal: Journal,
+    stage: str,
+    learner: Learner,
+    data: Any,
+    runs: list[Run],
+    *,
+    decay: bool,
+) -> tuple[list[Trained], Training]:
+    """Validation is left to the caller. With ``decay``, the schedules end with the training."""
+    each = config.num_envs or 1
+    rows = config.steps // each
+    ending = {"decay_steps": float(rows)} if decay else {}
+    given = [replace(run, hparams={**run.hparams, **ending}) for run in runs]
+    training = journal.train(
+        *(stage, f"Training {stage}", learner, data, dict(enumerate(given))),
+        steps=rows,
+        log_every=log_interval(rows),
+        steps_each=each,
+    )
+    trained = []
+    for index, run in enumerate(runs):
+        log = {key: values[:, index] for key, values in training.history.items()}
+        name, weights = ("return", log["episodes"]) if "episodes" in log else ("loss", 1)
+        curve = binned_curve(name, log["step"] * each, log[name], weights)
+        policy = training.models[index] if training.statuses[index] == "finished" else None
+        trained.append(Trained(run, policy, curve, np.nan, env))
+    return trained, training
 
 
 def finish(

@@ -21,7 +21,7 @@ from fmrl_jax.jobs.offline_training import train_offline
 from fmrl_jax.jobs.sources import InMemory
 from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.jobs.train_configs import MpcConfig, OfflineConfig, RefitConfig, TrainConfig
-from fmrl_jax.jobs.train_results import Outcome, Trained, binned_curve, finish, log_interval
+from fmrl_jax.jobs.train_results import Outcome, finish, train_policies
 from fmrl_jax.runs.folder import RunFolder, open_folder
 from fmrl_jax.runs.journal import Journal
 from fmrl_jax.runs.progress import announce, say
@@ -71,31 +71,16 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
     folder.begin(goal.digest(config.task, spec), demand=demand)
     announce([], [], folder.path)
 
-    journal, rows = (
-        Journal(folder.path, config.checkpoint_every, folder.trackers),
-        config.steps // config.num_envs,
+    journal = Journal(folder.path, config.checkpoint_every, folder.trackers)
+    trained, training = train_policies(
+        config, env, journal, name, learner, None, runs, decay=name == "dqn"
     )
-    decay = {"decay_steps": float(rows)} if name == "dqn" else {}
-    training = journal.train(
-        name,
-        f"Training {name}",
-        learner,
-        None,
-        {index: replace(run, hparams={**run.hparams, **decay}) for index, run in enumerate(runs)},
-        steps=rows,
-        log_every=log_interval(rows),
-        steps_each=config.num_envs,
-    )
-    trained, terminates = [], False
-    for index, run in enumerate(runs):
-        log = {key: values[:, index] for key, values in training.history.items()}
-        curve = binned_curve(
-            "return", log["step"] * config.num_envs, log["return"], log["episodes"]
-        )
-        late = curve["values"][-max(len(curve["values"]) // 5, 1) :]
-        validation = late.mean() if len(late) else log["reward"][-1] * spec.max_steps
-        policy = training.models[index] if training.statuses[index] == "finished" else None
-        trained.append(Trained(run, policy, curve, validation, env))
+    terminates = False
+    for index, one in enumerate(trained):
+        returns, reward = one.curve["values"], training.history["reward"][-1, index]
+        late = returns[-max(len(returns) // 5, 1) :]
+        validation = late.mean() if len(late) else reward * spec.max_steps
+        trained[index] = replace(one, validation=validation)
         if spec.image_shape:
             continue  # Its checkpoint holds the frames, and they are too many to store twice.
         replay = _episodes(training.states[index].replay)
