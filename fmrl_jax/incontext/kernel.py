@@ -1,10 +1,10 @@
 """A curved model fitted to the context, with no gradient step."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from fmrl_jax.incontext.backtests import FEWEST_ROWS, backtest_steps, error_factors, student_paths
 from fmrl_jax.incontext.base import InContextModel, Outlook, past_and_plan
@@ -15,6 +15,12 @@ from fmrl_jax.interfaces import Forecast
 LATEST_WEIGHT = 2.1
 """A back-test's weight grows to this as a square: later ones were fitted to more, and are nearer.
 The mean is 0.7, because the regressions' disagreement holds the rest of the error."""
+
+
+class Lesson(NamedTuple):
+    regressions: Regressions
+    share: Float[Array, "steps features"] | None = None
+    """The weight of a pretrained model beside them."""
 
 
 class ContextKernel(InContextModel):
@@ -35,26 +41,31 @@ class ContextKernel(InContextModel):
             return Persistence()._continue(key, rows, actions, horizon, num_samples)
         past, planned = past_and_plan(rows, actions, horizon)
         lesson, errors = self._backtest(*past, backtest_steps(len(rows), horizon))
-        mean = self._outlook(key, lesson, *past, planned)(planned)
+        fitted, disagreement = lesson.regressions.forecast(*past, planned)
+        mean = fitted + self._correction(lesson, *past[:2], planned, fitted)
         weights = np.linspace(0, LATEST_WEIGHT**0.5, len(errors), dtype=np.float32)[:, None, None]
-        factors = error_factors(errors * weights, horizon), lesson[0].forecast(*past, planned)[1]
+        factors = error_factors(errors * weights, horizon), disagreement
         return Forecast(mean, mean + student_paths(key, jnp.concatenate(factors), num_samples))
 
-    def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Any:
+    def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Lesson:
         # A planner rolls out thousands of paths, and cannot afford every regression.
-        (regressions, *rest), _ = self._backtest(
-            rows, actions, joined, backtest_steps(len(rows), horizon)
-        )
-        return regressions.best(), *rest
+        lesson, _ = self._backtest(rows, actions, joined, backtest_steps(len(rows), horizon))
+        return lesson._replace(regressions=lesson.regressions.best())
 
     def _backtest(
         self, rows: Array, actions: Array, joined: Array, steps: int
-    ) -> tuple[Any, Array]:
-        """The regressions with whatever else is learned, and the errors of the back-tests."""
+    ) -> tuple[Lesson, Array]:
+        """What is learned, and the errors of the back-tests."""
         regressions, errors, _ = Regressions.fit(rows, actions, joined, steps, jnp.zeros(0, int))
-        return (regressions,), errors
+        return Lesson(regressions), errors
+
+    def _correction(
+        self, lesson: Lesson, rows: Array, actions: Array, planned: Array, fitted: Array
+    ) -> Array | float:
+        """What is added to the regressions' path under a plan."""
+        return 0.0
 
     def _outlook(
         self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
     ) -> Outlook:
-        return lambda planned: lesson[0].forecast(rows, actions, joined, planned)[0]
+        return lambda planned: lesson.regressions.forecast(rows, actions, joined, planned)[0]

@@ -1,7 +1,8 @@
 """Kernel ridge regressions of the next step, mixed by how they forecast inside the context.
 
 The Cholesky factor of the first rows' kernel is the corner of the whole one's. So one factor gives
-the fit to every beginning of the context, and a back-test never sees what came after its start.
+the fit to every beginning of the context, and a back-test's dual weights come from the rows before
+its start. The scales, the penalties and the regressions' shares come from the whole context.
 """
 
 import itertools

@@ -17,7 +17,7 @@ from fmrl_jax.incontext.backtests import (
 )
 from fmrl_jax.incontext.base import InContextModel, Outlook, past_and_plan
 from fmrl_jax.incontext.baselines import Persistence
-from fmrl_jax.incontext.kernel import ContextKernel
+from fmrl_jax.incontext.kernel import ContextKernel, Lesson
 from fmrl_jax.incontext.regression import Regressions
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.pretrained import SeriesModel
@@ -70,7 +70,7 @@ class Hybrid(ContextKernel):
 
     def _backtest(
         self, rows: Array, actions: Array, joined: Array, steps: int
-    ) -> tuple[Any, Array]:
+    ) -> tuple[Lesson, Array]:
         starts, pretrained = _backtests(self.model, rows, actions, steps)
         regressions, errors, fitted = Regressions.fit(rows, actions, joined, steps, starts)
         whole = joined[starts[:, None] + np.arange(steps)].all(axis=1)[:, None, None]
@@ -79,14 +79,20 @@ class Hybrid(ContextKernel):
         share = own / (own + other + 1e-12)
         mixed = near_steps(jnp.mean((fitted + share * (pretrained - fitted)) ** 2, axis=0))
         # The regressions have more back-tests, so theirs give the errors' shape.
-        return (regressions, share), errors * jnp.sqrt((mixed + 1e-12) / (own + 1e-12))
+        return Lesson(regressions, share), errors * jnp.sqrt((mixed + 1e-12) / (own + 1e-12))
+
+    def _correction(
+        self, lesson: Lesson, rows: Array, actions: Array, planned: Array, fitted: Array
+    ) -> Array:
+        assert lesson.share is not None
+        gap = _forecast(self.model, rows, actions, planned) - fitted
+        return held(lesson.share, len(planned)) * gap
 
     def _outlook(
         self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
     ) -> Outlook:
         fitted = super()._outlook(key, lesson, rows, actions, joined, guess)
-        gap = _forecast(self.model, rows, actions, guess) - fitted(guess)
-        correction = held(lesson[1], len(guess)) * gap
+        correction = self._correction(lesson, rows, actions, guess, fitted(guess))
         return lambda planned: fitted(planned) + correction
 
 
