@@ -6,7 +6,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from flax import struct
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from fmrl_jax.agents.online import OnlineLearner, OnlineState, due
 from fmrl_jax.agents.online_model import simulation_of
@@ -19,11 +20,25 @@ from fmrl_jax.interfaces import Dynamics, Hparams, Info, Policy, State
 from fmrl_jax.planning import MPC, ContextMPC, cem
 
 
+class _Refitted(struct.PyTreeNode):
+    """A ``ContextMPC`` whose episodes share the latest fit, and make none of their own."""
+
+    policy: ContextMPC
+    primed: Primed
+
+    def reset(self, key: PRNGKeyArray) -> State:
+        return self.policy._opening()
+
+    def act(self, key: PRNGKeyArray, memory: State, observation: ArrayLike) -> tuple[State, Array]:
+        memory, action = self.policy.act(key, (self.primed, *memory), observation)
+        return memory[1:], action
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MpcLearner(OnlineLearner):
     """The ``Learner`` of a ``ContextMPC``, or of an ``MPC`` if the model is a ``Dynamics``.
 
-    It has no hparams.
+    It has no hparams. A ``Dynamics`` is planned in as it is, and has no context.
     """
 
     model: Any
@@ -40,8 +55,10 @@ class MpcLearner(OnlineLearner):
                 "This model ignores the actions, so every plan would look the same to it. Choose "
                 "linear, kernel, hybrid:ID, dicl-sa:ID, or tsfm:amazon/chronos-2."
             )
-        learned = isinstance(self.model, Dynamics)
-        if not learned and getattr(self.env, "reward_fn", None) is None:
+        # A Dynamics is trusted to give a reward, unless its schema says that it has none.
+        schema = getattr(self.model, "schema", None)
+        rewarding = isinstance(self.model, Dynamics) and (schema is None or schema.rewards)
+        if not rewarding and getattr(self.env, "reward_fn", None) is None:
             raise InputError(
                 "The planner must score what this model forecasts, and the task has no reward "
                 "function for that. Give --reward-fn MODULE:NAME, or use pets, which learns one."
@@ -59,19 +76,24 @@ class MpcLearner(OnlineLearner):
         return state.replace(episodes=state.episodes.replace(memory=memory)), info
 
     def export(self, state: OnlineState) -> Policy:
-        return self._behaviour((self._experience(state.replay), None), {})
+        return self._policy(self._experience(state.replay))
 
     def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay) -> State:
         return jax.tree.map(jnp.zeros_like, jax.eval_shape(self._fitted, replay))
 
     def _behaviour(self, agent: State, hparams: Hparams) -> Policy:
+        if agent is None:
+            return self._policy(None)
+        experience, primed = agent
+        return _Refitted(self._policy(experience), primed)
+
+    def _policy(self, experience: Past | None) -> Any:
         low, high = (jnp.array(x, float) for x in (self.spec.action_low, self.spec.action_high))
         goal = simulation_of(self.env, self.model)
-        if isinstance(self.model, Dynamics):
+        if experience is None:
             return MPC(goal, low, high, self.horizon, self.planner)
-        (experience, primed), search = agent, (self.horizon, self.planner)
         functions: tuple[Any, Any] = goal.reward_fn, goal.done_fn
-        return ContextMPC(self.model, experience, low, high, *functions, *search, primed)
+        return ContextMPC(self.model, experience, low, high, *functions, self.horizon, self.planner)
 
     def _learn(
         self,
@@ -84,12 +106,15 @@ class MpcLearner(OnlineLearner):
     ) -> tuple[State, Info]:
         return when(due(since, self.refit_every), lambda _: self._fitted(replay), agent), {}
 
-    def _fitted(self, replay: Replay) -> tuple[Past, Primed]:
-        experience = self._experience(replay)
+    def _fitted(self, replay: Replay) -> tuple[Past, Primed] | None:
+        if (experience := self._experience(replay)) is None:
+            return None
         return experience, Primed.of(self.model, experience, self.horizon)
 
-    def _experience(self, replay: Replay) -> Past:
+    def _experience(self, replay: Replay) -> Past | None:
         """While there are too few steps, copies fill the context. They teach nothing."""
+        if isinstance(self.model, Dynamics):
+            return None
         ordered, count = replay.in_order()
         places = count - self.context + jnp.arange(self.context)
         rows = jax.tree.map(lambda x: x[places % jnp.maximum(count, 1)], ordered)

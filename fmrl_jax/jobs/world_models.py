@@ -121,8 +121,6 @@ def planning_model(config: Any, env: Env) -> WorldModel:
     if any(places != sorted(places) for places in (found.observations, found.actions)):
         order = " ".join(schema.observations + schema.actions)
         raise InputError(f"The columns of {name} are in another order. Fit one on: {order}")
-    if found.model.schema.rewards is None and getattr(env, "reward_fn", None) is None:
-        raise InputError(f"The model in {name} has no reward. Give --reward-fn MODULE:NAME.")
     return found.model
 
 

@@ -29,21 +29,16 @@ class ContextMPC(struct.PyTreeNode):
     done_fn: StepFunction | None = struct.field(pytree_node=False, default=None)
     horizon: int = struct.field(pytree_node=False, default=20)
     planner: Callable[..., Plan] = struct.field(pytree_node=False, default=cem)
-    primed: Primed | None = None
-    """A fit that is already made, in place of that of ``reset``."""
 
     @jax.jit
-    def reset(self, key: PRNGKeyArray) -> tuple[Primed | None, Past, Plan]:
-        past = self.experience
-        primed = None if self.primed else Primed.of(self.model, past, self.horizon)
-        plan = middle_plan(self.low, self.high, self.horizon)
-        return primed, past.replace(mask=past.mask.at[-1].set(False)), plan
+    def reset(self, key: PRNGKeyArray) -> tuple[Primed, Past, Plan]:
+        return Primed.of(self.model, self.experience, self.horizon), *self._opening()
 
     @jax.jit
     def act(self, key: PRNGKeyArray, memory: Any, observation: ArrayLike) -> tuple[Any, Array]:
         (primed, past, plan), (model_key, planner_key) = memory, jax.random.split(key)
         observation = jnp.asarray(observation, float)
-        path = (self.primed or primed).outlook(self.model, model_key, past, observation, plan)
+        path = primed.outlook(self.model, model_key, past, observation, plan)
 
         def score(plan: Plan) -> Array:
             following = path(plan)
@@ -56,3 +51,8 @@ class ContextMPC(struct.PyTreeNode):
 
         plan = self.planner(planner_key, score, plan, self.low, self.high)
         return (primed, remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
+
+    def _opening(self) -> tuple[Past, Plan]:
+        """The context and the plan at an episode's start."""
+        past = self.experience.replace(mask=self.experience.mask.at[-1].set(False))
+        return past, middle_plan(self.low, self.high, self.horizon)

@@ -1,6 +1,7 @@
 """``train mpc``, with each kind of model."""
 
 import shutil
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,10 @@ from flax import struct
 
 import fmrl_jax
 from fmrl_jax import Forecast, InputError, jobs
+from fmrl_jax.agents import MpcLearner
+from fmrl_jax.data import Schema
 from fmrl_jax.data.windows import Past
+from fmrl_jax.envs import make_env
 from fmrl_jax.incontext import DICL
 from fmrl_jax.planning import ContextMPC
 from fmrl_jax.pretrained import LanguageModel
@@ -28,6 +32,16 @@ class Adding(struct.PyTreeNode):
         return Forecast(mean, mean[None])
 
 
+class Pushed(struct.PyTreeNode):
+    schema: Schema | None = struct.field(pytree_node=False, default=None)
+
+    def start(self, key, observations, actions=None):
+        return observations[-1]
+
+    def step(self, key, state, action):
+        return state + action, state + action, action[0]
+
+
 def height(observation, action, following):
     return following[0] + 1
 
@@ -41,6 +55,21 @@ def test_any_world_model_is_planned_in_up_to_a_termination():
 
     assert first_action(None) > 0.9
     assert first_action(lambda observation, action, following: following[0] > 0.3) < 0.3
+
+
+def test_a_planner_needs_the_reward_of_the_task_or_of_its_model():
+    bare, columns = SimpleNamespace(), {"observations": ("x",), "actions": ("u",)}
+    for model in (Adding(), Pushed(Schema(**columns))):
+        MpcLearner(env=make_env("pendulum"), model=model)
+        with pytest.raises(InputError, match="Give --reward-fn"):
+            MpcLearner(env=bare, model=model)
+    for model in (Pushed(), Pushed(Schema(**columns, rewards="reward"))):
+        MpcLearner(env=bare, model=model)
+
+
+def test_a_dynamics_has_no_context_to_keep():
+    learner = MpcLearner(env=make_env("pendulum"), model=Pushed())
+    assert jax.eval_shape(learner.init, KEY, {}, None).agent is None
 
 
 @pytest.mark.slow
