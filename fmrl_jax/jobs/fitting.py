@@ -32,7 +32,7 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
 
 
-@sweeping(lambda config: SWEPT)
+@sweeping(lambda config: SWEPT, free=["num_envs"])
 def fit(
     config: FitConfig, data: InMemory | None = None, test: InMemory | None = None
 ) -> dict[str, Any]:

@@ -36,7 +36,7 @@ from fmrl_jax.transforms import Scaler
 _NOT_CONFIGURATION = ("file", "out", "checkpoint_every", "level")
 
 
-@sweeping(lambda config: RATES)
+@sweeping(lambda config: RATES, free=["level"])
 def forecast(
     config: ForecastConfig,
     data: Mapping[str, Any] | Series | None = None,

@@ -35,8 +35,13 @@ _KNOWN_BY_DIGEST = ("sources", "test", "data", "demos", "file", "reward_fn", "do
 Function = TypeVar("Function", bound=Callable[..., dict[str, Any]])
 
 
-def sweeping(traced: Callable[[Any], Collection[str]]) -> Callable[[Function], Function]:
-    """Gives a job, which knows only of its ``traced`` names, all the flags of ``SweepConfig``."""
+def sweeping(
+    traced: Callable[[Any], Collection[str]], free: Collection[str] = ()
+) -> Callable[[Function], Function]:
+    """Gives a job, which knows only of its ``traced`` names, all the flags of ``SweepConfig``.
+
+    The ``free`` names are no settings of the job: its folder resumes with any value of them.
+    """
 
     def decorate(function: Function) -> Function:
         @wraps(function)
@@ -44,7 +49,7 @@ def sweeping(traced: Callable[[Any], Collection[str]]) -> Callable[[Function], F
             def job(config: Any) -> dict[str, Any]:
                 return function(config, *arguments, **keywords)
 
-            return _Sweep(function.__name__, job, config, traced(config)).run()
+            return _Sweep(function.__name__, job, config, traced(config), free).run()
 
         return cast(Function, run)
 
@@ -52,11 +57,13 @@ def sweeping(traced: Callable[[Any], Collection[str]]) -> Callable[[Function], F
 
 
 class _Sweep:
-    def __init__(self, command: str, job: Job, config: Any, traced: Collection[str]) -> None:
+    def __init__(
+        self, command: str, job: Job, config: Any, traced: Collection[str], free: Collection[str]
+    ) -> None:
         check_settings(config)
         _check_hosts(config)
         require_trackers(config.log)
-        self.command, self.job, self.config = command, job, config
+        self.command, self.job, self.config, self.free = command, job, config, free
         self.out = None if config.out is None else Path(config.out)
         self.points: list[Point] = read_points(config)
         self.shard = read_shard(config.shard, len(self.points) * config.seeds)
@@ -87,7 +94,7 @@ class _Sweep:
                 with hosts.together():
                     return self._as_one()
             assert self.out is not None
-            done = [(part_folder(self.out, k) / RESULT).exists() for k in range(len(parts))]
+            done = [self._is_done(part, part_folder(self.out, k)) for k, part in enumerate(parts)]
             sizes = [len(part) * (not was) for part, was in zip(parts, done, strict=True)]
             taken = [-1 if x else y for x, y in zip(done, owners(sizes, hosts.count), strict=True)]
             hosts.exchange({"ways": ways, "owners": taken})
@@ -98,6 +105,14 @@ class _Sweep:
                 sweep |= {"shard": self.shard[0], "shards": self.shard[1]}
                 whole = replace(self.config, out=self.out)
                 return merge_parts(self.command, whole, self.points, parts, done, sweep, stopwatch)
+
+    def _is_done(self, part: Part, folder: Path) -> bool:
+        """With other values of the free names, a part is scored again from its checkpoints."""
+        now = part.config(self.config, folder)
+        return (folder / RESULT).exists() and all(
+            read_result(folder, [self.command])["config"][name] == getattr(now, name)
+            for name in self.free
+        )
 
     def _ways(self, processes: int) -> int | None:
         """Into how many parts each group is divided, or None for a folder without parts."""
@@ -127,7 +142,7 @@ class _Sweep:
 
     def _begin(self, stack: ExitStack, ways: int) -> tuple[list[Part], str]:
         """The parts, and what the shards of one sweep have in common."""
-        settings = self._settings()
+        settings = {k: v for k, v in self._settings().items() if k not in self.free}
         own = settings | {"shard": self.shard if self.shard[1] > 1 else None, "divided": ways}
         folder = stack.enter_context(open_folder(self.out, self.command, own))
         self.out, parts = folder.path, divide(self.groups, ways)

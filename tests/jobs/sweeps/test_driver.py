@@ -17,6 +17,7 @@ from tests.systems import spring_table, write_csv
 pytestmark = pytest.mark.slow
 SIZES = {"horizon": 5, "history": 1, "loss_horizon": 1, "members": 2, "steps": 100}
 SWEEP = ("learning_rate=0.02,1e-7", "hidden=4,8x8")
+PLAYED = jobs.FitConfig(("pendulum",), episodes=5, activation="silu", **SIZES)
 
 
 @pytest.fixture(scope="module")
@@ -186,6 +187,23 @@ def test_rewards_and_forecasts_choose_the_least_validation_error(tmp_path):
     assert "--run 1 did best" in told["notes"][-1]
     report = jobs.report(jobs.ReportConfig((out / "parts/0", out / "parts/1"), out=out / "a.html"))
     assert report["verdict"].startswith(f"The least MSE is that of {out / 'parts/1'}")
+
+
+def test_parts_resume_at_another_level_and_give_its_interval(tmp_path):
+    table = write_csv(tmp_path / "table.csv", {"x": np.random.default_rng(0).normal(size=400)})
+    config = jobs.ForecastConfig(table, horizon=2, model="linear", adapter="identity")
+    parted = replace(config, sweep=("context=8",), out=tmp_path / "parted")
+    jobs.forecast(parted)
+    wide = rows_of(parted.out / "forecast.csv")
+    assert jobs.forecast(replace(parted, level=0.5))["config"]["level"] == 0.5
+    jobs.forecast(replace(config, context=8, level=0.5, out=tmp_path / "alone"))
+    assert rows_of(parted.out / "forecast.csv") == rows_of(tmp_path / "alone/forecast.csv") != wide
+
+
+def test_parts_resume_with_another_number_of_environments(tmp_path):
+    config = replace(PLAYED, sweep=("hidden=4",), num_envs=5, out=tmp_path)
+    result, again = jobs.fit(config), jobs.fit(replace(config, num_envs=2))
+    assert (again["runs"], again["timing"]["resumed_steps"]) == (result["runs"], 100)
 
 
 def test_a_group_whose_model_diverges_is_a_status(tmp_path):
