@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from fmrl_jax import InputError
@@ -12,7 +14,7 @@ from tests.systems import spring
 
 def plan_for(data, **settings):
     config = FitConfig(**settings)
-    return make_plan(config, read_fit_sources(config, None, data, None))
+    return make_plan(config, read_fit_sources(config, None, data, None, Path()))
 
 
 def shapes(learners):
