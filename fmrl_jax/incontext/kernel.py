@@ -28,6 +28,9 @@ class ContextKernel(InContextModel):
 
     It fits the latest 1,024 rows. Sample paths have the covariance of the back-tests' errors, and
     widen where the regressions disagree.
+
+    A ``vmap`` of ``forecast`` that is sharded over CPU devices can deadlock in XLA. There, use
+    ``jax.lax.map`` on each device.
     """
 
     @property
