@@ -58,9 +58,18 @@ def kind_of(name: str) -> str:
 
 
 def world_model(
-    name: str, config: DiclConfig, schema: Schema, context: int, horizon: int
+    name: str,
+    config: DiclConfig,
+    schema: Schema,
+    context: int,
+    horizon: int,
+    *,
+    trial: bool = False,
 ) -> WorldModel:
-    """The model for rows with this schema. One that cannot take these sizes is refused."""
+    """The model for rows with this schema. One that cannot take these sizes is refused.
+
+    So is a broken language model, except in a ``trial`` among others, where it diverges.
+    """
     kind = kind_of(name)
     if kind == "folder":
         return Stored.open(Path(name), schema)
@@ -95,6 +104,8 @@ def world_model(
         )
     language = LanguageModel(located(identifier), config.digits, config.rollout)
     language.check(context, horizon)
+    if not (trial or language._host().finite):
+        raise InputError(f"{identifier} gives logits that are not finite. Choose another model.")
     return DICL(
         language,
         transform=None if kind == "vicl" else {"pca": PCA.fit, "ica": ICA.fit}[config.transform],
@@ -121,8 +132,6 @@ def planning_model(config: Any, env: Env) -> WorldModel:
     if any(places != sorted(places) for places in (found.observations, found.actions)):
         order = " ".join(schema.observations + schema.actions)
         raise InputError(f"The columns of {name} are in another order. Fit one on: {order}")
-    if found.model.schema.rewards is None and getattr(env, "reward_fn", None) is None:
-        raise InputError(f"The model in {name} has no reward. Give --reward-fn MODULE:NAME.")
     return found.model
 
 
