@@ -9,12 +9,17 @@ from fmrl_jax.speed.workloads import ensemble
 
 def run() -> dict[str, Any]:
     beside_peers()
-    eight, seven = (time_ensemble(ensemble(256, members), ["mbrl-lib"]) for members in (8, 7))
-    return eight | {"seven_members": seven}
+    eight, seven, rounded = (
+        time_ensemble(ensemble(256, members, precision), ["mbrl-lib"])
+        for members, precision in ((8, "float32"), (7, "float32"), (8, "bfloat16"))
+    )
+    return eight | {"seven_members": seven, "bfloat16": rounded | {"fraction_of_peak": None}}
 
 
 def show(result: dict[str, Any]) -> str:
-    return "\n".join(
-        show_speed(f"One step of {part['sizes']['members']} members of 4 x 200, batch 256", part)
-        for part in (result, result["seven_members"])
-    )
+    parts = {
+        "One step of 8 members of 4 x 200, batch 256": result,
+        "The same with 7 members": result["seven_members"],
+        "8 members, ours in bfloat16 and the peer in float32": result["bfloat16"],
+    }
+    return "\n".join(show_speed(title, part) for title, part in parts.items())

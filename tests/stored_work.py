@@ -12,12 +12,14 @@ from pathlib import Path
 import jax
 import jax.numpy as jnp
 import numpy as np
+import peft
 
 import fmrl_jax
 from fmrl_jax import cli, jobs
 from fmrl_jax.rewards import TableModel
 from fmrl_jax.runs.folder import FORMAT_VERSION
 from tests.systems import spring_table, write_csv
+from tests.tiny_language_model import RECORDS, chance_of_yes, save_model
 
 ARCHIVES = Path(__file__).with_name("stored")
 LOG = "log.csv --observations x v --actions force --episode trial --time time"
@@ -26,6 +28,7 @@ MODEL = f"{NETWORKS} --model-hidden 4 --model-steps 20"
 SHORT = "--steps 60 --test-episodes 1"
 SEARCH = "--horizon 3 --candidates 4"
 SERIES = "--model linear --horizon 2 --context 8"
+TUNING = "--steps 4 --max-tokens 1 --rank 2 --learning-rate 0.01 --precision float32"
 COMMANDS = {
     "episodes.npz": "collect pendulum --episodes 5",
     "fit": f"fit {LOG} {NETWORKS} --hidden 4 --horizon 5 --steps 200",
@@ -39,12 +42,13 @@ COMMANDS = {
     "forecast": f"forecast series.csv {SERIES} --adapter linear --steps 20",
     "reward": "reward series.csv --target v --hidden 4 --steps 20",
     "sweep": "reward series.csv --target v --method nll --steps 20 --sweep hidden=2,3",
+    "finetune": f"finetune questions.jsonl --model tiny --reward oracle {TUNING}",
     "compare": f"compare {LOG} --context 20 --horizon 2 --context-lengths 1",
     "evaluate": "evaluate episodes.npz --context 20 --horizon 2",
     "robustness": "robustness sac --episodes 1",
     "bench": "bench pca --batch-sizes 2",
 }
-WITH_MODELS = [*list(COMMANDS)[1:12]]
+WITH_MODELS = [*list(COMMANDS)[1:13]]
 
 
 def command(name, out):
@@ -56,6 +60,10 @@ def command(name, out):
 def answer(folder):
     """What a folder's last run makes of a fixed input."""
     result = json.loads((folder / "result.json").read_text())
+    if result["command"] == "finetune":
+        return np.ravel(
+            chance_of_yes(peft.AutoPeftModelForCausalLM.from_pretrained(folder / "adapter"))
+        )
     model, key = fmrl_jax.load(folder, len(result["runs"]) - 1), jax.random.key(0)
 
     def rows(*shape):
@@ -79,6 +87,8 @@ if __name__ == "__main__":
         write_csv(Path("log.csv"), spring_table(6, 40))
         table = spring_table(1, 200)
         write_csv(Path("series.csv"), {name: table[name] for name in ("x", "v", "force")})
+        Path("questions.jsonl").write_text("\n".join(map(json.dumps, RECORDS)))
+        save_model("tiny")
         for name in COMMANDS:
             command(name, name)
         answers = {name: answer(Path(name)).tolist() for name in WITH_MODELS}

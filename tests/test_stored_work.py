@@ -37,9 +37,9 @@ def test_episodes_and_results_are_read():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["sac", "compare"])
+@pytest.mark.parametrize("name", ["sac", "compare", "finetune"])
 def test_a_job_goes_on_from_its_checkpoints(name):
-    then = read_result(Path(name), ["train", "compare"])
+    then = read_result(Path(name), COMMANDS[name].split()[:1])
     now = command(name, name)
     assert now["timing"]["resumed_steps"] or now["timing"]["resumed_forecasts"]
     assert now["runs"][0]["metrics"] == pytest.approx(then["runs"][0]["metrics"], rel=0.01)

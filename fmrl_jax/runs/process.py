@@ -32,6 +32,8 @@ def configure_process() -> None:
     if "xla_cpu_prefer_vector_width" not in (flags := os.environ.get("XLA_FLAGS", "")):
         # The compiler would use only half of each register of a CPU with AVX-512.
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
+    # JAX factorises through SciPy's OpenBLAS, whose threads stall each other on busy cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # With asynchronous dispatch a host callback can deadlock.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     # It logs the traceback of a callback's failure, which is raised with the same text anyway.

@@ -47,8 +47,10 @@ def physics(batch: int) -> Calls:
     return Calls(next, (chunks,), CHUNK_STEPS)
 
 
-def ensemble(batch: int, members: int = 8) -> Updates:
-    return _fitting(members=members, hidden=PETS_HIDDEN, loss="nll", batch_size=batch)
+def ensemble(batch: int, members: int = 8, precision: str = "float32") -> Updates:
+    return _fitting(
+        members=members, hidden=PETS_HIDDEN, loss="nll", batch_size=batch, precision=precision
+    )
 
 
 def multistep(batch: int) -> Updates:

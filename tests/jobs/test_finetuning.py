@@ -7,8 +7,6 @@ import jax
 import numpy as np
 import peft
 import pytest
-import tokenizers
-import torch
 import transformers
 from safetensors.numpy import load_file
 
@@ -25,38 +23,17 @@ from fmrl_jax.rewards import (
     oracle_reward,
     text_reward,
 )
+from tests.tiny_language_model import RECORDS, chance_of_yes, save_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
-WORDS = ["<end>", "yes", "river", "copper", "violin", *"abcdef"]
-RECORDS = [{"prompt": f"{a} {b}", "answer": "yes"} for a in "abcdef" for b in "abcdef"]
 
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    inner = tokenizers.Tokenizer(
-        tokenizers.models.WordLevel({w: i for i, w in enumerate(WORDS)}, "<end>")
-    )
-    inner.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    transformers.PreTrainedTokenizerFast(tokenizer_object=inner, eos_token="<end>").save_pretrained(
-        folder
-    )
-    sizes = {
-        "hidden_size": 32,
-        "intermediate_size": 32,
-        "num_hidden_layers": 1,
-        "num_attention_heads": 2,
-    }
-    sizes |= {"vocab_size": len(WORDS), "eos_token_id": 0, "max_position_embeddings": 64}
-    torch.manual_seed(0)
-    config = transformers.LlamaConfig(**sizes, initializer_range=0.15)
-    transformers.LlamaForCausalLM(config).save_pretrained(folder)
+    save_model(folder)
     settings = {"max_tokens": 1, "steps": 30, "batch_size": 32, "group_size": 16, "rank": 4}
     return FinetuneConfig(model=str(folder), learning_rate=0.01, precision="float32", **settings)
-
-
-def chance_of_yes(model):
-    return model(torch.tensor([[5, 6], [9, 7]])).logits[:, -1].softmax(-1)[:, 1].mean().item()
 
 
 @pytest.mark.parametrize("reward", ["oracle", "identity"])
