@@ -1,6 +1,8 @@
 """``fmrl fit``."""
 
+import tempfile
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from fmrl_jax.jobs.fit_plan import SWEPT, Plan, make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Choice, Fold, choose
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, read_fit_sources, source_settings
-from fmrl_jax.jobs.sweeps.driver import sweeping
+from fmrl_jax.jobs.sweeps.driver import Sweep
 from fmrl_jax.reports.fit_figures import fit_figures
 from fmrl_jax.reports.reward_verdict import unsolved
 from fmrl_jax.reports.verdict import best_runs, fit_verdict
@@ -32,7 +34,6 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
 
 
-@sweeping(lambda config: SWEPT, free=["num_envs"])
 def fit(
     config: FitConfig, data: InMemory | None = None, test: InMemory | None = None
 ) -> dict[str, Any]:
@@ -41,12 +42,20 @@ def fit(
     ``data`` and ``test`` are recordings in memory, in place of ``config.sources`` and
     ``config.test``. ``fmrl_jax.load(result["out"])`` gives the model.
     """
+    with tempfile.TemporaryDirectory() as shelf:
+        job = partial(_fit, data=data, test=test, shelf=Path(shelf))
+        return Sweep("fit", job, config, SWEPT, free=["num_envs"]).run()
+
+
+def _fit(
+    config: FitConfig, data: InMemory | None, test: InMemory | None, shelf: Path
+) -> dict[str, Any]:
     config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
     runs = plan_runs(config)
     settings = source_settings(config)
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "fit", settings) as folder:
-        sources = read_fit_sources(config, folder, data, test)
+        sources = read_fit_sources(config, folder, data, test, shelf)
         plan = make_plan(config, sources, len(runs))
         collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())
         folder.begin(sources.digest, demand=replace(plan.demand, data=collected))

@@ -3,9 +3,12 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from fmrl_jax.data import Schema, Trajectories, load_trajectories
 from fmrl_jax.data.overlap import repeated_share
@@ -53,9 +56,12 @@ class Sources:
 
     def keep(self, folder: RunFolder) -> None:
         """Store new episodes, so that resuming neither simulates again nor depends on rounding."""
+        self.save(folder.path / COLLECTED)
+
+    def save(self, path: Path) -> None:
         if self.collected is not None:
             # The arrays already hold the keys that describe them.
-            save_transitions(folder.path / COLLECTED, self.collected, Schema(observations=()))
+            save_transitions(path, self.collected, Schema(observations=()))
 
 
 def source_settings(config: SourceConfig) -> dict[str, Any]:
@@ -77,17 +83,19 @@ def read_sources(
     *,
     episodes: int,
     steps: Mapping[str, int],
+    shelved: Path | None = None,
 ) -> Sources:
     """The data that the config names, or that the caller holds in memory.
 
     A task plays ``episodes`` unless the config says otherwise. Each must have room for ``steps``,
-    which are listed under the flags that ask for them.
+    which are listed under the flags that ask for them. If the file ``shelved`` exists, it holds
+    those episodes.
     """
     if bool(config.sources) == (data is not None):
         raise InputError("Name one task or some recordings, such as cartpole-swingup or log.csv")
     label = ", ".join(Path(source).name for source in config.sources) or "the data"
     if any(map(is_task, config.sources)):
-        found, collected, identity = _from_task(config, folder, episodes, steps)
+        found, collected, identity = _from_task(config, folder, episodes, steps, shelved)
         return Sources(label, found, None, identity, collected)
     _refuse_flags(config, _TASK_ONLY, "a task, not to recordings")
     if isinstance(data, Trajectories):
@@ -102,9 +110,12 @@ def read_sources(
 
 
 def read_fit_sources(
-    config: FitConfig, folder: RunFolder, data: InMemory | None, test: Any
+    config: FitConfig, folder: RunFolder, data: InMemory | None, test: Any, shelf: Path
 ) -> Sources:
-    """The same, with the held-out recordings."""
+    """The same, with the held-out recordings.
+
+    The check of a sweep leaves a task's episodes on the ``shelf``, for all parts that need them.
+    """
     if config.test and test is not None:
         raise InputError("The test data is given twice, in the config and in memory. Give one.")
     if (config.test or test is not None) and not isinstance(test, Trajectories):
@@ -113,7 +124,14 @@ def read_fit_sources(
         "--horizon or --history": (config.horizon or 1) + (config.history or 1) - 1,
         "--loss-horizon": config.loss_horizon or 1,
     }
-    sources = read_sources(config, folder, data, episodes=FIT_EPISODES, steps=steps)
+    recipe = config.sources, config.episodes, config.noise, config.physics, config.data_seed
+    shelved = shelf / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}.npz"
+    sources = read_sources(
+        config, folder, data, episodes=FIT_EPISODES, steps=steps, shelved=shelved
+    )
+    if config.dry_run and not shelved.exists():
+        with suppress(InputError):  # Where there is no room, they are collected again.
+            sources.save(shelved)
     if test is None:
         return sources
     label = ", ".join(map(str, config.test)) or "The test data"
@@ -128,7 +146,11 @@ def column_flags(config: ColumnConfig) -> dict[str, Any]:
 
 
 def _from_task(
-    config: SourceConfig, folder: RunFolder, episodes: int, steps: Mapping[str, int]
+    config: SourceConfig,
+    folder: RunFolder,
+    episodes: int,
+    steps: Mapping[str, int],
+    shelved: Path | None,
 ) -> tuple[Trajectories, Any, str]:
     if len(config.sources) > 1:
         raise InputError("A task cannot be mixed with other sources. Collect it to a file first.")
@@ -147,7 +169,11 @@ def _from_task(
     identity = task_digest(task)
     if (folder.path / COLLECTED).is_file():
         return load_trajectories(folder.path / COLLECTED, **selection), None, identity
-    played = play(env, config.data_seed, config.episodes or episodes, config.num_envs)
+    if shelved is not None and shelved.exists():
+        with np.load(shelved) as file:
+            played = dict(file)
+    else:
+        played = play(env, config.data_seed, config.episodes or episodes, config.num_envs)
     arrays = with_schema(played, schema)
     return load_trajectories(arrays, **selection), arrays, identity
 

@@ -12,7 +12,7 @@ from tests.systems import spring
 
 def plan_for(data, **settings):
     config = FitConfig(**settings)
-    return make_plan(config, read_fit_sources(config, None, data, None))
+    return make_plan(config, read_fit_sources(config, None, data, None, Path()))
 
 
 def shapes(learners):

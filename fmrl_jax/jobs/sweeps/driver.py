@@ -49,14 +49,14 @@ def sweeping(
             def job(config: Any) -> dict[str, Any]:
                 return function(config, *arguments, **keywords)
 
-            return _Sweep(function.__name__, job, config, traced(config), free).run()
+            return Sweep(function.__name__, job, config, traced(config), free).run()
 
         return cast(Function, run)
 
     return decorate
 
 
-class _Sweep:
+class Sweep:
     def __init__(
         self, command: str, job: Job, config: Any, traced: Collection[str], free: Collection[str]
     ) -> None:

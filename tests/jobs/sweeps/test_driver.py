@@ -10,6 +10,7 @@ import pytest
 
 import fmrl_jax
 from fmrl_jax import InputError, jobs
+from fmrl_jax.jobs import sources
 from fmrl_jax.reports.terminal import print_result
 from fmrl_jax.runs.stopwatch import Stopwatch
 from tests.systems import spring_table, write_csv
@@ -204,6 +205,18 @@ def test_parts_resume_with_another_number_of_environments(tmp_path):
     config = replace(PLAYED, sweep=("hidden=4",), num_envs=5, out=tmp_path)
     result, again = jobs.fit(config), jobs.fit(replace(config, num_envs=2))
     assert (again["runs"], again["timing"]["resumed_steps"]) == (result["runs"], 100)
+
+
+def test_each_set_of_a_task_s_episodes_is_collected_once(tmp_path, monkeypatch):
+    seeds, play = [], sources.play
+    monkeypatch.setattr(sources, "play", lambda *given: seeds.append(given[1]) or play(*given))
+    sweep = ("data_seed:hidden:noise=0:4:0,0:8x8:0,1:4:0,1:4:0.1",)
+    result = jobs.fit(replace(PLAYED, sweep=sweep, out=tmp_path / "run"))
+    assert seeds == [0, 1, 1]
+    alone = jobs.fit(replace(PLAYED, hidden=(4,), data_seed=1, out=tmp_path / "alone"))
+    assert scores(alone) == [scores(result)[2]]
+    paths = (tmp_path / name / "episodes.npz" for name in ("run/parts/2", "alone"))
+    np.testing.assert_equal(*(dict(np.load(path)) for path in paths))
 
 
 def test_a_group_whose_model_diverges_is_a_status(tmp_path):
