@@ -58,7 +58,7 @@ def compare(
         sources = read_sources(config, folder, data, episodes=CONTEXT_EPISODES, steps=steps)
         windows = cut_windows(config, sources)
         sizes = sources.data.schema, windows.context, windows.horizon
-        named = {name: world_model(name, config, *sizes) for name in config.models}
+        named = {name: world_model(name, config, *sizes, trial=True) for name in config.models}
         stored = {name: model for name, model in named.items() if isinstance(model, Stored)}
         warnings = windows.warnings + _trained_on(stored, windows)
         origins = b"".join((model.folder / CONFIG).read_bytes() for model in stored.values())

@@ -58,9 +58,18 @@ def kind_of(name: str) -> str:
 
 
 def world_model(
-    name: str, config: DiclConfig, schema: Schema, context: int, horizon: int
+    name: str,
+    config: DiclConfig,
+    schema: Schema,
+    context: int,
+    horizon: int,
+    *,
+    trial: bool = False,
 ) -> WorldModel:
-    """The model for rows with this schema. One that cannot take these sizes is refused."""
+    """The model for rows with this schema. One that cannot take these sizes is refused.
+
+    So is a broken language model, except in a ``trial`` among others, where it diverges.
+    """
     kind = kind_of(name)
     if kind == "folder":
         return Stored.open(Path(name), schema)
@@ -95,6 +104,8 @@ def world_model(
         )
     language = LanguageModel(located(identifier), config.digits, config.rollout)
     language.check(context, horizon)
+    if not (trial or language._host().finite):
+        raise InputError(f"{identifier} gives logits that are not finite. Choose another model.")
     return DICL(
         language,
         transform=None if kind == "vicl" else {"pca": PCA.fit, "ica": ICA.fit}[config.transform],

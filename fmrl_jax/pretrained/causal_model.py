@@ -30,6 +30,8 @@ class CausalModel:
         spans = (getattr(config, key, None) for key in ("sliding_window", "attention_chunk_size"))
         self._span = min((span for span in spans if span), default=np.inf)
         self._lock = threading.Lock()
+        self.finite = True
+        """Whether its logits are, on a trial prompt."""
         with self.in_use():
             self.shares = self._probe(name)
         heads = getattr(config, "num_attention_heads", 1)
@@ -71,6 +73,9 @@ class CausalModel:
         tokens = self.numerals.spell(np.arange(1, 13).reshape(2, 6) ** 2 % self.numerals.bins)
         start, ids = tokens.shape[1] - 3, torch.as_tensor(tokens, device=self.model.device)
         whole, first = (self.model(input_ids=x).logits.float().cpu() for x in (ids, ids[:, :start]))
+        if not whole.isfinite().all():
+            self.finite = False
+            return False
         # Rounding is relative to the logits' size, which may be far above their spread.
         tolerance = 1e-3 + 8 * torch.finfo(self.model.dtype).eps * float(whole.abs().max())
         if not np.allclose(whole[:, :start], first, rtol=0, atol=tolerance):

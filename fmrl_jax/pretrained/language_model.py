@@ -131,7 +131,10 @@ class LanguageModel(struct.PyTreeNode):
         num_samples: int = 32,
         measurements: tuple[Array, Array] | None = None,
     ) -> Forecast:
-        """Continue each column on its own, in float32. This is ``incontext.Forecaster``."""
+        """Continue each column on its own, in float32. This is ``incontext.Forecaster``.
+
+        Logits that are not finite make NaN of the forecast, and of those batched with it.
+        """
         rows, columns = series.shape
         self.check(rows, horizon)
         host, (path_key, noise_key) = self._host(), jax.random.split(key)
@@ -147,10 +150,14 @@ class LanguageModel(struct.PyTreeNode):
 
         def run(*batch: Any) -> tuple[np.ndarray, np.ndarray]:
             read = functools.partial(host.read, longest=longest)
-            with host.in_use():
-                return continue_series(
-                    read, host.numerals, *batch, rollout=self.rollout, most_paths=most_paths
-                )
+            try:
+                with host.in_use():
+                    return continue_series(
+                        read, host.numerals, *batch, rollout=self.rollout, most_paths=most_paths
+                    )
+            except FloatingPointError:
+                lost = np.full_like(batch[1], np.nan)
+                return lost[:, :, 0], lost
 
         def call(context: Array, uniforms: Array) -> tuple[Array, Array]:
             result = uniforms[:, 0], uniforms

@@ -8,7 +8,7 @@ import torch
 import transformers
 from scipy import special, stats
 
-from fmrl_jax import InputError
+from fmrl_jax import InputError, jobs
 from fmrl_jax.incontext import DICL
 from fmrl_jax.pretrained import LanguageModel, causal_model, language_model
 
@@ -141,6 +141,34 @@ def test_pickled_weights_and_remote_code_are_refused(made, tmp_path):
         with pytest.raises(InputError, match="could not be loaded"):
             LanguageModel(folder).check(10)
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("first_broken", [0, 30])  # The trial at loading has fewer tokens.
+def test_a_model_whose_logits_are_not_finite_diverges_alone(made, tmp_path, first_broken):
+    folder = shutil.copytree(made["qwen"], tmp_path / "broken")
+    (folder / "model.safetensors").unlink()
+    vocabulary = transformers.AutoConfig.from_pretrained(folder).vocab_size
+    sizes = {"n_embd": 8, "n_layer": 1, "n_head": 2, "bos_token_id": 0, "eos_token_id": 0}
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config(vocab_size=vocabulary, **sizes))
+    model.transformer.wpe.weight.data[first_broken:] = torch.inf
+    model.save_pretrained(folder)
+    table = {"x": np.sin(np.arange(60)), "reward": np.cos(np.arange(60))}
+    sizes = {"context": 20, "horizon": 2, "samples": 4}
+    broken, sound = f"vicl:{folder}", f"vicl:{made['qwen']}"
+
+    def compare(out, *models):
+        config = jobs.CompareConfig(models=models, windows=2, out=tmp_path / out, **sizes)
+        return jobs.compare(config, table)["runs"]
+
+    lost, other = compare("both", broken, sound)
+    assert (lost["status"], lost["metrics"]) == ("diverged", {})
+    assert other["metrics"]["mse"] == compare("alone", sound)[0]["metrics"]["mse"]
+    config = jobs.EvaluateConfig(model=broken, rewards="reward", out=tmp_path / "run", **sizes)
+    if first_broken:
+        assert jobs.evaluate(config, table)["runs"][0]["status"] == "diverged"
+    else:
+        with pytest.raises(InputError, match="logits that are not finite"):
+            jobs.evaluate(config, table)
 
 
 def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
