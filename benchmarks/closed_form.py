@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.tables import show as show
-from fmrl_jax.adapters import closed_form_decoder
+from fmrl_jax.adapters.closed_form import closed_form_decoder
 from fmrl_jax.transforms import PCA
 
 MODELS, CONTEXT, HORIZON = 1000, 512, 96

@@ -7,7 +7,8 @@ import numpy as np
 
 from fmrl_jax.data.frames import FrameStore
 from fmrl_jax.data.saving import save_transitions
-from fmrl_jax.envs import make_env, schema_of
+from fmrl_jax.envs import make_env
+from fmrl_jax.envs.spec import schema_of
 
 BALL_X, BALL_Y, PADDLE_Y = 49, 54, 51
 STAY, UP, DOWN = 0, 2, 3

@@ -1,7 +1,6 @@
 """AdaPTS: a learned map of the channels around a frozen forecaster of single series."""
 
 from fmrl_jax.adapters.adapter import Adapter, Design
-from fmrl_jax.adapters.closed_form import closed_form_decoder
 from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
 from fmrl_jax.adapters.learner import AdapterLearner
 from fmrl_jax.adapters.training_data import SeriesData
@@ -13,5 +12,4 @@ __all__ = [
     "Design",
     "SeriesData",
     "SeriesForecaster",
-    "closed_form_decoder",
 ]

@@ -15,7 +15,8 @@ from fmrl_jax.agents.networks import Encoder
 from fmrl_jax.agents.policies import ActorValue
 from fmrl_jax.agents.soft_update import DEFAULTS, SoftAgent
 from fmrl_jax.batching import when
-from fmrl_jax.data import Replay, Trajectories
+from fmrl_jax.data import Trajectories
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Ensemble, Simulation
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.interfaces import Hparams, Info

@@ -1,16 +1,16 @@
 """Recorded trajectories: readers, splits and windows."""
 
 from fmrl_jax.data.loading import load_trajectories
-from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.series import Series, load_series
+from fmrl_jax.data.series_windows import SeriesSplit
 from fmrl_jax.data.splits import Split, split_trajectories
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.data.windows import Steps, Window
 
 __all__ = [
-    "Replay",
     "Schema",
     "Series",
+    "SeriesSplit",
     "Split",
     "Steps",
     "Trajectories",

@@ -21,6 +21,8 @@ FEWEST_WINDOWS = 8
 
 @dataclass(frozen=True, eq=False)
 class SeriesSplit:
+    """The training, validation and test rows of a series, in order of time."""
+
     unbroken: np.ndarray
     """As ``Series.unbroken``."""
     edges: tuple[int, ...]

@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from fmrl_jax.data.saving import save_transitions
-from fmrl_jax.envs import collect_episodes, schema_of
+from fmrl_jax.envs import collect_episodes
 from fmrl_jax.envs.own_goal import StepFunction
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.jobs.checks import check_settings, require_same_sizes
 from fmrl_jax.jobs.configs import CollectConfig

@@ -19,8 +19,8 @@ from fmrl_jax.agents import (
 from fmrl_jax.agents.online import OnlineLearner
 from fmrl_jax.agents.sac import Batches
 from fmrl_jax.dynamics import EnsembleLearner
-from fmrl_jax.envs import EnvSpec, schema_of
-from fmrl_jax.envs.spec import require_vectors, spec_of
+from fmrl_jax.envs import EnvSpec
+from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Learner
 from fmrl_jax.jobs import train_configs as configs

@@ -9,13 +9,14 @@ import jax
 import numpy as np
 
 from fmrl_jax.agents import FilteredActor, OfflineData, OfflineLearner
-from fmrl_jax.data import Replay, Trajectories, load_trajectories
+from fmrl_jax.data import Trajectories, load_trajectories
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.segments import align, clocks_differ, digest, first_episodes
 from fmrl_jax.data.tables import matching
 from fmrl_jax.dynamics import Ensemble, ModelEnv, Simulation
-from fmrl_jax.envs import EnvSpec, collect_episodes, schema_of
+from fmrl_jax.envs import EnvSpec, collect_episodes
 from fmrl_jax.envs.own_goal import check_goal, read_bounds
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs import learners

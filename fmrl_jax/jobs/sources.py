@@ -15,9 +15,9 @@ from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.saving import save_transitions, with_schema
 from fmrl_jax.data.segments import align, digest, first_episodes
 from fmrl_jax.data.tables import listed, matching
-from fmrl_jax.envs import is_task, make_env, schema_of
-from fmrl_jax.envs.registry import TASKS
-from fmrl_jax.envs.spec import require_vectors, spec_of
+from fmrl_jax.envs import make_env
+from fmrl_jax.envs.registry import TASKS, is_task
+from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.collecting import play

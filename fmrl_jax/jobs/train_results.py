@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fmrl_jax.envs import schema_of
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.interfaces import Env, Learner, Policy
 from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.results import write_result

@@ -8,12 +8,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from fmrl_jax.data import Replay
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.saving import save_transitions
-from fmrl_jax.envs import schema_of
 from fmrl_jax.envs.collection import as_columns, check_lanes
 from fmrl_jax.envs.own_goal import StepFunction
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs import learners
 from fmrl_jax.jobs.goals import Goal

@@ -10,7 +10,7 @@ from fmrl_jax.data import Schema, Trajectories
 from fmrl_jax.data.overlap import recognised_rows
 from fmrl_jax.data.segments import align
 from fmrl_jax.data.tables import matching
-from fmrl_jax.envs import schema_of
+from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located
 from fmrl_jax.incontext import (

@@ -4,11 +4,9 @@ from fmrl_jax.pretrained.language_model import Binned, LanguageModel
 from fmrl_jax.pretrained.series_loading import load_series_model
 from fmrl_jax.pretrained.series_model import SeriesModel
 from fmrl_jax.pretrained.text_encoder import TextEncoder
-from fmrl_jax.pretrained.vision import FeatureDistance
 
 __all__ = [
     "Binned",
-    "FeatureDistance",
     "LanguageModel",
     "SeriesModel",
     "TextEncoder",

@@ -2,7 +2,7 @@
 
 from fmrl_jax.nets.distributions import Categorical, Gaussian
 from fmrl_jax.rewards.bilevel import Bilevel
-from fmrl_jax.rewards.closed_forms import heuristic_reward, optimal_covariance, optimal_reward
+from fmrl_jax.rewards.closed_forms import heuristic_reward, optimal_reward
 from fmrl_jax.rewards.models import EmbeddingReward, OneHot, QuadraticReward
 from fmrl_jax.rewards.objectives import (
     exact_loss,
@@ -26,7 +26,6 @@ __all__ = [
     "group_advantages",
     "grpo_loss",
     "heuristic_reward",
-    "optimal_covariance",
     "optimal_reward",
     "oracle_reward",
     "reinforce_loss",

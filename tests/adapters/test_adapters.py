@@ -5,16 +5,10 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import optimize, stats
 
-from fmrl_jax.adapters import (
-    Adapted,
-    Adapter,
-    AdapterLearner,
-    Design,
-    SeriesData,
-    closed_form_decoder,
-)
+from fmrl_jax.adapters import Adapted, Adapter, AdapterLearner, Design, SeriesData
 from fmrl_jax.adapters.baselines import Ridge, Seasonal
 from fmrl_jax.adapters.calibration import ErrorPaths, activity
+from fmrl_jax.adapters.closed_form import closed_form_decoder
 from fmrl_jax.data.series_windows import SeriesSplit, cut
 from fmrl_jax.pretrained import SeriesModel
 from fmrl_jax.runs import Run, train

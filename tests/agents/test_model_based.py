@@ -16,7 +16,8 @@ from fmrl_jax.agents import (
     PetsLearner,
     SacLearner,
 )
-from fmrl_jax.data import Replay, load_trajectories, split_trajectories
+from fmrl_jax.data import load_trajectories, split_trajectories
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import EnsembleLearner, Simulation, TrainingData
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.envs import ObservationNoise, collect_episodes

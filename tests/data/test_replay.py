@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fmrl_jax import Transition
-from fmrl_jax.data import Replay, load_trajectories
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.data.replay import Replay
 from tests.systems import spring
 
 KEY = jax.random.key(0)

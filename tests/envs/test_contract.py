@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fmrl_jax.envs import make_env, schema_of
+from fmrl_jax.envs import make_env
 from fmrl_jax.envs.registry import TASKS
+from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.interfaces import Env
 
 KEYS = jax.random.split(jax.random.key(0), 3)[np.array([0, 1, 2, 0])]

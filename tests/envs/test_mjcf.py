@@ -3,7 +3,8 @@ import mujoco
 import numpy as np
 import pytest
 
-from fmrl_jax.envs import collect_episodes, make_env, schema_of
+from fmrl_jax.envs import collect_episodes, make_env
+from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.errors import InputError
 
 KEY = jax.random.key(0)

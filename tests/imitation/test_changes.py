@@ -7,8 +7,7 @@ from scipy import fft, ndimage
 
 from fmrl_jax import InputError
 from fmrl_jax.imitation import changes, impact
-from fmrl_jax.pretrained import FeatureDistance
-from fmrl_jax.pretrained.vision import load_resnet, stages
+from fmrl_jax.pretrained.vision import FeatureDistance, load_resnet, stages
 
 IMAGE = np.random.default_rng(0).uniform(0, 255, (2, 20, 27)).astype(np.float32)
 

@@ -19,11 +19,11 @@ from fmrl_jax.rewards import (
     group_advantages,
     grpo_loss,
     heuristic_reward,
-    optimal_covariance,
     optimal_reward,
     reinforce_loss,
     reparameterised_loss,
 )
+from fmrl_jax.rewards.closed_forms import optimal_covariance
 
 KEY = jax.random.key(0)
 SIGMA = np.array([[0.5, 0.3], [0.3, 0.4]])
