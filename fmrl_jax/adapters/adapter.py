@@ -92,7 +92,7 @@ class Adapter(struct.PyTreeNode):
             params["dropout"] = jnp.asarray(dropout, float)
         return cls(design, params)
 
-    def encode(self, rows: Array, key: PRNGKeyArray | None = None) -> tuple[Array, Array]:
+    def encode(self, rows: Array, *, key: PRNGKeyArray | None = None) -> tuple[Array, Array]:
         """The latent rows, drawn if there is a key, and their mean KL divergence from the prior."""
         if "rotation" in self.params:
             rows = rows @ self.params["rotation"].T

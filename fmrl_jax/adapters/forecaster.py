@@ -29,7 +29,7 @@ class Adapted(struct.PyTreeNode):
     horizon: int = struct.field(pytree_node=False)
 
     def __call__(
-        self, context: Float[Array, "*windows rows obs"], key: PRNGKeyArray | None = None
+        self, context: Float[Array, "*windows rows obs"], *, key: PRNGKeyArray | None = None
     ) -> Float[Array, "*windows horizon obs"]:
         """The forecast of standardised rows. Without a key, the latent rows carry no noise."""
         return self.finish(context, self.read(context, key)[0])
@@ -37,7 +37,7 @@ class Adapted(struct.PyTreeNode):
     def read(self, context: Array, key: PRNGKeyArray | None) -> tuple[Any, Array]:
         """What the model makes of the latent channels, and their divergence from the prior."""
         mean, scale = self.moments(context)
-        latent, divergence = self.adapter.encode((context - mean) / scale, key)
+        latent, divergence = self.adapter.encode((context - mean) / scale, key=key)
         return self.model.read(latent.swapaxes(-1, -2), self.horizon), divergence
 
     def finish(self, context: Array, reading: Any) -> Array:
@@ -54,7 +54,7 @@ class Adapted(struct.PyTreeNode):
         """``[count, horizon, obs]`` samples, with the latent noise and the likelihood's."""
         latent_key, noise_key = jax.random.split(key)
         copies = count if self.adapter.design.stochastic else 1
-        means = self(jnp.broadcast_to(context, (copies, *context.shape)), latent_key)
+        means = self(jnp.broadcast_to(context, (copies, *context.shape)), key=latent_key)
         noise = jax.random.normal(noise_key, (count, *means.shape[1:]))
         return means + jnp.exp(self.adapter.params["log_sigma"]) * noise
 

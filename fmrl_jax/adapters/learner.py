@@ -134,5 +134,5 @@ class AdapterLearner:
             reading, divergence = adapted.read(contexts, key)
             return adapted.finish(contexts, reading) - targets, divergence
         mean, scale = adapted.moments(contexts)
-        latent, divergence = adapter.encode((contexts - mean) / scale, key)
+        latent, divergence = adapter.encode((contexts - mean) / scale, key=key)
         return adapter.decode(latent) * scale + mean - contexts, divergence

@@ -18,7 +18,7 @@ from fmrl_jax.errors import InputError
 
 
 def load_trajectories(
-    source: Source | Sequence[Source],
+    path: Source | Sequence[Source],
     *,
     observations: Sequence[str] | None = None,
     actions: Sequence[str] | None = None,
@@ -36,7 +36,7 @@ def load_trajectories(
     name, and the result's ``notes`` say so.
 
     Args:
-        source: CSV, TSV, Parquet, ``.npz`` or HDF5; or a mapping of D4RL's keys or of columns.
+        path: CSV, TSV, Parquet, ``.npz`` or HDF5; or a mapping of D4RL's keys or of columns.
         observations: The columns to predict. By default, all the numeric ones without a role.
         actions: The columns applied at each row's observation.
         rewards: The column of rewards for each row's action.
@@ -57,7 +57,7 @@ def load_trajectories(
     """
     names = {"observations": observations, "actions": actions, "angles": angles}
     roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}
-    return load_amended(source, lambda recording: recording, discrete, dt, **names, **roles)
+    return load_amended(path, lambda recording: recording, discrete, dt, **names, **roles)
 
 
 def load_amended(

@@ -26,13 +26,13 @@ class ModelEnv(struct.PyTreeNode):
     """A ``Dynamics`` standing in for an ``Env``. Episodes start from a random recorded context.
 
     ``observations`` is ``[contexts, rows, obs]`` and ``actions`` is ``[contexts, rows - 1, act]``.
-    An episode is truncated after ``max_steps``.
     """
 
-    dynamics: Any
+    model: Any
     observations: Any
     actions: Any = None
-    max_steps: int = struct.field(pytree_node=False, default=100)
+    max_steps: int | None = struct.field(pytree_node=False, default=None)
+    """An episode is truncated after so many: by default the spec's limit, or 1,000 without one."""
     spec: EnvSpec | None = struct.field(pytree_node=False, default=None)
     """The real task's, or ``model_spec``, for whatever needs the action bounds."""
     reward_fn: StepFunction | None = struct.field(pytree_node=False, default=None)
@@ -45,15 +45,16 @@ class ModelEnv(struct.PyTreeNode):
         context, actions = jax.tree.map(
             lambda rows: jnp.asarray(rows)[index], (self.observations, self.actions)
         )
-        inner = SimulationState(self.dynamics.start(start_key, context, actions), context[-1])
+        inner = SimulationState(self.model.start(start_key, context, actions), context[-1])
         return ModelState(inner, jnp.zeros((), int)), context[-1]
 
     def step(
         self, key: PRNGKeyArray, state: ModelState, action: Array
     ) -> tuple[ModelState, Transition]:
-        simulation = Simulation(self.dynamics, self.reward_fn, self.done_fn)
+        simulation = Simulation(self.model, self.reward_fn, self.done_fn)
         inner, transition = simulation.step(key, state.inner, action)
-        truncated = (state.steps + 1 >= self.max_steps) & ~transition.terminated
+        limit = self.max_steps or (self.spec or EnvSpec).max_steps
+        truncated = (state.steps + 1 >= limit) & ~transition.terminated
         return ModelState(inner, state.steps + 1), transition.replace(truncated=truncated)
 
 

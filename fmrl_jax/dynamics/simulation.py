@@ -59,10 +59,10 @@ class Simulation(struct.PyTreeNode):
         return self.replace(model=Lockstep.of(self.model, index % self.members))
 
     def start(
-        self, key: PRNGKeyArray, past: Past | None, observation: Array, num_actions: int
+        self, key: PRNGKeyArray, past: Past | None, observation: Array, action_size: int
     ) -> SimulationState:
         if past is None:
-            state = self.model.start(key, observation[None], jnp.zeros((0, num_actions)))
+            state = self.model.start(key, observation[None], jnp.zeros((0, action_size)))
         else:
             state = self.model.start(key, *past.context(observation))
         return SimulationState(state, self.estimate(past, observation))

@@ -26,7 +26,7 @@ class InContextModel(struct.PyTreeNode):
     Float64 arguments give float64 results. Under a transformation all is float32.
     """
 
-    angles: tuple[int, ...] = struct.field(pytree_node=False, default=(), kw_only=True)
+    angle_indices: tuple[int, ...] = struct.field(pytree_node=False, default=(), kw_only=True)
     """The places of the observations that wrap at 2π. Each is modelled by its sine and cosine."""
     num_actions: int | None = struct.field(pytree_node=False, default=None, kw_only=True)
     """How many values a discrete action takes."""
@@ -49,8 +49,10 @@ class InContextModel(struct.PyTreeNode):
         observations, actions = _array(observations, "observations"), _array(actions, "actions")
         unplanned = actions is not None and actions.shape[:-1] == (len(observations) - 1,)
         check_request(observations, None if unplanned else actions, horizon, num_samples)
-        if not all(0 <= place < observations.shape[1] for place in self.angles):
-            raise InputError(f"angles is {self.angles}, for {observations.shape[1]} observations.")
+        if not all(0 <= place < observations.shape[1] for place in self.angle_indices):
+            raise InputError(
+                f"angle_indices is {self.angle_indices}, for {observations.shape[1]} observations."
+            )
         features = self._features(observations)
         scaler = Scaler.fit(features)
         standard = scaler.transform(features), self._standard_actions(actions, len(features) - 1)
@@ -87,7 +89,7 @@ class InContextModel(struct.PyTreeNode):
 
     def _features(self, observations: Any) -> Any:
         """Each angle's sine in its place, and the cosines at the end."""
-        if not self.angles:
+        if not self.angle_indices:
             return observations
         xp, is_angle = observations.__array_namespace__(), self._is_angle(observations)
         sines = xp.where(is_angle, xp.sin(observations), observations)
@@ -95,7 +97,7 @@ class InContextModel(struct.PyTreeNode):
 
     def _restore(self, features: Any, observations: Any) -> Any:
         """Angles come back within half a turn of the last observed one."""
-        if not self.angles:
+        if not self.angle_indices:
             return features
         xp, is_angle = features.__array_namespace__(), self._is_angle(observations)
         size, last = len(is_angle), observations[-1]
@@ -105,7 +107,7 @@ class InContextModel(struct.PyTreeNode):
         return xp.where(is_angle, angles, features[..., :size])
 
     def _is_angle(self, observations: Any) -> np.ndarray:
-        return np.isin(np.arange(observations.shape[1]), self.angles)
+        return np.isin(np.arange(observations.shape[1]), self.angle_indices)
 
     def _standard_actions(self, actions: Any, past: int) -> Any:
         if actions is None or not actions.size or not past:

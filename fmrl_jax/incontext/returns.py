@@ -39,7 +39,7 @@ def forecast_rewards(
     rows = xp.concatenate([observations[1:], rewards[:, None]], axis=1)
     if isinstance(model, DICL) and model.transform is None:
         # vICL's other columns have no bearing on this one.
-        rows, actions, model = rows[:, -1:], None, model.replace(angles=())
+        rows, actions, model = rows[:, -1:], None, model.replace(angle_indices=())
     past = None if actions is None else actions[1:]
     found: Any = model.forecast(key, rows, past, horizon=horizon, num_samples=num_samples)
     return Forecast(mean=found.mean[:, -1:], samples=found.samples[..., -1:])

@@ -38,6 +38,7 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 def compare(
     config: CompareConfig,
     data: InMemory | None = None,
+    *,
     models: Mapping[str, WorldModel] | None = None,
 ) -> dict[str, Any]:
     """Score world models on the same windows, and write a run folder.

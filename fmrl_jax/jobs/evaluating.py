@@ -41,7 +41,7 @@ _ESTIMATE = ("estimated_return", "estimated_return_lower", "estimated_return_upp
 
 
 def evaluate(
-    config: EvaluateConfig, data: InMemory | None = None, model: WorldModel | None = None
+    config: EvaluateConfig, data: InMemory | None = None, *, model: WorldModel | None = None
 ) -> dict[str, Any]:
     """Estimate a policy's return from the start of its episodes, and write a run folder.
 

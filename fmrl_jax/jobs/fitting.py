@@ -35,7 +35,7 @@ from fmrl_jax.runs.sweeps import Run
 
 
 def fit(
-    config: FitConfig, data: InMemory | None = None, test: InMemory | None = None
+    config: FitConfig, data: InMemory | None = None, *, test: InMemory | None = None
 ) -> dict[str, Any]:
     """Learn a dynamics model, score it against baselines, and write its run folder.
 

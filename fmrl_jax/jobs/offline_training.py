@@ -212,7 +212,7 @@ def _train_agents(
     )
     starts = recorded.observations[recorded.bounds[:-1], None].astype(np.float32)
     envs = {
-        seed: ModelEnv(model, starts, None, spec.max_steps, spec, goal.reward_fn, goal.done_fn)
+        seed: ModelEnv(model, starts, spec=spec, reward_fn=goal.reward_fn, done_fn=goal.done_fn)
         for seed, model in models.items()
     }
     groups = defaultdict(list)
@@ -220,7 +220,7 @@ def _train_agents(
         groups[model.architecture].append(seed)
     no_curve = {"name": "imagined_reward", "steps": [], "values": []}
     # Without any model, the environment only describes the task.
-    any_env = next(iter(envs.values()), ModelEnv(None, starts, None, spec.max_steps, spec))  # type: ignore[arg-type]
+    any_env = next(iter(envs.values()), ModelEnv(None, starts, spec=spec))  # type: ignore[arg-type]
     trained = [Trained(run, None, no_curve, np.nan, any_env) for run in runs]
     for seeds in groups.values():
         stacked = [models[seed] for seed in seeds]
@@ -252,6 +252,6 @@ def _train_agents(
 
 def _validate(env: ModelEnv, policy: Any) -> float:
     """The actor's return in the model, which decides a sweep without touching the real task."""
-    actor = FilteredActor(Simulation(env.dynamics), policy.policy.replace(explore=False))
+    actor = FilteredActor(Simulation(env.model), policy.policy.replace(explore=False))
     played = collect_episodes(env, jax.random.key(0), episodes=VALIDATION_EPISODES, policy=actor)
     return float(episode_returns(played).mean())

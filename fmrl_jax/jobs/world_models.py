@@ -78,7 +78,7 @@ def world_model(
             raise InputError(f"ensemble needs a --context of {FEWEST_ROWS} or more to train on.")
         return ContextEnsemble(schema)
     angles = tuple(schema.observations.index(angle) for angle in schema.angles)
-    columns: dict[str, Any] = {"angles": angles, "num_actions": schema.num_actions}
+    columns: dict[str, Any] = {"angle_indices": angles, "num_actions": schema.num_actions}
     if kind in SIMPLE:
         return SIMPLE[kind](**columns)
     if kind == "kernel":

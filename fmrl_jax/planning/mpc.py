@@ -116,7 +116,7 @@ class _Outlook:
         self,
         choose: Callable[[Any, Array], Array],
         inputs: Any,
-        num_actions: int,
+        action_size: int,
         discount: Any = 1.0,
         value: Callable[[Array], Array] | None = None,
         first_seen: Array | None = None,
@@ -134,7 +134,7 @@ class _Outlook:
                 total += jnp.where(weight > 0, weight * transition.reward, 0)
                 return (state, discount * weight * ~transition.terminated, total), None
 
-            state = simulation.start(keys[0], self.past, self.observation, num_actions)
+            state = simulation.start(keys[0], self.past, self.observation, action_size)
             if first_seen is not None:
                 state = state.replace(observation=first_seen)
             start = state, jnp.ones(()), jnp.zeros(())

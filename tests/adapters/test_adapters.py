@@ -66,7 +66,7 @@ def test_a_flow_stays_invertible_whatever_its_weights():
 
 def test_the_divergence_is_that_of_the_draws():
     adapter = Adapter.create(KEY, Design(kind="linear-vae"), AXES)
-    draws, divergence = adapter.encode(jnp.ones((20_000, 3)), KEY)
+    draws, divergence = adapter.encode(jnp.ones((20_000, 3)), key=KEY)
     posterior = stats.norm(1, np.exp(-2))
     expected = np.mean(posterior.logpdf(draws) - stats.norm.logpdf(draws))
     assert float(divergence) == pytest.approx(expected, abs=0.02)

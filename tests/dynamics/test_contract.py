@@ -1,6 +1,7 @@
 """What every fitted world model promises."""
 
 import functools
+from types import SimpleNamespace
 
 import chex
 import jax
@@ -14,6 +15,7 @@ from fmrl_jax.data import load_trajectories
 from fmrl_jax.dynamics import Ensemble, EnsembleLearner, ModelEnv, TrainingData, rollout_forecast
 from fmrl_jax.dynamics.baselines import fit_linear
 from fmrl_jax.dynamics.scoring import calibrate
+from fmrl_jax.envs import EnvSpec
 from fmrl_jax.runs import train
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.models import save_models
@@ -128,6 +130,17 @@ def test_stepping_agrees_with_forecasting(case):
         model, KEY, observations, actions
     )
     np.testing.assert_allclose(stepped.mean, forecast(*case).mean, atol=0.05)
+
+
+@pytest.mark.parametrize(("own", "limit"), [(None, 150), (3, 3)])
+def test_an_episode_ends_at_the_spec_s_limit_unless_given_another(own, limit):
+    still = SimpleNamespace(
+        start=lambda key, rows, _: rows[-1], step=lambda key, x, _: (x, x, None)
+    )
+    spec = EnvSpec(observation_names=("x",), max_steps=150)
+    env = ModelEnv(still, np.zeros((1, 1, 1)), max_steps=own, spec=spec)
+    before = [env.reset(KEY)[0].replace(steps=limit - x) for x in (2, 1)]
+    assert [env.step(KEY, state, None)[1].truncated for state in before] == [False, True]
 
 
 def test_stands_in_for_a_task(case):

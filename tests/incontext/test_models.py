@@ -159,7 +159,7 @@ def test_a_measurement_moves_each_series_as_bayes_rule_says():
 def test_an_angle_goes_on_turning():
     turning = 0.3 * np.arange(60)[:, None]
     wrapped = (turning + np.pi) % (2 * np.pi) - np.pi
-    found = ContextLinear(angles=(0,)).forecast(KEY, wrapped[:50], horizon=10)
+    found = ContextLinear(angle_indices=(0,)).forecast(KEY, wrapped[:50], horizon=10)
     np.testing.assert_allclose(np.exp(1j * found.mean), np.exp(1j * turning[50:]), atol=1e-2)
 
 

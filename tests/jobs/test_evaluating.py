@@ -52,7 +52,7 @@ def test_the_model_sees_no_future_action_and_no_later_row(tmp_path):
             requests.append((observations, actions))
             return ContextMean().forecast(key, observations, **sizes)
 
-    evaluate(replace(QUICK, model="spy", out=tmp_path), data, Spy())
+    evaluate(replace(QUICK, model="spy", out=tmp_path), data, model=Spy())
     rows, actions = requests[0]
     np.testing.assert_array_equal(rows[:, 1], data["rewards"][:40])
     np.testing.assert_array_equal(actions, data["actions"][1:40])

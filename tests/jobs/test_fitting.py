@@ -92,7 +92,7 @@ def test_scales_levels_constants_and_odd_names_change_nothing(clean, tmp_path):
 def test_the_score_is_that_of_the_saved_model_and_test_data_changes_no_weight(tmp_path):
     data, held_out = load_trajectories(spring(20)), spring(3, seed=1)
     first, second = (
-        fit(replace(QUICK, out=tmp_path / name), data, load_trajectories(arrays))
+        fit(replace(QUICK, out=tmp_path / name), data, test=load_trajectories(arrays))
         for name, arrays in (
             ("a", held_out),
             ("b", held_out | {"actions": 5 * held_out["actions"]}),

@@ -118,7 +118,7 @@ def test_a_model_that_ignores_actions_is_refused(model, tmp_path):
 
 
 def test_a_language_model_s_planner_is_stored_by_its_name(tmp_path):
-    model = DICL(LanguageModel("some/name", 3), use_actions=True, angles=(0,))
+    model = DICL(LanguageModel("some/name", 3), use_actions=True, angle_indices=(0,))
     with open_folder(tmp_path, "train", {}) as folder:
         folder.begin("")
     save_models(tmp_path, [ContextMPC(model, Past.blank(2, 1, 1), -np.ones(1), np.ones(1), height)])
