@@ -78,7 +78,7 @@ def _errors(folder: str, task: str, **settings: Any) -> list[float]:
         test = plan.values, windows[:: STRIDE if many else 1], plan.split.context
         errors = [
             adapter and np.mean(errors_of(training.predictor(adapter), *test) ** 2, dtype=float)
-            for adapter in training.train(Candidate(config.adapter, config.parts))
+            for adapter in training.train(Candidate(config.adapter, config.halves))
         ]
         write_json(kept, errors)
     return [np.nan if error is None else error for error in json.loads(kept.read_bytes())]
@@ -182,7 +182,7 @@ def parts(folder: str, tasks: Sequence[str]) -> Rows:
     for task in tasks or ("etth1-96", "weather-96", "exchange-96"):
         row = {"task": task, "identity": _seeded(folder, task, "identity")[0]}
         for half in ("both", "encoder", "decoder"):
-            row[half] = _errors(folder, task, adapter="linear", parts=half)[0]
+            row[half] = _errors(folder, task, adapter="linear", halves=half)[0]
         rows.append(row)
     return rows
 

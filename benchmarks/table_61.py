@@ -18,7 +18,10 @@ PRINTED = {
     },
     "poker_hand_train": {"nll": "0.486", "identity": "0.382", "heuristic": "0.524"},
 }
-POLICIES: dict[str, Any] = {"linear": {"policy": "linear", "estimator": "reinforce"}, "network": {}}
+POLICIES: dict[str, Any] = {
+    "linear": {"architecture": "linear", "estimator": "reinforce"},
+    "network": {},
+}
 """The thesis's setting, and our default."""
 
 

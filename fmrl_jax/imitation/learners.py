@@ -22,7 +22,7 @@ DEFAULTS = {
     "discount": 0.99,
     "target_rate": 0.01,
     "temperature": 0.1,
-    "penalty": 0.5,
+    "reward_penalty": 0.5,
 }
 
 
@@ -92,7 +92,8 @@ class OfflineImitationLearner(_Imitation):
     """The ``Learner`` of IQ-Learn or cloning from demonstrations alone. A step is one update.
 
     Its hparams, all optional, are ``learning_rate``, ``actor_learning_rate``, ``discount``,
-    ``target_rate``, ``temperature``, ``penalty`` and ``decay_steps``, over which the rates fall.
+    ``target_rate``, ``temperature``, ``reward_penalty`` and ``decay_steps``, over which the rates
+    fall.
     """
 
     spec: EnvSpec

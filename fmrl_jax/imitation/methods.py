@@ -55,7 +55,7 @@ class Discrete:
 
         # In the plain form, the values of our own steps must cancel along an episode. With a
         # target network they would sink without end.
-        plain = jnp.equal(hparams["penalty"], 0)
+        plain = jnp.equal(hparams["reward_penalty"], 0)
         return step_if(plain, False, step_if(~plain, True, agent))
 
     def _loss(self, network: Network, ahead: Network, batch: Transition, hparams: Hparams) -> Array:
@@ -68,7 +68,7 @@ class Discrete:
         if self.method == "sqil":
             return jnp.mean((batch.reward + future - taken) ** 2)
         shared = values(found, hparams["temperature"]), future, batch.reward > 0
-        return iq_loss(taken, *shared, hparams["penalty"], online=self.online)
+        return iq_loss(taken, *shared, hparams["reward_penalty"], online=self.online)
 
     def info(self, agent: QAgent) -> Info:
         return {"loss": agent.loss}
@@ -105,7 +105,7 @@ class Continuous:
         def loss(weights: Any) -> Array:
             taken = agent.values(weights, batch.observation, agent.actor.to_unit(batch.action))
             value = agent.soft_values(weights, noise, batch.observation)
-            shared = future, batch.reward > 0, hparams["penalty"]
+            shared = future, batch.reward > 0, hparams["reward_penalty"]
             each = jax.vmap(lambda q, v: iq_loss(q, v, *shared, online=self.online))
             return each(taken, value).mean()
 

@@ -87,8 +87,8 @@ def gain(identity: np.ndarray, errors: np.ndarray, blocks: np.ndarray) -> tuple[
 def _named(training: AdapterTraining, candidate: Candidate) -> Candidate:
     """The candidate with the settings that the user gave."""
     config, unset = training.config, "before" if training.data.model.needs_head else "frozen"
-    parts = candidate.parts if config.parts == "both" else config.parts
-    return replace(candidate, parts=parts, head=unset if config.head == "auto" else config.head)
+    halves = candidate.halves if config.halves == "both" else config.halves
+    return replace(candidate, halves=halves, head=unset if config.head == "auto" else config.head)
 
 
 def _search(training: AdapterTraining, trials: list[list[Trial]]) -> list[str]:
@@ -96,7 +96,9 @@ def _search(training: AdapterTraining, trials: list[list[Trial]]) -> list[str]:
     config, model, path = training.config, training.data.model, training.journal.folder / _PROGRESS
     seconds = json.loads(path.read_bytes()) if path.exists() else []
     tunes = bool(model.features) and not model.needs_head and config.head != "frozen"
-    adapters = [one for one in AUTO if config.parts == "both" or one.adapter not in ("flow", "pca")]
+    adapters = [
+        one for one in AUTO if config.halves == "both" or one.adapter not in ("flow", "pca")
+    ]
     candidates = [Candidate("identity", head="before")] * tunes
     candidates += dict.fromkeys(_named(training, one) for one in adapters)
     tuned = None

@@ -27,12 +27,12 @@ _create = jax.jit(Adapter.create, static_argnums=1)
 @dataclass(frozen=True)
 class Candidate:
     adapter: Any
-    parts: str = "both"
+    halves: str = "both"
     head: str = "frozen"
 
     @property
     def name(self) -> str:
-        half = f" {self.parts}" * (self.parts != "both")
+        half = f" {self.halves}" * (self.halves != "both")
         when = f" {self.head}" * (self.adapter != "identity")
         return self.adapter + half + f", head tuned{when}" * (self.head != "frozen")
 
@@ -66,7 +66,8 @@ class AdapterTraining:
         if design.kind == "identity":
             return adapters
 
-        halves = ("encoder", "decoder", "flow") if candidate.parts == "both" else (candidate.parts,)
+        both = candidate.halves == "both"
+        halves = ("encoder", "decoder", "flow") if both else (candidate.halves,)
         trains = halves + ("log_sigma",) * (config.learn_sigma and design.kind in VARIATIONAL)
         stages: list[tuple[str, tuple[str, ...]]] = []
         if design.kind not in UNTRAINED:
@@ -76,7 +77,7 @@ class AdapterTraining:
         if candidate.head in ("with", "after") and not (stages and "head" in stages[-1][1]):
             stages.append(("forecast", ("head",)))
         for index, (objective, groups) in enumerate(stages):
-            stage = f"{design.kind}-{candidate.parts}-{index}"
+            stage = f"{design.kind}-{candidate.halves}-{index}"
             task = "its head" if groups == ("head",) else objective
             adapters = self._stage(stage, f"{design.kind}: {task}", adapters, objective, groups)
         return adapters

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 SHOWN, MOST_COMPLETIONS = 8, 10**7
 _NOT_CONFIGURATION = ("data", "out", "checkpoint_every")
 PACKAGES = ("torch", "transformers", "trl", "peft")
-_OF_SAMPLING = ("group_size", "temperature", "kl_weight", "entropy", "entropy_target")
+_OF_SAMPLING = ("group_size", "sampling_temperature", "kl_weight", "entropy", "entropy_target")
 _OF_EMBEDDING = ("encoder", "reads", "shrinkage", "format_penalty")
 
 

@@ -53,7 +53,7 @@ class ForecastConfig(SweepConfig):
     frozen beside a named adapter, and otherwise tries before as well."""
     training: Literal["supervised", "reconstruction", "both"] = "supervised"
     """The adapter learns to forecast, or to give its input back, or does that first."""
-    parts: Literal["both", "encoder", "decoder"] = "both"
+    halves: Literal["both", "encoder", "decoder"] = "both"
     """Which of the adapter's halves learn. The other stays as it starts."""
     components: Count = None
     """Latent channels; by default as many as there are series."""

@@ -150,7 +150,7 @@ def _complete_model(
 def _check_function(config: ForecastConfig, model: SeriesModel, rows: Any, horizon: int) -> None:
     try:
         finite = np.isfinite(model(rows, horizon)).all()
-        if config.adapter not in UNTRAINED and config.parts != "decoder":
+        if config.adapter not in UNTRAINED and config.halves != "decoder":
             jax.eval_shape(jax.grad(lambda x: model(x, horizon).sum()), rows)
     except InputError:
         raise
@@ -158,7 +158,7 @@ def _check_function(config: ForecastConfig, model: SeriesModel, rows: Any, horiz
         reason = reason_of(error, with_type=True)
         raise InputError(
             f"The model fails on {rows.shape[1]} rows ({reason}). Give a function that JAX can "
-            "trace and differentiate. --parts decoder needs no gradient."
+            "trace and differentiate. --halves decoder needs no gradient."
         ) from error
     if not finite:
         raise InputError(
@@ -176,7 +176,7 @@ def _check_adapter(config: ForecastConfig, channels: int) -> None:
     idle: dict[str, Any] = {
         "components": kind in ("identity", "closed-form"),
         "pca": kind in ("identity", "closed-form"),
-        "parts": kind in (*UNTRAINED, "flow"),
+        "halves": kind in (*UNTRAINED, "flow"),
         "training": kind in UNTRAINED,
         "learn_sigma": kind not in ("auto", "linear-vae", "vae"),
     }

@@ -47,7 +47,7 @@ from fmrl_jax.runs.sweeps import Run
 OFFLINE_STEPS = 3000
 _NOT_CONFIGURATION = ("demos", "out", "checkpoint_every", "reward_fn", "done_fn")
 _ONLINE = ("num_envs", "random_steps", "buffer_size", "updates")
-_OF_VALUES = ("actor_learning_rate", "discount", "target_rate", "temperature", "penalty")
+_OF_VALUES = ("actor_learning_rate", "discount", "target_rate", "temperature", "reward_penalty")
 _TRACED = ("learning_rate", *_OF_VALUES)
 
 
@@ -120,7 +120,7 @@ def _idle_settings(config: ImitateConfig, spec: EnvSpec, loaded: bool) -> set[st
         "--method bc": (_ONLINE + _OF_VALUES) * (config.method == "bc"),
         "cloning of continuous actions": ("layer_norm",)
         * (config.method == "bc" and spec.num_actions is None),
-        "--method sqil": ("penalty",) * (config.method == "sqil"),
+        "--method sqil": ("reward_penalty",) * (config.method == "sqil"),
         "--offline": _ONLINE * config.offline,
         "--offline with discrete actions": ("target_rate",)
         * (config.offline and spec.num_actions is not None),

@@ -25,7 +25,7 @@ class ImitateConfig(ColumnConfig, AugmentationConfig, TrainConfig):
     steps: Count = None
     """Steps of the task, over all environments: 10,000; 50,000 for Atari and 100,000 for MinAtar.
     Offline and for cloning, updates (3,000)."""
-    penalty: float = 0.5
+    reward_penalty: float = 0.5
     """IQ-Learn's weight of the squared rewards, which is the χ² penalty. 0 is the plain form."""
     temperature: Number = None
     """The weight of the entropy: 0.1, or 0.5 for images. SQIL's actor learns it from there."""

@@ -43,7 +43,7 @@ class RewardConfig(SweepConfig):
     numbers, and the targets for classes."""
     estimator: Literal["exact", "reparameterised", "reinforce"] = "exact"
     """How the policy gradient is found."""
-    policy: Literal["network", "linear"] = "network"
+    architecture: Literal["network", "linear"] = "network"
     """What maps a row to its prediction."""
     hidden: Sizes = (128, 128)
     """The network's hidden layers."""
@@ -111,8 +111,8 @@ class FinetuneConfig:
     """Completions of each prompt."""
     max_tokens: Annotated[int | None, arg(metavar="N")] = None
     """The longest completion; by default a little over the longest example answer."""
-    temperature: float = 1.0
-    """That of sampling while training."""
+    sampling_temperature: float = 1.0
+    """The temperature of the completions that GRPO draws."""
     kl_weight: float = 0.0
     """The weight of the divergence from the model that GRPO starts from. It costs a pass."""
     entropy: float = 0.3

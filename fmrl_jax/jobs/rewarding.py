@@ -140,7 +140,7 @@ class _Trainer:
             method="fixed" if method in ("identity", "heuristic") else method,
             form=config.covariance,  # type: ignore[arg-type]
             estimator=config.estimator,
-            hidden=tuple(config.hidden) if config.policy == "network" else (),
+            hidden=tuple(config.hidden) if config.architecture == "network" else (),
             batch_size=config.batch_size,
         )
         every = -(-config.steps // VALIDATIONS)

@@ -43,7 +43,7 @@ class Stage:
     kl_weight: float = 0.0
     entropy: float = 0.0
     entropy_target: float = 0.0
-    temperature: float = 1.0
+    sampling_temperature: float = 1.0
 
 
 class Tuner:
@@ -155,7 +155,7 @@ class Tuner:
             **settings,
             num_generations=stage.group_size,
             max_completion_length=self.chat.max_tokens,
-            temperature=stage.temperature,
+            temperature=stage.sampling_temperature,
             beta=stage.kl_weight,
             # A steady bonus either lets the model collapse or drives it to nonsense. This one acts
             # only while the last step's entropy is below the target.

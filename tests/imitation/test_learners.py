@@ -90,7 +90,7 @@ def test_a_demonstration_s_time_limit_is_no_termination(terminates, worth):
 
 
 def test_the_loss_is_least_at_the_chi_squared_reward():
-    # That is 1 / (2 * penalty), over the demonstrator's share of the steps that are penalised.
+    # That is 1 / (2 * reward_penalty), over the demonstrator's share of the penalised steps.
     # Online, with a single action, a state's value is that action's, and our own steps earn 0.
     expert, zeros = jnp.array([True, True, False]), jnp.zeros(3)
     offline = jax.grad(iq_loss)(jnp.array([2.0, 2.0, 9.0]), zeros, zeros, expert, 0.25)

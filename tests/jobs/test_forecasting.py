@@ -220,7 +220,7 @@ def test_the_modes_train_the_head(tmp_path, settings, stages):
         ({"horizon": 200}, None, "What fits: --horizon 83 or less"),
         ({"head": "before"}, None, "no head to tune"),
         ({"adapter": "pca", "components": 3}, None, "at most 2"),
-        ({"adapter": "flow", "parts": "encoder"}, None, "does not apply to flow"),
+        ({"adapter": "flow", "halves": "encoder"}, None, "does not apply to flow"),
         ({"adapter": "closed-form"}, lambda series: series[-1:] ** 2, "needs a linear model"),
         ({}, lambda series: series.mean(), "array of one dimension"),
         ({}, lambda series: np.asarray(series), "that JAX can trace"),

@@ -113,7 +113,7 @@ def test_from_dqn_on_pixels_to_the_robustness_of_its_imitator(tmp_path, monkeypa
         "imitate minatar:freeway --demos demos.npz": "(4, 10, 10), and the task's have shape (7,",
         "imitate pendulum": "--demos",
         "imitate pendulum --demos demos.npz --method sqil --offline": "its own steps",
-        "imitate pendulum --demos demos.npz --method bc --penalty 1": "does not apply",
+        "imitate pendulum --demos demos.npz --method bc --reward-penalty 1": "does not apply",
         "robustness iq --frequencies 6": "1 to 5",
         "robustness shaken": "train or imitate",
     }.items():

@@ -17,7 +17,7 @@ from fmrl_jax.metrics.classes import auc
 
 pytestmark = pytest.mark.slow
 SIGMA = np.array([[4.0, 0.16], [0.16, 0.01]])
-NUMBERS = RewardConfig(target=("y", "z", "flat"), policy="linear", steps=3000)
+NUMBERS = RewardConfig(target=("y", "z", "flat"), architecture="linear", steps=3000)
 FORMULA = "=<b>big</b>"
 
 

@@ -171,7 +171,7 @@ def test_rewards_and_forecasts_choose_the_least_validation_error(tmp_path):
     table = write_csv(
         tmp_path / "table.csv", {"x": x[2:], "y": x[:-2], "z": 3 * x[2:], "sign": 1 * (x[2:] > 0)}
     )
-    rewarding = jobs.RewardConfig(table, target=("z",), policy="linear", method="nll")
+    rewarding = jobs.RewardConfig(table, target=("z",), architecture="linear", method="nll")
     result = jobs.reward(replace(rewarding, sweep=("steps=1,400",), out=tmp_path / "reward"))
     assert [row["best"] for row in result["summary"]] == [False, True]
     mixed = replace(rewarding, sweep=("target=sign,z",), steps=400, out=tmp_path / "mixed")
