@@ -25,7 +25,7 @@ def run(*cases: str) -> dict[str, Any]:
             f"countdown-{case}", FinetuneConfig("countdown", **CASES[case]), job=finetune
         )
         rows.append(
-            {"case": case, "prompts": result["data"]["split"]["test"]}
+            {"case": case, "prompts": result["data"]["split"]["test"]["examples"]}
             | {"before": result["baselines"]["before"]["accuracy"]}
             | {"after": result["runs"][0]["metrics"].get("accuracy")}
             | {"minutes": result["timing"]["total_s"] / 60}

@@ -41,7 +41,7 @@ def test_episodes_and_results_are_read():
 def test_a_job_goes_on_from_its_checkpoints(name):
     then = read_result(Path(name), ["train", "compare"])
     now = command(name, name)
-    assert now["timing"]["resumed_steps"] or now["timing"]["resumed_forecasts"]
+    assert now["timing"]["resumed_steps"] or now["timing"]["resumed_items"]
     assert now["runs"][0]["metrics"] == pytest.approx(then["runs"][0]["metrics"], rel=0.01)
 
 

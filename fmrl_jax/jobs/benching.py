@@ -70,7 +70,8 @@ def bench(config: BenchConfig) -> dict[str, Any]:
             "notes": _notes(ledger.resumed_items - 1, saved),
             "warnings": _warnings(runs),
             "out": folder.path,
-            "timing": stopwatch.timing() | {"resumed_steps": ledger.resumed_items},
+            "timing": stopwatch.timing()
+            | {"resumed_steps": 0, "resumed_items": ledger.resumed_items},
         }
         result = plain(result)
         result["verdict"] = bench_verdict(result)

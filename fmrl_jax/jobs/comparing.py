@@ -111,7 +111,7 @@ def compare(
                 windows, {name: one for name, one in everyone.items() if one.entry["metrics"]}
             ),
         )
-        return write_result(result, figures, stopwatch, 0, resumed_forecasts=ledger.resumed_items)
+        return write_result(result, figures, stopwatch, 0, resumed_items=ledger.resumed_items)
 
 
 @dataclass(frozen=True)

@@ -126,9 +126,8 @@ def robustness(
         result = plain(result)
         result["verdict"] = robustness_verdict(result)
         shown = frames and [pictures[PICTURES // 2] for pictures in frames]
-        return write_result(
-            result, robustness_figures(result, shown), stopwatch, ledger.resumed_items
-        )
+        figures = robustness_figures(result, shown)
+        return write_result(result, figures, stopwatch, 0, resumed_items=ledger.resumed_items)
 
 
 def _task(config: RobustnessConfig, trained: dict[str, Any], goal: Goal) -> Env:

@@ -92,7 +92,7 @@ def evaluate(
         if entry["metrics"]:
             curves = {config.model: entry | ours, BASELINE: baseline | plain_mean}
             figures = evaluate_figures(starts.rewards, starts.context, curves)
-        return write_result(result, figures, stopwatch, 0, resumed_forecasts=ledger.resumed_items)
+        return write_result(result, figures, stopwatch, 0, resumed_items=ledger.resumed_items)
 
 
 @dataclass(frozen=True)

@@ -77,10 +77,11 @@ def finetune(config: FinetuneConfig, data: Iterable[Any] | None = None) -> dict[
             "metrics": scores.pop("after", {}),
         }
         resolved = {"max_tokens": job.chat.max_tokens, "precision": job.chat.precision}
+        split = {"training": {"examples": len(train)}, "test": {"examples": len(test)}}
         result = {
             "command": "finetune",
             "config": asdict(config) | resolved,
-            "data": {"source": source, "split": {"training": len(train), "test": len(test)}},
+            "data": {"source": source, "split": split},
             "runs": [run],
             "baselines": scores,
             "examples": rows[:SHOWN],

@@ -97,6 +97,7 @@ def _fit(
             "config": asdict(config) | _resolved(plan, choices),
             "data": _describe(sources, plan, judge.windows),
             "runs": entries,
+            "best_runs": best,
             "baselines": {name: _average(found) for name, found in baselines.items()},
             "selection": [row for choice in choices for row in choice.selection],
             "notes": notes,
@@ -189,7 +190,7 @@ def _resolved(plan: Plan, choices: list[Choice]) -> dict[str, Any]:
 
 
 def _describe(sources: Sources, plan: Plan, windows: Window) -> dict[str, Any]:
-    parts = {"train": plan.split.train, "validation": plan.split.validation, "test": plan.test}
+    parts = {"training": plan.split.train, "validation": plan.split.validation, "test": plan.test}
     return {
         **sources.describe(),
         "split_by": plan.split.by,

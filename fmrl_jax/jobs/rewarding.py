@@ -161,13 +161,14 @@ class _Trainer:
             matrix, factors = None, self.data.units / self.scales
             if model and self.config.method not in ("nll", "mse"):
                 matrix = np.asarray(training.models[index][1].matrix) * np.outer(factors, factors)
+            checks = score(model, parts["validation"]) if model else {}
             entry = {
                 "name": self.config.method,
                 "seed": run.seed,
                 "hparams": dict(run.hparams),
                 "status": training.statuses[index],
                 "metrics": score(model, parts["test"]) if model else {},
-                "validation": score(model, parts["validation"]) if model else {},
+                **{f"validation_{name}": value for name, value in checks.items()},
                 "reward_matrix": matrix,
             }
             if "linear_residual" in training.history:

@@ -8,7 +8,8 @@ from fmrl_jax.reports.page import Plot
 
 
 def finetune_verdict(result: dict[str, Any]) -> str:
-    (run,), baselines, count = result["runs"], result["baselines"], result["data"]["split"]["test"]
+    (run,), baselines = result["runs"], result["baselines"]
+    count = result["data"]["split"]["test"]["examples"]
     if not run["metrics"]:
         return "Training diverged, so there is no adapter. Lower --learning-rate."
     before, after = baselines["before"]["accuracy"], run["metrics"]["accuracy"]

@@ -31,8 +31,7 @@ def _cells(run: dict[str, Any], varied: Sequence[str]) -> Iterator[tuple[str, An
     yield from (
         (k, value_text(x)) for k, x in run["hparams"].items() if k in varied and isinstance(x, list)
     )
-    checks = {f"validation_{name}": x for name, x in run.get("validation", {}).items()}
-    checks |= {name: x for name, x in run.items() if name.startswith("validation_")}
+    checks = {name: x for name, x in run.items() if name.startswith("validation_")}
     for part in (run["hparams"], run["metrics"], checks):
         yield from ((name, x) for name, x in part.items() if isinstance(x, Real | str))
 

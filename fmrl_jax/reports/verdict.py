@@ -8,15 +8,22 @@ from fmrl_jax.reports.numbers import amount, counted, metric_words, number
 
 TIE = 0.001
 """R² closer than this is a tie."""
+_DECIDING = {
+    "validation_return": 1,
+    "validation_accuracy": 1,
+    "validation_nll": -1,
+    "validation_mse": -1,
+    "validation_r2_mean": 1,
+}
+"""The first of these that a run has decides, with this sign."""
 
 
 def validation_score(run: dict[str, Any]) -> float:
     """What a setting is chosen by, in any command. Higher is better, and none is the worst."""
-    scores = run.get("validation", {})
-    loss = run.get("validation_mse", None if "accuracy" in scores else scores.get("nll"))
-    gain = run.get("validation_return", run.get("validation_r2_mean", scores.get("accuracy")))
-    score = gain if loss is None else -loss
-    return -math.inf if score is None or math.isnan(score) else score
+    name = next((name for name in _DECIDING if name in run), None)
+    if name is None or run[name] is None or math.isnan(run[name]):
+        return -math.inf
+    return _DECIDING[name] * run[name]
 
 
 def best_runs(runs: list[dict[str, Any]]) -> list[int]:

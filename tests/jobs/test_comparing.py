@@ -94,7 +94,7 @@ def test_a_broken_off_comparison_goes_on_to_the_same_numbers(tmp_path):
     for part in ("model2/4", "model2/5", "model2-contexts"):
         shutil.rmtree(tmp_path / "run/checkpoints" / part)
     resumed = run(tmp_path, table)
-    assert resumed["timing"]["resumed_forecasts"] == 2 * 12 + 4
+    assert resumed["timing"]["resumed_items"] == 2 * 12 + 4
     assert without_time(resumed) == without_time(whole)
     with pytest.raises(InputError, match="horizon"):
         run(tmp_path, table, horizon=4)

@@ -45,7 +45,9 @@ def test_the_result_and_the_folder_have_their_documented_form(clean, request):
     assert run["metrics"]["r2_mean"] == pytest.approx(np.mean(run["r2_by_step"]))
     assert "10 steps (0.5 s)" in clean["verdict"]
     assert 0 < clean["timing"]["compile_s"] < clean["timing"]["total_s"]
-    assert [part["episodes"] for part in clean["data"]["split"].values()] == [14, 2, 4]
+    split = {name: part["episodes"] for name, part in clean["data"]["split"].items()}
+    assert split == {"training": 14, "validation": 2, "test": 4}
+    assert clean["best_runs"] == [0]
     assert {"format_version", "versions", "data_digest"} < set(
         json.loads((folder / "config.json").read_text())
     )

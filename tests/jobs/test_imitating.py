@@ -61,7 +61,8 @@ def test_a_vector_policy_loses_to_noise(iq, tmp_path):
     assert {row["change"] for row in run["changes"]} == {"noise"}
     assert run["changes"][0]["impact"] < 0.2 < run["changes"][-1]["impact"]
     assert 50 < run["metrics"]["discounted_return"] < 100
-    assert jobs.robustness(config)["timing"]["resumed_steps"] == 5
+    timing = jobs.robustness(config)["timing"]
+    assert (timing["resumed_steps"], timing["resumed_items"]) == (0, 5)
     with pytest.raises(InputError, match="Choose from noise"):
         jobs.robustness(replace(config, changes=("blur",), out=None))
     with pytest.raises(InputError, match="no model"):

@@ -54,8 +54,12 @@ def test_the_setting_is_chosen_on_validation_and_its_seeds_averaged():
         ({"validation_return": -5}, {"validation_return": 0}),
         ({"validation_mse": 2}, {"validation_mse": 0}),
         ({"validation_r2_mean": None}, {"validation_r2_mean": -9}),
-        ({"validation": {"nll": float("nan")}}, {"validation": {"nll": 9}}),
-        ({"validation": {"accuracy": 0.5, "nll": 1}}, {"validation": {"accuracy": 0.6, "nll": 2}}),
+        ({"validation_nll": float("nan")}, {"validation_nll": 9}),
+        ({"validation_mse": 1, "validation_nll": 2}, {"validation_mse": 2, "validation_nll": 1}),
+        (
+            {"validation_accuracy": 0.5, "validation_nll": 1},
+            {"validation_accuracy": 0.6, "validation_nll": 2},
+        ),
     ],
 )
 def test_each_command_s_validation_score_chooses_the_setting(worse, better):
