@@ -85,9 +85,9 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def check_settings(config: Any) -> None:
-    """Refuse a config with a number out of its range, or an unknown choice."""
-    hints = get_type_hints(type(config))
+def check_settings(config: Any, **own: tuple[float, float]) -> None:
+    """Refuse an unknown choice, or a number out of its range: the job's own, or the usual one."""
+    hints, ranges = get_type_hints(type(config)), {**RANGES, **own}
     for name, setting in asdict(config).items():
         if get_origin(hints[name]) is Literal and setting not in get_args(hints[name]):
             choices = " or ".join(get_args(hints[name]))
@@ -96,9 +96,9 @@ def check_settings(config: Any) -> None:
             setting, int | float
         ):
             raise InputError(f"{name} is {setting}. Give a tuple, such as ({setting},).")
-        if name in RANGES and setting is not None:
+        if name in ranges and setting is not None:
             for value in setting if isinstance(setting, Sequence) else [setting]:
-                check_range(flag(name), name, value)
+                check_range(flag(name), value, *ranges[name])
 
 
 def refuse_idle(config: Any, defaults: type, cases: Mapping[str, Sequence[str]]) -> None:
@@ -127,7 +127,6 @@ def require_same_sizes(
         raise InputError(f"{what} has {sizes(ours)}, but {name} has {sizes(task)}. Name its task.")
 
 
-def check_range(label: str, name: str, value: float) -> None:
-    low, high = RANGES[name]
+def check_range(label: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise InputError(f"{label} is {value:,}. Give a value from {low:,} to {high:,}.")

@@ -17,7 +17,7 @@ from fmrl_jax.data.examples import Example, examples_of, load_examples, split_ex
 from fmrl_jax.data.tables import listed
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located, require_extra
-from fmrl_jax.jobs.checks import check_settings, refuse_idle
+from fmrl_jax.jobs.checks import RANGES, check_settings, refuse_idle
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.reward_configs import FinetuneConfig
 from fmrl_jax.reports.finetune_report import finetune_figures, finetune_verdict
@@ -42,7 +42,7 @@ def finetune(config: FinetuneConfig, data: Iterable[Any] | None = None) -> dict[
 
     ``data`` is records in memory, as the lines of the file. peft loads the folder's ``adapter``.
     """
-    check_settings(config)
+    check_settings(config, entropy=(0, RANGES["entropy"][1]))
     _check(config, data is not None)
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     out = None if config.out is None else Path(config.out)
@@ -222,6 +222,7 @@ def _check(config: FinetuneConfig, in_memory: bool) -> None:
         "--method sft": (*of_grpo, *_OF_EMBEDDING) * (config.method == "sft"),
         "--reward oracle": _OF_EMBEDDING * (config.reward == "oracle"),
         "--reward identity": ("shrinkage",) * (config.reward == "identity"),
+        "--entropy 0": ("entropy_target",) * (config.entropy == 0),
         "your own examples": ("difficulty",) * (not _is_countdown(config)),
     }
     refuse_idle(config, FinetuneConfig, idle)

@@ -24,6 +24,7 @@ from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Learner
 from fmrl_jax.jobs import train_configs as configs
+from fmrl_jax.jobs.checks import refuse_idle
 from fmrl_jax.jobs.fit_plan import LONGEST_GATED, loss_hparams
 from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.sweeps.points import plan_grid, read_points
@@ -165,6 +166,7 @@ def transform_of(config: Any, spec: EnvSpec) -> Augmentation | None:
 def online_learner(config: Any, env: Env) -> OnlineLearner:
     """The learner of a config that has its defaults."""
     check_steps(config)
+    _check_idle(config)
     shared: Any = _taken(config, "num_envs", "buffer_size", "random_steps") | {"env": env}
     if isinstance(config, configs.PlannerConfig):
         planner = NamedPlanner(config.planner, config.candidates, config.rounds, config.elites)
@@ -216,6 +218,17 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
     # The replay of vectors is also saved as episodes.
     replay = 4 * min(size("buffer_size"), config.steps) * (2 * width + 2) * (not spec.image_shape)
     return replace(demand, stored=replay)
+
+
+def _check_idle(config: Any) -> None:
+    cases: dict[str, tuple[str, ...]] = {}
+    if isinstance(config, configs.PlannerConfig) and config.planner != "cem":
+        cases[f"--planner {config.planner}"] = ("elites",)
+    if isinstance(config, configs.MpcConfig | configs.DiclSacConfig):
+        kind = config.model.partition(":")[0].strip().lower()
+        idle = ("components", "transform") * (kind not in ("dicl-s", "dicl-sa"))
+        cases[f"--model {config.model}"] = idle + ("digits", "rollout") * (kind not in LANGUAGE)
+    refuse_idle(config, type(config), cases)
 
 
 def _steps_in(seconds: float, spec: EnvSpec, fewest: int) -> int:

@@ -116,7 +116,7 @@ class FinetuneConfig:
     kl_weight: float = 0.0
     """The weight of the divergence from the model that GRPO starts from. It costs a pass."""
     entropy: float = 0.3
-    """The weight of the entropy, which counts only while that is below the target."""
+    """The weight of the entropy, which counts only while that is below the target. 0 is off."""
     entropy_target: float = 0.17
     """In nats for each token. At 0, a group's completions soon agree, and then teach nothing."""
     learning_rate: float = 3e-4

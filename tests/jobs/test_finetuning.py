@@ -116,6 +116,15 @@ def test_the_learned_reward_sees_training_answers_and_nothing_of_the_checker(
     assert not {row["answer"] for row in held} & set(seen["answers"])
 
 
+def test_an_entropy_of_0_turns_the_bonus_off(small, tmp_path):
+    def weights(name, **settings):
+        finetune(replace(small, reward="oracle", steps=3, out=tmp_path / name, **settings), RECORDS)
+        return load_file(tmp_path / name / "adapter/adapter_model.safetensors")
+
+    off, never = weights("off", entropy=0.0), weights("never", entropy_target=0.0)
+    jax.tree.map(np.testing.assert_array_equal, off, never)
+
+
 def test_a_run_that_diverges_says_so_and_saves_no_adapter(small, tmp_path):
     config = replace(small, reward="oracle", learning_rate=1e30, kl_weight=0.1, out=tmp_path)
     assert finetune(config, RECORDS)["runs"][0]["status"] == "diverged"

@@ -62,7 +62,7 @@ class Setting:
         except (KeyError, ValueError):
             raise self._refusal(value, _KINDS[self.kind]) from None
         if self.name in RANGES:
-            check_range(f"--sweep {self.name}", self.name, number)
+            check_range(f"--sweep {self.name}", number, *RANGES[self.name])
         if self.kind is int and number % 1 != 0:
             raise self._refusal(value, _KINDS[int])
         return self.kind(number)
