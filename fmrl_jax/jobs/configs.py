@@ -60,7 +60,8 @@ class SweepConfig:
     dry_run: bool = False
     """Check all input, print the runs, compilations, memory and disk, and train nothing."""
     shard: Annotated[str | None, arg(metavar="I/N")] = None
-    """Only this one of N independent slices, for a job array. fmrl report merges their folders."""
+    """Only slice I of N independent ones, counting from 0, for a job array. fmrl report merges
+    their folders."""
     coordinator: Annotated[str | None, arg(metavar="HOST:PORT")] = None
     """Share the runs among several processes, of which the first listens here. Under Slurm and on
     a TPU pod, auto. All need the same --out."""
@@ -87,7 +88,8 @@ class SourceConfig(ColumnConfig):
     physics: Physics = "mjx"
     """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
     num_envs: Count = None
-    """Environments stepped side by side."""
+    """Environments stepped side by side; by default one for each episode, up to 256 for each
+    device."""
 
     data_seed: int = 0
     """The seed of collecting and splitting, which all runs share."""
@@ -169,7 +171,8 @@ class CollectConfig(GoalConfig):
     physics: Physics = "mjx"
     """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
     num_envs: Count = None
-    """Environments stepped side by side."""
+    """Environments stepped side by side; by default one for each episode, up to 256 for each
+    device."""
     seed: int = 0
     """The seed of starts, actions and noise."""
     out: Out = None

@@ -67,7 +67,8 @@ class RobustnessConfig(GoalConfig):
     episodes: int = 10
     """Episodes for each measurement. They start alike in all."""
     changes: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
-    """Only some of frequency, brightness, contrast, blur, shift, rotation and compression."""
+    """Only some of frequency, brightness, contrast, blur, shift, rotation and compression, which
+    change images; or noise, which changes vectors."""
     frequencies: Sizes = ()
     """Only these frequencies, in cycles for each image."""
     mask: Literal["corners", "band"] = "corners"

@@ -122,9 +122,9 @@ class FinetuneConfig:
     learning_rate: float = 3e-4
     """Adam's peak rate."""
     rank: int = 16
-    """That of LoRA, on every linear layer."""
+    """LoRA's rank, on every linear layer."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """That of the frozen weights. Auto is bfloat16 where the hardware has it."""
+    """The precision of the frozen weights. Auto is bfloat16 where the hardware has it."""
     seed: int = 0
     """The seed of training."""
     out: Out = None

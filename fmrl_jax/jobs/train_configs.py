@@ -101,8 +101,8 @@ class AugmentationConfig:
     harmonic: bool = False
     """Remove a random frequency from each."""
     mask: Literal["corners", "band"] = "corners"
-    """Which waves of an image count as one frequency: those of the paper's Algorithm 2, or the band
-    that its text describes."""
+    """Which waves of an image count as one frequency: those of Algorithm 2 in the paper Stable
+    Basis Deep Neural Policy Training, or the band that its text describes."""
     shift: bool = False
     """Move each image by a few random pixels."""
 
@@ -122,7 +122,7 @@ class ModelConfig:
     """Observations that the state is estimated from: 1, or 8 under --noise. offline chooses on
     validation data."""
     loss_horizon: Count = None
-    """Steps that the loss rolls out, with the same defaults."""
+    """Steps that the loss rolls out: 1, or 8 under --noise. offline chooses on validation data."""
     beta: Number = None
     """Each step of the loss weighs this much of the one before (1)."""
     weights: Annotated[tuple[float, ...], arg(metavar="X [X ...]")] = ()
@@ -230,7 +230,7 @@ class DiclSacConfig(DiclConfig, SacConfig):
     alpha: float = 0.05
     """Each batch grows by this share of synthetic transitions."""
     context: Count = None
-    """The model reads one trajectory after every so many steps: an episode, or at most 500."""
+    """Steps in each prompt, and between two prompts: an episode, or at most 500."""
     rollout: Literal["sampled", "mean", "mode"] = "mode"
     """What stands for the language model's next value."""
 
