@@ -95,3 +95,12 @@ def _as_bytes(source: str, images: np.ndarray, wanted: tuple[int, ...]) -> np.nd
     if images.max(initial=0) <= 1:
         images = images * np.uint8(255)
     return np.rint(images).astype(np.uint8) if images.dtype.kind == "f" else images.astype(np.uint8)
+
+
+def picture(image: Any, stack: int) -> Any:
+    """``[..., 3, height, width]`` colours from 0 to 1: the latest frame, a hue for each channel."""
+    count = image.shape[-3] // stack
+    hues = np.arange(count)[:, None] / count - np.arange(3) / 3
+    colours = np.ones((1, 3)) if count == 1 else np.clip(0.5 + np.cos(2 * np.pi * hues), 0, 1)
+    latest = np.asarray(image)[..., -count:, :, :] / 255
+    return np.clip(np.einsum("...chw,ck->...khw", latest, colours), 0, 1).astype(np.float32)

@@ -110,24 +110,3 @@ class Disturbed(struct.PyTreeNode):
         # The policy keeps its own key, so a change of strength 0 repeats the clean episodes.
         seen = self.change(jax.random.fold_in(key, 2**31 - 1), observation)
         return self.policy.act(key, memory, seen)
-
-
-def impact(clean: Any, changed: Any, random: Any) -> Any:
-    """The share of a policy's lead over random actions that a change costs; NaN without a lead.
-
-    The paper divides by the clean return, which turns the sign where that is negative.
-
-    Examples:
-        >>> float(impact(-5.0, -13.0, -21.0))
-        0.5
-    """
-    return (clean - changed) / np.where(clean > random, clean - random, np.nan)
-
-
-def picture(image: Any, stack: int) -> Any:
-    """``[..., 3, height, width]`` colours from 0 to 1: the latest frame, a hue for each channel."""
-    count = image.shape[-3] // stack
-    hues = np.arange(count)[:, None] / count - np.arange(3) / 3
-    colours = np.ones((1, 3)) if count == 1 else np.clip(0.5 + np.cos(2 * np.pi * hues), 0, 1)
-    latest = np.asarray(image)[..., -count:, :, :] / 255
-    return np.clip(np.einsum("...chw,ck->...khw", latest, colours), 0, 1).astype(np.float32)

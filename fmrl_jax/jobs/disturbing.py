@@ -11,7 +11,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from fmrl_jax.agents import QPolicy
-from fmrl_jax.data.frames import images_at
+from fmrl_jax.data.frames import images_at, picture
 from fmrl_jax.envs import EnvSpec, collect_episodes, make_env
 from fmrl_jax.envs.collection import measure_range
 from fmrl_jax.envs.own_goal import StepFunction
@@ -19,12 +19,12 @@ from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located
 from fmrl_jax.imitation import IqPolicy, impact
-from fmrl_jax.imitation.changes import IMAGE_CHANGES, Change, Disturbed, picture
+from fmrl_jax.imitation.changes import IMAGE_CHANGES, Change, Disturbed
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.jobs.checks import check_settings, flag, refuse_idle
-from fmrl_jax.jobs.collecting import policy_for
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.imitation_configs import RobustnessConfig
+from fmrl_jax.jobs.playing import policy_for
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.jobs.train_results import episode_returns
 from fmrl_jax.pretrained.vision import FeatureDistance, load_resnet

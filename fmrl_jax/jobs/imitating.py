@@ -23,9 +23,9 @@ from fmrl_jax.imitation import (
 from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs import learners
 from fmrl_jax.jobs.checks import refuse_idle
-from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.goals import Goal
 from fmrl_jax.jobs.imitation_configs import ImitateConfig
+from fmrl_jax.jobs.playing import play
 from fmrl_jax.jobs.sources import InMemory, as_paths, column_flags
 from fmrl_jax.jobs.sweeps.driver import sweeping
 from fmrl_jax.jobs.sweeps.points import plan_grid

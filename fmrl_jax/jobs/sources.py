@@ -20,9 +20,9 @@ from fmrl_jax.envs.registry import TASKS, is_task
 from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.jobs.checks import flag
-from fmrl_jax.jobs.collecting import play
 from fmrl_jax.jobs.configs import ColumnConfig, FitConfig, SourceConfig
 from fmrl_jax.jobs.goals import task_digest
+from fmrl_jax.jobs.playing import play
 from fmrl_jax.runs.folder import RunFolder
 
 InMemory = Trajectories | Mapping[str, Any]

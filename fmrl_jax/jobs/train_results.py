@@ -8,7 +8,7 @@ import numpy as np
 
 from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.interfaces import Env, Learner, Policy
-from fmrl_jax.jobs.collecting import play
+from fmrl_jax.jobs.playing import play
 from fmrl_jax.jobs.results import write_result
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.reports.train_figures import train_figures

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from fmrl_jax.data.frames import images_at
-from fmrl_jax.imitation.changes import picture
+from fmrl_jax.data.frames import images_at, picture
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.verdict import best_setting

@@ -6,6 +6,7 @@ import pytest
 from scipy import fft, ndimage
 
 from fmrl_jax import InputError
+from fmrl_jax.data.frames import picture
 from fmrl_jax.imitation import changes, impact
 from fmrl_jax.pretrained.vision import FeatureDistance, load_resnet, stages
 
@@ -61,7 +62,7 @@ def test_the_resnet_is_the_one_of_transformers_and_its_distance_grows_with_the_c
     with torch.no_grad():
         np.testing.assert_allclose(stages(weights, x)[-1], model(x)[0], atol=1e-4)
 
-    blurred = np.stack([changes.picture(changes.blur(IMAGE, x), 1) for x in (0.0, 0.5, 2.0)])
+    blurred = np.stack([picture(changes.blur(IMAGE, x), 1) for x in (0.0, 0.5, 2.0)])
     same, near, far = jax.jit(jax.vmap(FeatureDistance(), (None, 0)))(blurred[0], blurred)
     assert same < 1e-6 < near < far < 10
     with pytest.raises(InputError, match="could not be loaded"):
