@@ -26,6 +26,7 @@ plugins:
             show_if_no_docstring: true
             show_signature_annotations: false
             filters: ["!^_"]
+            extensions: ["tests/unpromised.py:HideHelpers"]
             docstring_options:
               warn_missing_types: false
 nav:

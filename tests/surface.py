@@ -10,9 +10,12 @@ import pkgutil
 import typing
 from pathlib import Path
 
+from tyro.conf import Positional
+
 import fmrl_jax
 from fmrl_jax.cli import COMMANDS
 from fmrl_jax.jobs.train_configs import ALGORITHMS
+from tests.unpromised import HELPERS, RECEIVED
 
 RECORD = Path(__file__).with_name("surface.txt")
 
@@ -41,12 +44,7 @@ def current():
         for name in getattr(module, "__all__", ()):
             found |= _entries(f"{module.__name__}.{name}", getattr(module, name))
     for command, config in (COMMANDS | {f"train/{k}": v for k, v in ALGORITHMS.items()}).items():
-        hints, words = typing.get_type_hints(config), ["*"]
-        for field in dataclasses.fields(config):
-            flag, kind = "--" + field.name.replace("_", "-"), hints[field.name]
-            choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
-            words += [f"{flag}=", *(f"{flag}:{choice}=" for choice in choices)]
-        found[f"fmrl/{command}"] = words
+        found[f"fmrl/{command}"] = [] if command == "train" else _command_words(config)
     return found
 
 
@@ -63,14 +61,30 @@ def breaks(old, new):
     return lost + [f"{a} moved" for a, b in pairs if a.rstrip("=") != b.rstrip("=")]
 
 
+def _command_words(config):
+    hints, places, flags = typing.get_type_hints(config, include_extras=True), [], []
+    for field in dataclasses.fields(config):
+        flag, kind = "--" + field.name.replace("_", "-"), hints[field.name]
+        optional = "=" * (field.default is not dataclasses.MISSING)
+        if Positional in getattr(kind, "__metadata__", ()):
+            places.append(field.name.upper() + optional)
+        else:
+            choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
+            flags += [flag + optional, *(f"{flag}:{choice}=" for choice in choices)]
+    return [*places, "*", *flags, "--json="]
+
+
 def _entries(name, value):
     if inspect.ismodule(value) or value is fmrl_jax.InputError:
         return {name: []}
-    found = {name: arguments(value)}
-    for base in reversed(value.__mro__) if inspect.isclass(value) else ():
+    found = {name: [] if name.rpartition(".")[2] in RECEIVED else arguments(value)}
+    bases = value.__mro__ if inspect.isclass(value) else ()
+    hidden = {key for base in bases for key in HELPERS.get(base.__name__, ())}
+    hidden |= set(getattr(value, "__dataclass_fields__", ()))
+    for base in reversed(bases):
         if base.__module__.startswith("fmrl_jax") and not name.endswith("Config"):
             for key, member in vars(base).items():
-                if key.startswith("_") or key in getattr(value, "__dataclass_fields__", ()):
+                if key.startswith("_") or key in hidden:
                     continue
                 if isinstance(member, property):
                     found[f"{name}.{key}"] = []

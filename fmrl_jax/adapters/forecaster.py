@@ -106,13 +106,13 @@ class SeriesForecaster(struct.PyTreeNode):
         if self.calibration is not None:
             short = len(context) < self.context
             return mean + self.calibration.sample(key, context, len(mean), count, short)
-        own = self.predictor.sample(key, self.readable(context), count)[:, : len(mean)]
+        own = self.predictor.sample(key, self._readable(context), count)[:, : len(mean)]
         # Past its horizon, each path keeps its last distance from the mean.
         return (
             mean + (own - mean[: self.horizon])[:, np.minimum(range(len(mean)), self.horizon - 1)]
         )
 
-    def readable(self, context: Array) -> Array:
+    def _readable(self, context: Array) -> Array:
         """A user's function may need all its rows, so a short context repeats its first one."""
         if isinstance(self.predictor, Adapted) and self.predictor.model.pads:
             return context
@@ -121,7 +121,9 @@ class SeriesForecaster(struct.PyTreeNode):
 
 @partial(jax.jit, static_argnums=2)
 def _mean(model: SeriesForecaster, context: Array, horizon: int) -> Array:
-    return read_on(model.predictor, model.readable(context), -(-horizon // model.horizon))[:horizon]
+    return read_on(model.predictor, model._readable(context), -(-horizon // model.horizon))[
+        :horizon
+    ]
 
 
 # Apart from the mean, so that another count of samples does not compile the model again.

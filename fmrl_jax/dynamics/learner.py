@@ -78,7 +78,7 @@ class EnsembleLearner:
         return EnsembleState(coordinates=None, members=0)
 
     @property
-    def architecture(self) -> Architecture:
+    def _architecture(self) -> Architecture:
         return Architecture(
             hidden=self.hidden,
             activation=self.activation,
@@ -90,7 +90,7 @@ class EnsembleLearner:
     def init(self, key: PRNGKeyArray, hparams: Hparams, data: TrainingData) -> EnsembleState:
         def one(key: PRNGKeyArray) -> MemberState:
             key, network_key, bootstrap_key = jax.random.split(key, 3)
-            params = Member.create(network_key, self.architecture, data.coordinates).params
+            params = Member.create(network_key, self._architecture, data.coordinates).params
             blocks = jax.random.uniform(bootstrap_key, (BOOTSTRAP_BLOCKS,)) * BOOTSTRAP_BLOCKS
             return MemberState(
                 key=key,
@@ -154,7 +154,7 @@ class EnsembleLearner:
         coordinates = state.coordinates
 
         def error_of(params: Any, key: PRNGKeyArray, window: Window) -> Array:
-            member = Member(self.architecture, coordinates, params, noisy=False)
+            member = Member(self._architecture, coordinates, params, noisy=False)
             past, horizon = len(window.context) - 1, len(window.targets)
             total, _ = multistep_loss(
                 member.step,
@@ -192,7 +192,7 @@ class EnsembleLearner:
             members.params,
         )
         calibration = Calibration.neutral(1, len(state.coordinates.schema.observations))
-        return Ensemble(state.coordinates, calibration, self.architecture, params)
+        return Ensemble(state.coordinates, calibration, self._architecture, params)
 
     def _weights(self, hparams: Hparams, count: Array) -> Array:
         weights = hparams.get("weights")
@@ -227,7 +227,7 @@ class EnsembleLearner:
         *,
         taped: bool,
     ) -> Array:
-        member = Member(self.architecture, coordinates, params)
+        member = Member(self._architecture, coordinates, params)
         size, horizon = member.size, self.loss_horizon
         # Errors count against how far each dimension can move within the loss's horizon.
         unit = jnp.clip(coordinates.step_scale * horizon, 1e-6, 1.0)

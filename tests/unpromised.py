@@ -1,0 +1,31 @@
+"""What the public classes have beside their API. The record and the reference leave it out."""
+
+import griffe
+
+RECEIVED = {
+    *("Actor", "Demonstrations", "Ensemble", "FilteredActor", "IqPolicy", "OfflineData", "QPolicy"),
+    *("Scaler", "SeriesData", "SeriesForecaster", "TableModel", "Training", "TrainingData"),
+}
+"""Users get these from a function, and never call their constructors."""
+HELPERS = {
+    "Actor": ("draw", "from_unit", "to_unit"),
+    "Adapted": ("finish", "moments", "read"),
+    "EnsembleLearner": ("gradient",),
+    "InContextBatches": ("advance", "init", "policy", "sample"),
+    "ModelBatches": ("advance", "init", "policy", "sample"),
+    "OnlineEnsemble": ("advance", "init"),
+    "OnlineLearner": ("random_rows",),
+    "QuadraticReward": ("in_units",),
+    "SeriesForecaster": ("samples",),
+    "SeriesModel": ("continue_table",),
+    "SeriesSplit": ("between", "fits", "folds"),
+    "Simulation": ("estimate", "no_past", "particle", "start"),
+    "Steps": ("whole_starts",),
+}
+"""Other modules of ours call these, so they have no underscore."""
+
+
+class HideHelpers(griffe.Extension):
+    def on_class_members(self, *, cls, **rest):
+        for name in cls.members.keys() & HELPERS.get(cls.name, ()):
+            cls.del_member(name)
