@@ -29,7 +29,7 @@ class Adapted(struct.PyTreeNode):
     horizon: int = struct.field(pytree_node=False)
 
     def __call__(
-        self, context: Float[Array, "*windows rows obs"], key: PRNGKeyArray | None = None
+        self, context: Float[Array, "*windows rows obs"], *, key: PRNGKeyArray | None = None
     ) -> Float[Array, "*windows horizon obs"]:
         """The forecast of standardised rows. Without a key, the latent rows carry no noise."""
         return self.finish(context, self.read(context, key)[0])
@@ -37,7 +37,7 @@ class Adapted(struct.PyTreeNode):
     def read(self, context: Array, key: PRNGKeyArray | None) -> tuple[Any, Array]:
         """What the model makes of the latent channels, and their divergence from the prior."""
         mean, scale = self.moments(context)
-        latent, divergence = self.adapter.encode((context - mean) / scale, key)
+        latent, divergence = self.adapter.encode((context - mean) / scale, key=key)
         return self.model.read(latent.swapaxes(-1, -2), self.horizon), divergence
 
     def finish(self, context: Array, reading: Any) -> Array:
@@ -54,7 +54,7 @@ class Adapted(struct.PyTreeNode):
         """``[count, horizon, obs]`` samples, with the latent noise and the likelihood's."""
         latent_key, noise_key = jax.random.split(key)
         copies = count if self.adapter.design.stochastic else 1
-        means = self(jnp.broadcast_to(context, (copies, *context.shape)), latent_key)
+        means = self(jnp.broadcast_to(context, (copies, *context.shape)), key=latent_key)
         noise = jax.random.normal(noise_key, (count, *means.shape[1:]))
         return means + jnp.exp(self.adapter.params["log_sigma"]) * noise
 
@@ -106,13 +106,13 @@ class SeriesForecaster(struct.PyTreeNode):
         if self.calibration is not None:
             short = len(context) < self.context
             return mean + self.calibration.sample(key, context, len(mean), count, short)
-        own = self.predictor.sample(key, self.readable(context), count)[:, : len(mean)]
+        own = self.predictor.sample(key, self._readable(context), count)[:, : len(mean)]
         # Past its horizon, each path keeps its last distance from the mean.
         return (
             mean + (own - mean[: self.horizon])[:, np.minimum(range(len(mean)), self.horizon - 1)]
         )
 
-    def readable(self, context: Array) -> Array:
+    def _readable(self, context: Array) -> Array:
         """A user's function may need all its rows, so a short context repeats its first one."""
         if isinstance(self.predictor, Adapted) and self.predictor.model.pads:
             return context
@@ -121,7 +121,9 @@ class SeriesForecaster(struct.PyTreeNode):
 
 @partial(jax.jit, static_argnums=2)
 def _mean(model: SeriesForecaster, context: Array, horizon: int) -> Array:
-    return read_on(model.predictor, model.readable(context), -(-horizon // model.horizon))[:horizon]
+    return read_on(model.predictor, model._readable(context), -(-horizon // model.horizon))[
+        :horizon
+    ]
 
 
 # Apart from the mean, so that another count of samples does not compile the model again.

@@ -38,6 +38,7 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 def compare(
     config: CompareConfig,
     data: InMemory | None = None,
+    *,
     models: Mapping[str, WorldModel] | None = None,
 ) -> dict[str, Any]:
     """Score world models on the same windows, and write a run folder.
@@ -110,7 +111,7 @@ def compare(
                 windows, {name: one for name, one in everyone.items() if one.entry["metrics"]}
             ),
         )
-        return write_result(result, figures, stopwatch, 0, resumed_forecasts=ledger.resumed_items)
+        return write_result(result, figures, stopwatch, 0, resumed_items=ledger.resumed_items)
 
 
 @dataclass(frozen=True)

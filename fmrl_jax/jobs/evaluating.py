@@ -41,7 +41,7 @@ _ESTIMATE = ("estimated_return", "estimated_return_lower", "estimated_return_upp
 
 
 def evaluate(
-    config: EvaluateConfig, data: InMemory | None = None, model: WorldModel | None = None
+    config: EvaluateConfig, data: InMemory | None = None, *, model: WorldModel | None = None
 ) -> dict[str, Any]:
     """Estimate a policy's return from the start of its episodes, and write a run folder.
 
@@ -92,7 +92,7 @@ def evaluate(
         if entry["metrics"]:
             curves = {config.model: entry | ours, BASELINE: baseline | plain_mean}
             figures = evaluate_figures(starts.rewards, starts.context, curves)
-        return write_result(result, figures, stopwatch, 0, resumed_forecasts=ledger.resumed_items)
+        return write_result(result, figures, stopwatch, 0, resumed_items=ledger.resumed_items)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class ImitateConfig(ColumnConfig, AugmentationConfig, TrainConfig):
     steps: Count = None
     """Steps of the task, over all environments: 10,000; 50,000 for Atari and 100,000 for MinAtar.
     Offline and for cloning, updates (3,000)."""
-    penalty: float = 0.5
+    reward_penalty: float = 0.5
     """IQ-Learn's weight of the squared rewards, which is the χ² penalty. 0 is the plain form."""
     temperature: Number = None
     """The weight of the entropy: 0.1, or 0.5 for images. SQIL's actor learns it from there."""
@@ -67,7 +67,8 @@ class RobustnessConfig(GoalConfig):
     episodes: int = 10
     """Episodes for each measurement. They start alike in all."""
     changes: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
-    """Only some of frequency, brightness, contrast, blur, shift, rotation and compression."""
+    """Only some of frequency, brightness, contrast, blur, shift, rotation and compression, which
+    change images; or noise, which changes vectors."""
     frequencies: Sizes = ()
     """Only these frequencies, in cycles for each image."""
     mask: Literal["corners", "band"] = "corners"

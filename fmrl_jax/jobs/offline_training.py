@@ -9,13 +9,14 @@ import jax
 import numpy as np
 
 from fmrl_jax.agents import FilteredActor, OfflineData, OfflineLearner
-from fmrl_jax.data import Replay, Trajectories, load_trajectories
+from fmrl_jax.data import Trajectories, load_trajectories
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.segments import align, clocks_differ, digest, first_episodes
 from fmrl_jax.data.tables import matching
 from fmrl_jax.dynamics import Ensemble, ModelEnv, Simulation
-from fmrl_jax.envs import EnvSpec, collect_episodes, schema_of
+from fmrl_jax.envs import EnvSpec, collect_episodes
 from fmrl_jax.envs.own_goal import check_goal, read_bounds
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.jobs import learners
@@ -211,7 +212,7 @@ def _train_agents(
     )
     starts = recorded.observations[recorded.bounds[:-1], None].astype(np.float32)
     envs = {
-        seed: ModelEnv(model, starts, None, spec.max_steps, spec, goal.reward_fn, goal.done_fn)
+        seed: ModelEnv(model, starts, spec=spec, reward_fn=goal.reward_fn, done_fn=goal.done_fn)
         for seed, model in models.items()
     }
     groups = defaultdict(list)
@@ -219,7 +220,7 @@ def _train_agents(
         groups[model.architecture].append(seed)
     no_curve = {"name": "imagined_reward", "steps": [], "values": []}
     # Without any model, the environment only describes the task.
-    any_env = next(iter(envs.values()), ModelEnv(None, starts, None, spec.max_steps, spec))  # type: ignore[arg-type]
+    any_env = next(iter(envs.values()), ModelEnv(None, starts, spec=spec))  # type: ignore[arg-type]
     trained = [Trained(run, None, no_curve, np.nan, any_env) for run in runs]
     for seeds in groups.values():
         stacked = [models[seed] for seed in seeds]
@@ -251,6 +252,6 @@ def _train_agents(
 
 def _validate(env: ModelEnv, policy: Any) -> float:
     """The actor's return in the model, which decides a sweep without touching the real task."""
-    actor = FilteredActor(Simulation(env.dynamics), policy.policy.replace(explore=False))
+    actor = FilteredActor(Simulation(env.model), policy.policy.replace(explore=False))
     played = collect_episodes(env, jax.random.key(0), episodes=VALIDATION_EPISODES, policy=actor)
     return float(episode_returns(played).mean())

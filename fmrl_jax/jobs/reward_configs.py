@@ -43,7 +43,7 @@ class RewardConfig(SweepConfig):
     numbers, and the targets for classes."""
     estimator: Literal["exact", "reparameterised", "reinforce"] = "exact"
     """How the policy gradient is found."""
-    policy: Literal["network", "linear"] = "network"
+    architecture: Literal["network", "linear"] = "network"
     """What maps a row to its prediction."""
     hidden: Sizes = (128, 128)
     """The network's hidden layers."""
@@ -111,20 +111,20 @@ class FinetuneConfig:
     """Completions of each prompt."""
     max_tokens: Annotated[int | None, arg(metavar="N")] = None
     """The longest completion; by default a little over the longest example answer."""
-    temperature: float = 1.0
-    """That of sampling while training."""
+    sampling_temperature: float = 1.0
+    """The temperature of the completions that GRPO draws."""
     kl_weight: float = 0.0
     """The weight of the divergence from the model that GRPO starts from. It costs a pass."""
     entropy: float = 0.3
-    """The weight of the entropy, which counts only while that is below the target."""
+    """The weight of the entropy, which counts only while that is below the target. 0 is off."""
     entropy_target: float = 0.17
     """In nats for each token. At 0, a group's completions soon agree, and then teach nothing."""
     learning_rate: float = 3e-4
     """Adam's peak rate."""
     rank: int = 16
-    """That of LoRA, on every linear layer."""
+    """LoRA's rank, on every linear layer."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """That of the frozen weights. Auto is bfloat16 where the hardware has it."""
+    """The precision of the frozen weights. Auto is bfloat16 where the hardware has it."""
     seed: int = 0
     """The seed of training."""
     out: Out = None

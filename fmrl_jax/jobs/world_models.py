@@ -10,7 +10,7 @@ from fmrl_jax.data import Schema, Trajectories
 from fmrl_jax.data.overlap import recognised_rows
 from fmrl_jax.data.segments import align
 from fmrl_jax.data.tables import matching
-from fmrl_jax.envs import schema_of
+from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located
 from fmrl_jax.incontext import (
@@ -78,7 +78,7 @@ def world_model(
             raise InputError(f"ensemble needs a --context of {FEWEST_ROWS} or more to train on.")
         return ContextEnsemble(schema)
     angles = tuple(schema.observations.index(angle) for angle in schema.angles)
-    columns: dict[str, Any] = {"angles": angles, "num_actions": schema.num_actions}
+    columns: dict[str, Any] = {"angle_indices": angles, "num_actions": schema.num_actions}
     if kind in SIMPLE:
         return SIMPLE[kind](**columns)
     if kind == "kernel":

@@ -5,16 +5,10 @@ import pytest
 from jax.flatten_util import ravel_pytree
 from scipy import optimize, stats
 
-from fmrl_jax.adapters import (
-    Adapted,
-    Adapter,
-    AdapterLearner,
-    Design,
-    SeriesData,
-    closed_form_decoder,
-)
+from fmrl_jax.adapters import Adapted, Adapter, AdapterLearner, Design, SeriesData
 from fmrl_jax.adapters.baselines import Ridge, Seasonal
 from fmrl_jax.adapters.calibration import ErrorPaths, activity
+from fmrl_jax.adapters.closed_form import closed_form_decoder
 from fmrl_jax.data.series_windows import SeriesSplit, cut
 from fmrl_jax.pretrained import SeriesModel
 from fmrl_jax.runs import Run, train
@@ -72,7 +66,7 @@ def test_a_flow_stays_invertible_whatever_its_weights():
 
 def test_the_divergence_is_that_of_the_draws():
     adapter = Adapter.create(KEY, Design(kind="linear-vae"), AXES)
-    draws, divergence = adapter.encode(jnp.ones((20_000, 3)), KEY)
+    draws, divergence = adapter.encode(jnp.ones((20_000, 3)), key=KEY)
     posterior = stats.norm(1, np.exp(-2))
     expected = np.mean(posterior.logpdf(draws) - stats.norm.logpdf(draws))
     assert float(divergence) == pytest.approx(expected, abs=0.02)

@@ -45,7 +45,9 @@ def test_the_result_and_the_folder_have_their_documented_form(clean, request):
     assert run["metrics"]["r2_mean"] == pytest.approx(np.mean(run["r2_by_step"]))
     assert "10 steps (0.5 s)" in clean["verdict"]
     assert 0 < clean["timing"]["compile_s"] < clean["timing"]["total_s"]
-    assert [part["episodes"] for part in clean["data"]["split"].values()] == [14, 2, 4]
+    split = {name: part["episodes"] for name, part in clean["data"]["split"].items()}
+    assert split == {"training": 14, "validation": 2, "test": 4}
+    assert clean["best_runs"] == [0]
     assert {"format_version", "versions", "data_digest"} < set(
         json.loads((folder / "config.json").read_text())
     )
@@ -92,7 +94,7 @@ def test_scales_levels_constants_and_odd_names_change_nothing(clean, tmp_path):
 def test_the_score_is_that_of_the_saved_model_and_test_data_changes_no_weight(tmp_path):
     data, held_out = load_trajectories(spring(20)), spring(3, seed=1)
     first, second = (
-        fit(replace(QUICK, out=tmp_path / name), data, load_trajectories(arrays))
+        fit(replace(QUICK, out=tmp_path / name), data, test=load_trajectories(arrays))
         for name, arrays in (
             ("a", held_out),
             ("b", held_out | {"actions": 5 * held_out["actions"]}),

@@ -61,7 +61,8 @@ def test_a_vector_policy_loses_to_noise(iq, tmp_path):
     assert {row["change"] for row in run["changes"]} == {"noise"}
     assert run["changes"][0]["impact"] < 0.2 < run["changes"][-1]["impact"]
     assert 50 < run["metrics"]["discounted_return"] < 100
-    assert jobs.robustness(config)["timing"]["resumed_steps"] == 5
+    timing = jobs.robustness(config)["timing"]
+    assert (timing["resumed_steps"], timing["resumed_items"]) == (0, 5)
     with pytest.raises(InputError, match="Choose from noise"):
         jobs.robustness(replace(config, changes=("blur",), out=None))
     with pytest.raises(InputError, match="no model"):
@@ -113,7 +114,7 @@ def test_from_dqn_on_pixels_to_the_robustness_of_its_imitator(tmp_path, monkeypa
         "imitate minatar:freeway --demos demos.npz": "(4, 10, 10), and the task's have shape (7,",
         "imitate pendulum": "--demos",
         "imitate pendulum --demos demos.npz --method sqil --offline": "its own steps",
-        "imitate pendulum --demos demos.npz --method bc --penalty 1": "does not apply",
+        "imitate pendulum --demos demos.npz --method bc --reward-penalty 1": "does not apply",
         "robustness iq --frequencies 6": "1 to 5",
         "robustness shaken": "train or imitate",
     }.items():
