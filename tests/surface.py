@@ -84,7 +84,7 @@ def _entries(name, value):
     for base in reversed(bases):
         if base.__module__.startswith("fmrl_jax") and not name.endswith("Config"):
             for key, member in vars(base).items():
-                if key.startswith("_") or key in hidden:
+                if (key.startswith("_") and key != "__call__") or key in hidden:
                     continue
                 if isinstance(member, property):
                     found[f"{name}.{key}"] = []

@@ -46,7 +46,7 @@ class Series:
 
 
 def load_series(
-    source: Source,
+    path: Source,
     *,
     observations: Sequence[str] | None = None,
     time: str | None = None,
@@ -56,7 +56,7 @@ def load_series(
     """Read a CSV or Parquet file, or a mapping of columns, with one column for each series.
 
     Args:
-        source: The file or the columns.
+        path: The file or the columns.
         observations: The columns to read. By default all the numeric ones but the clock.
         time: The clock. By default a column with its usual name, or else the first with dates.
         missing: Values that stand for a missing one, such as -9999.
@@ -68,7 +68,7 @@ def load_series(
         ([[1.0], [2.0]], 86400.0)
     """
     names = (observations,) if isinstance(observations, str) else tuple(observations or ())
-    opened = open_source(source, Schema(observations=names, time=time))
+    opened = open_source(path, Schema(observations=names, time=time))
     table = opened.table
     if opened.declared is not None:
         raise InputError(f"{table.source} holds episodes. Give a table with a column per series.")

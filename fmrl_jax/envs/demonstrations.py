@@ -39,18 +39,18 @@ class Demonstrations:
 
 
 def load_demonstrations(
-    source: Any, spec: EnvSpec, *, episodes: int | None = None, **columns: Any
+    path: Any, spec: EnvSpec, *, episodes: int | None = None, **columns: Any
 ) -> Demonstrations:
     """The first ``episodes`` of whatever ``load_trajectories`` reads, or of arrays of images.
 
     An episode as long as the task's limit counts as truncated, whatever its flags say.
     """
-    many = isinstance(source, list | tuple)
-    sources: Sequence[Any] = source if many else [source]
+    many = isinstance(path, list | tuple)
+    sources: Sequence[Any] = path if many else [path]
     label = ", ".join(str(x) if isinstance(x, str | os.PathLike) else "The data" for x in sources)
     store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
-    data = source
-    if not isinstance(source, Trajectories):
+    data = path
+    if not isinstance(path, Trajectories):
         data = _read([_opened(label, one, spec, store) for one in sources], spec, columns)
     if (shape := data.observations.shape[1:]) != (
         (spec.stack,) if store else spec.observation_shape

@@ -17,7 +17,7 @@ def iq_loss(
     value: Float[Array, " batch"],
     future: Float[Array, " batch"],
     expert: Bool[Array, " batch"],
-    penalty: Any = 0.5,
+    reward_penalty: Any = 0.5,
     *,
     online: bool = False,
 ) -> Float[Array, ""]:
@@ -28,7 +28,7 @@ def iq_loss(
         value: the soft value V(s).
         future: the discounted V(s'), which is zero after a termination.
         expert: which steps are the demonstrator's.
-        penalty: the weight of the squared rewards. χ² has 1 / (4 alpha), the plain form 0.
+        reward_penalty: the weight of the squared rewards. χ² has 1 / (4 alpha), the plain form 0.
         online: whether the batch has steps of our own. The penalty then covers them too, and is
             centred so that they earn 0. Were they to earn less, it would pay to end the episode.
     """
@@ -36,6 +36,6 @@ def iq_loss(
     # Over whole episodes, the second mean sums to the value of their starts.
     gain = jnp.mean(rewards, where=expert) - jnp.mean(value - future)
     if not online:
-        return penalty * jnp.mean(rewards**2, where=expert) - gain
-    # This is the square about 1 / (2 * penalty), less a constant.
-    return penalty * jnp.mean(rewards**2) - (penalty > 0) * jnp.mean(rewards) - gain
+        return reward_penalty * jnp.mean(rewards**2, where=expert) - gain
+    # This is the square about 1 / (2 * reward_penalty), less a constant.
+    return reward_penalty * jnp.mean(rewards**2) - (reward_penalty > 0) * jnp.mean(rewards) - gain

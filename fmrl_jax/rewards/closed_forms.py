@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import ArrayLike, Float
 
 from fmrl_jax.rewards.models import Form, QuadraticReward
 
@@ -24,13 +24,6 @@ def optimal_reward(
     with jax.default_matmul_precision("highest"):
         kept = QuadraticReward.of(covariance, form).matrix
         return QuadraticReward.of(jnp.linalg.inv(kept) * entropy / 2, form)
-
-
-def optimal_covariance(
-    reward: QuadraticReward, entropy: ArrayLike = 1.0
-) -> Float[Array, "size size"]:
-    """λ/2 · U⁻¹: the covariance that policy gradient gives a Gaussian (Proposition E.4.1)."""
-    return optimal_reward(reward.matrix, entropy).matrix
 
 
 def heuristic_reward(

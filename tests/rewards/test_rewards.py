@@ -23,7 +23,6 @@ from fmrl_jax.rewards import (
     reinforce_loss,
     reparameterised_loss,
 )
-from fmrl_jax.rewards.closed_forms import optimal_covariance
 
 KEY = jax.random.key(0)
 SIGMA = np.array([[0.5, 0.3], [0.3, 0.4]])
@@ -52,7 +51,6 @@ def test_the_closed_forms_are_the_proposition_s_and_its_corollary_s():
     best = POLICY.replace(mean=TARGET)
     slope = jax.grad(exact_loss)(best, optimal_reward(best.covariance, 3.0), TARGET, 3.0)
     np.testing.assert_allclose(flat(slope), 0, atol=1e-4)
-    np.testing.assert_allclose(optimal_covariance(optimal_reward(SIGMA, 3.0), 3.0), SIGMA, 1e-5)
     with pytest.raises(InputError, match="square"):
         optimal_reward(np.ones((2, 3)))
 
