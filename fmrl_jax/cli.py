@@ -1,15 +1,16 @@
 """The ``fmrl`` command: each job as a subcommand."""
 
 import json
+import os
 import sys
 from collections.abc import Sequence
-from dataclasses import field, make_dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import tyro
 
 from fmrl_jax import __version__, jobs
 from fmrl_jax.errors import HostLostError, InputError
+from fmrl_jax.flags import with_flags, without_flags
 from fmrl_jax.jobs.train_configs import ALGORITHMS, TrainConfig
 
 COMMANDS: dict[str, Any] = {
@@ -27,7 +28,6 @@ COMMANDS: dict[str, Any] = {
     "report": jobs.ReportConfig,
     "bench": jobs.BenchConfig,
 }
-_JSON = Annotated[bool, tyro.conf.arg(help="Print only the result object on stdout.")]
 
 
 def parse(arguments: Sequence[str]) -> tuple[str, Any, bool]:
@@ -42,19 +42,12 @@ def parse(arguments: Sequence[str]) -> tuple[str, Any, bool]:
 def _choose(
     program: str, about: str | None, configs: dict[str, Any], arguments: Sequence[str]
 ) -> tuple[str, Any, bool]:
-    with_json: dict[str, Any] = {
-        name: make_dataclass(
-            name,
-            [("json", _JSON, field(default=False))],
-            bases=(config,),
-            namespace={"__doc__": config.__doc__},
-            frozen=True,
-            kw_only=True,
-        )
+    commands: dict[str, Any] = {
+        name: (with_flags if name in arguments[:1] else without_flags)(name, config)
         for name, config in configs.items()
     }
     parsed = tyro.extras.subcommand_cli_from_dict(
-        with_json,
+        commands,
         prog=program,
         description=about,
         args=arguments or ["--help"],
@@ -66,7 +59,18 @@ def _choose(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    command, config, as_json = parse(sys.argv[1:] if arguments is None else arguments)
+    try:
+        try:
+            return _run(sys.argv[1:] if arguments is None else arguments)
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:  # A reader such as head has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+
+
+def _run(arguments: Sequence[str]) -> int:
+    command, config, as_json = parse(arguments)
 
     from fmrl_jax.reports.terminal import print_result
     from fmrl_jax.runs.process import configure_process

@@ -99,7 +99,7 @@ class AugmentationConfig:
     """Random changes to the observations that an agent learns from."""
 
     harmonic: bool = False
-    """Remove a random frequency from each."""
+    """Remove a random frequency from each observation that the agent learns from."""
     mask: Literal["corners", "band"] = "corners"
     """Which waves of an image count as one frequency: those of Algorithm 2 in the paper Stable
     Basis Deep Neural Policy Training, or the band that its text describes."""
@@ -154,10 +154,10 @@ class BranchConfig:
     """The rollouts in a model that an agent learns from."""
 
     branch_length: Count = None
-    """Steps in each: those of half a second, from 10 to 50, and four times that for offline. For
-    more than 8 observations, 5."""
+    """Steps in each rollout of the model: those of half a second, from 10 to 50, and four times
+    that for offline. For more than 8 observations, 5."""
     branches: int = 64
-    """How many start at a time, from real states."""
+    """How many such rollouts start at a time, from real states."""
 
 
 @dataclass(frozen=True, kw_only=True)
