@@ -126,5 +126,5 @@ class Adapter(struct.PyTreeNode):
         found = x @ layer["kernel"] + layer["bias"]
         if "network" in layer:
             network = MLP(self.design.hidden, found.shape[-1], skip=False)
-            found += network.apply(layer["network"], x)
+            found += network.of_rows(layer["network"], x)
         return found

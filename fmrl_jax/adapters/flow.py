@@ -34,7 +34,7 @@ def flow_inverse(params: Any, hidden: tuple[int, ...], x: Array) -> Array:
 def _coupling(layer: Any, hidden: tuple[int, ...], index: int, x: Array) -> tuple[Array, Array]:
     """What moves every other channel, from the channels between them."""
     kept = (np.arange(x.shape[-1]) + index) % 2 == 0
-    outputs: Any = _network(x.shape[-1], hidden).apply(layer, x * kept)
+    outputs = _network(x.shape[-1], hidden).of_rows(layer, x * kept)
     shift, log_scale = jnp.split(outputs, 2, axis=-1)
     return shift * ~kept, jnp.tanh(log_scale) * ~kept
 

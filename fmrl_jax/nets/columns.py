@@ -5,11 +5,13 @@ state of 5 or 17 numbers does not. ``vmap`` cannot give this layout: it moves th
 wherever a bias is added.
 """
 
-from typing import Literal
+from typing import Literal, get_args
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+
+from fmrl_jax.errors import InputError
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -26,6 +28,8 @@ def times_columns(
 
     XLA runs those on a slower library, and without the barrier it would make one of the transpose.
     """
+    if precision not in get_args(Precision):
+        raise InputError(f"precision is {precision!r}. Choose float32 or bfloat16.")
     # The rules ignore its tangent, but it must have one: in a loop, second derivatives lose them.
     transposed = jax.lax.optimization_barrier(kernel.T.astype(precision))
     return (_product if precision == "float32" else _rounded_product)(kernel, transposed, columns)

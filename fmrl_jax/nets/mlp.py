@@ -1,5 +1,6 @@
 """A multilayer perceptron."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -76,6 +77,11 @@ class MLP(nn.Module):
             plain = self.activation == "gated" and index >= 2
             x = silu(x) if plain else ACTIVATIONS[self.activation](x)
         return dense("head", jnp.concatenate([x, inputs]) if self.skip else x)
+
+    @nn.nowrap
+    def of_rows(self, variables: Any, rows: Float[Array, "*batch inputs"]) -> Array:
+        """``apply``, for examples that lie along the last axis."""
+        return jnp.vectorize(partial(self.apply, variables), signature="(i)->(o)")(rows)
 
     def _new_layers(self, key: Array, inputs: int) -> dict[str, dict[str, Array]]:
         """LeCun's uniform start, from one draw: each draw adds a fifth of a second of compiling."""

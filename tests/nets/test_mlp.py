@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from jax.flatten_util import ravel_pytree
 
+from fmrl_jax import InputError
 from fmrl_jax.nets.mlp import MLP, gated, silu
 
 
@@ -54,6 +55,18 @@ def test_columns_give_the_derivatives_of_vmap_but_for_rounding(activation, preci
         *(loss_and_derivatives(network, x) for x in (True, False)), strict=True
     ):
         assert least <= np.linalg.norm(found - plain) / np.linalg.norm(plain) < most
+
+
+def test_a_square_batch_of_rows_is_not_read_as_columns():
+    network, rows = MLP((), 3), jnp.arange(18.0).reshape(2, 3, 3)
+    head = {"kernel": jnp.arange(9.0).reshape(3, 3), "bias": jnp.arange(3.0)}
+    found = network.of_rows({"params": {"layers": {"head": head}}}, rows)
+    np.testing.assert_allclose(found, rows @ head["kernel"] + head["bias"])
+
+
+def test_an_unknown_precision_is_refused():
+    with pytest.raises(InputError, match="float32 or bfloat16"):
+        MLP((), 1, precision="float16").init(jax.random.key(0), jnp.ones((2, 2)))
 
 
 def test_gated_units_keep_their_number_and_multiply():
