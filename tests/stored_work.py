@@ -40,6 +40,8 @@ COMMANDS = {
     "offline": f"train offline pendulum --data episodes.npz {SHORT} {MODEL} {SEARCH} --hidden 4",
     "imitate": f"imitate pendulum --demos episodes.npz --offline {SHORT} --hidden 4",
     "forecast": f"forecast series.csv {SERIES} --adapter linear --steps 20",
+    "vae": f"forecast series.csv {SERIES} --adapter vae --hidden 4 --steps 20",
+    "flow": f"forecast series.csv {SERIES} --adapter flow --hidden 4 --steps 20",
     "reward": "reward series.csv --target v --hidden 4 --steps 20",
     "sweep": "reward series.csv --target v --method nll --steps 20 --sweep hidden=2,3",
     "finetune": f"finetune questions.jsonl --model tiny --reward oracle {TUNING}",
@@ -48,7 +50,7 @@ COMMANDS = {
     "robustness": "robustness sac --episodes 1",
     "bench": "bench pca --batch-sizes 2",
 }
-WITH_MODELS = [*list(COMMANDS)[1:13]]
+WITH_MODELS = list(COMMANDS)[1:15]
 
 
 def command(name, out):
@@ -93,9 +95,9 @@ if __name__ == "__main__":
             command(name, name)
         answers = {name: answer(Path(name)).tolist() for name in WITH_MODELS}
         Path("answers.json").write_text(json.dumps(answers))
-        for page in Path().rglob(
-            "report.html"
-        ):  # Nothing reads them, and they are most of the size.
+        adapter = Path("finetune/adapter/adapter_config.json")
+        adapter.write_text(adapter.read_text().replace(str(Path("tiny").resolve()), "tiny"))
+        for page in Path().rglob("report.html"):  # Nothing reads them, and they are large.
             page.unlink()
         for mark in Path().rglob("commit_success.txt"):  # Orbax writes the full path there.
             mark.write_text("")

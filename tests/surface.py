@@ -77,10 +77,14 @@ def _command_words(config):
 def _entries(name, value):
     if inspect.ismodule(value) or value is fmrl_jax.InputError:
         return {name: []}
-    found = {name: [] if name.rpartition(".")[2] in RECEIVED else arguments(value)}
+    received = name.rpartition(".")[2] in RECEIVED
+    found = {name: [] if received else arguments(value)}
     bases = value.__mro__ if inspect.isclass(value) else ()
     hidden = {key for base in bases for key in HELPERS.get(base.__name__, ())}
-    hidden |= set(getattr(value, "__dataclass_fields__", ()))
+    fields = set(getattr(value, "__dataclass_fields__", ()))
+    if received:
+        found |= {f"{name}.{key}": [] for key in fields - hidden if not key.startswith("_")}
+    hidden |= fields
     for base in reversed(bases):
         if base.__module__.startswith("fmrl_jax") and not name.endswith("Config"):
             for key, member in vars(base).items():

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -105,6 +106,7 @@ def files(tmp_path, monkeypatch):
         ("train mpc pendulum --digits 3", "--digits does not apply to --model kernel"),
         ("train mpc pendulum --model linear --components 2", "--components does not apply"),
         ("train mpc pendulum --transform ica", "--transform does not apply"),
+        ("train mpc pendulum --model . --context 50", "--context does not apply"),
         ("train dicl-sac pendulum --components 2", "--components does not apply"),
         ("train dicl-sac pendulum --model real --rollout mean", "--rollout does not apply"),
         ("train mpc gym:Pendulum-v1", "--reward-fn"),
@@ -156,6 +158,23 @@ def test_flags_become_the_job_s_config():
         ("a.csv", "b.csv"), observations=("A", "B"), loss_horizon=3, sweep=("beta=1,2",)
     )
     assert cli.parse(arguments.split()) == ("fit", config, True)
+
+
+@pytest.mark.parametrize("command", [*cli.COMMANDS, *(f"train {x}" for x in cli.ALGORITHMS)])
+def test_help_shows_no_empty_default(command, capsys):
+    with pytest.raises(SystemExit):
+        cli.parse([*command.split(), "--help"])
+    words = " ".join(capsys.readouterr().out.replace("│", " ").split())
+    assert ("--json Print only" in words) == (command != "train")
+    assert not re.search(r"default: (None|False|''|)\)", words)
+
+
+def test_a_closed_pipe_gives_no_traceback():
+    read, write = os.pipe()
+    os.close(read)
+    done = subprocess.run([*FMRL, "fit", "--help"], stdout=write, stderr=subprocess.PIPE)
+    os.close(write)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_collect_prints_only_json_when_asked(files, capsys):

@@ -13,16 +13,22 @@ HELPERS = {
     "EnsembleLearner": ("gradient",),
     "InContextBatches": ("advance", "init", "policy", "sample"),
     "ModelBatches": ("advance", "init", "policy", "sample"),
+    "OfflineData": ("high", "low", "models", "recorded"),
     "OnlineEnsemble": ("advance", "init"),
     "OnlineLearner": ("random_rows",),
+    "Past": ("blank", "context"),
     "QuadraticReward": ("in_units",),
+    "Scaler": ("high", "low", "remainder"),
+    "SeriesData": (
+        *("axes", "counts", "model", "readings", "unbroken", "validation", "values", "windows"),
+    ),
     "SeriesForecaster": ("samples",),
     "SeriesModel": ("continue_table",),
     "SeriesSplit": ("between", "fits", "folds"),
-    "Simulation": ("estimate", "no_past", "particle", "start"),
+    "Simulation": ("estimate", "no_past", "particle", "start", "step"),
     "Steps": ("whole_starts",),
 }
-"""Other modules of ours call these, so they have no underscore."""
+"""Other modules of ours use these, so they have no underscore."""
 
 
 class HideHelpers(griffe.Extension):

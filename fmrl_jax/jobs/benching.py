@@ -58,6 +58,7 @@ def bench(config: BenchConfig) -> dict[str, Any]:
             for at, size in enumerate(sizes):
                 row = {key: values[at] for key, values in found.items()}
                 runs.append(_entry(name, size, row, peak, saved))
+        resumed = max(ledger.resumed_items - 1, 0)  # The first item is the peak.
         result = {
             "command": "bench",
             "config": asdict(config),
@@ -67,11 +68,10 @@ def bench(config: BenchConfig) -> dict[str, Any]:
             "cases": {x: {"step": CASES[x].step, "unit": CASES[x].unit} for x in config.cases},
             "runs": runs,
             "baselines": {},
-            "notes": _notes(ledger.resumed_items - 1, saved),
+            "notes": _notes(resumed, saved),
             "warnings": _warnings(runs),
             "out": folder.path,
-            "timing": stopwatch.timing()
-            | {"resumed_steps": 0, "resumed_items": ledger.resumed_items},
+            "timing": stopwatch.timing() | {"resumed_steps": 0, "resumed_items": resumed},
         }
         result = plain(result)
         result["verdict"] = bench_verdict(result)

@@ -20,6 +20,7 @@ from fmrl_jax.jobs.configs import FitConfig
 from fmrl_jax.jobs.fit_plan import SWEPT, Plan, make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Choice, Fold, choose
 from fmrl_jax.jobs.results import write_result
+from fmrl_jax.jobs.shelf import Shelf
 from fmrl_jax.jobs.sources import InMemory, Sources, as_paths, read_fit_sources, source_settings
 from fmrl_jax.jobs.sweeps.driver import Sweep
 from fmrl_jax.reports.fit_figures import fit_figures
@@ -42,13 +43,13 @@ def fit(
     ``data`` and ``test`` are recordings in memory, in place of ``config.sources`` and
     ``config.test``. ``fmrl_jax.load(result["out"])`` gives the model.
     """
-    with tempfile.TemporaryDirectory() as shelf:
-        job = partial(_fit, data=data, test=test, shelf=Path(shelf))
+    with tempfile.TemporaryFile(buffering=0) as file:
+        job = partial(_fit, data=data, test=test, shelf=Shelf(file))
         return Sweep("fit", job, config, SWEPT, free=["num_envs"]).run()
 
 
 def _fit(
-    config: FitConfig, data: InMemory | None, test: InMemory | None, shelf: Path
+    config: FitConfig, data: InMemory | None, test: InMemory | None, shelf: Shelf
 ) -> dict[str, Any]:
     config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
     runs = plan_runs(config)

@@ -28,7 +28,7 @@ from fmrl_jax.jobs.checks import refuse_idle
 from fmrl_jax.jobs.fit_plan import LONGEST_GATED, loss_hparams
 from fmrl_jax.jobs.memory import check_memory
 from fmrl_jax.jobs.sweeps.points import plan_grid, read_points
-from fmrl_jax.jobs.world_models import LANGUAGE, planning_model, world_model
+from fmrl_jax.jobs.world_models import LANGUAGE, kind_of, planning_model, world_model
 from fmrl_jax.planning.planners import NamedPlanner
 from fmrl_jax.runs.demand import Demand
 from fmrl_jax.runs.sweeps import Run
@@ -166,7 +166,6 @@ def transform_of(config: Any, spec: EnvSpec) -> Augmentation | None:
 def online_learner(config: Any, env: Env) -> OnlineLearner:
     """The learner of a config that has its defaults."""
     check_steps(config)
-    _check_idle(config)
     shared: Any = _taken(config, "num_envs", "buffer_size", "random_steps") | {"env": env}
     if isinstance(config, configs.PlannerConfig):
         planner = NamedPlanner(config.planner, config.candidates, config.rounds, config.elites)
@@ -220,13 +219,16 @@ def check_fits(config: Any, spec: EnvSpec, learner: Learner, runs: list[Run], da
     return replace(demand, stored=replay)
 
 
-def _check_idle(config: Any) -> None:
+def check_idle(config: Any) -> None:
+    """Of a config that does not have its defaults yet."""
     cases: dict[str, tuple[str, ...]] = {}
     if isinstance(config, configs.PlannerConfig) and config.planner != "cem":
         cases[f"--planner {config.planner}"] = ("elites",)
     if isinstance(config, configs.MpcConfig | configs.DiclSacConfig):
         kind = config.model.partition(":")[0].strip().lower()
         idle = ("components", "transform") * (kind not in ("dicl-s", "dicl-sa"))
+        if isinstance(config, configs.MpcConfig) and kind_of(config.model) == "folder":
+            idle += ("context", "refit_every")
         cases[f"--model {config.model}"] = idle + ("digits", "rollout") * (kind not in LANGUAGE)
     refuse_idle(config, type(config), cases)
 

@@ -3,12 +3,9 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from fmrl_jax.data import Schema, Trajectories, load_trajectories
 from fmrl_jax.data.overlap import repeated_share
@@ -23,6 +20,7 @@ from fmrl_jax.jobs.checks import flag
 from fmrl_jax.jobs.configs import ColumnConfig, FitConfig, SourceConfig
 from fmrl_jax.jobs.goals import task_digest
 from fmrl_jax.jobs.playing import play
+from fmrl_jax.jobs.shelf import Shelf
 from fmrl_jax.runs.folder import RunFolder
 
 InMemory = Trajectories | Mapping[str, Any]
@@ -56,12 +54,9 @@ class Sources:
 
     def keep(self, folder: RunFolder) -> None:
         """Store new episodes, so that resuming neither simulates again nor depends on rounding."""
-        self.save(folder.path / COLLECTED)
-
-    def save(self, path: Path) -> None:
         if self.collected is not None:
             # The arrays already hold the keys that describe them.
-            save_transitions(path, self.collected, Schema(observations=()))
+            save_transitions(folder.path / COLLECTED, self.collected, Schema(observations=()))
 
 
 def source_settings(config: SourceConfig) -> dict[str, Any]:
@@ -83,13 +78,13 @@ def read_sources(
     *,
     episodes: int,
     steps: Mapping[str, int],
-    shelved: Path | None = None,
+    shelved: Mapping[str, Any] | None = None,
 ) -> Sources:
     """The data that the config names, or that the caller holds in memory.
 
     A task plays ``episodes`` unless the config says otherwise. Each must have room for ``steps``,
-    which are listed under the flags that ask for them. If the file ``shelved`` exists, it holds
-    those episodes.
+    which are listed under the flags that ask for them. ``shelved`` are those episodes, if they
+    have been played already.
     """
     if bool(config.sources) == (data is not None):
         raise InputError("Name one task or some recordings, such as cartpole-swingup or log.csv")
@@ -110,7 +105,7 @@ def read_sources(
 
 
 def read_fit_sources(
-    config: FitConfig, folder: RunFolder, data: InMemory | None, test: Any, shelf: Path
+    config: FitConfig, folder: RunFolder, data: InMemory | None, test: Any, shelf: Shelf
 ) -> Sources:
     """The same, with the held-out recordings.
 
@@ -125,13 +120,11 @@ def read_fit_sources(
         "--loss-horizon": config.loss_horizon or 1,
     }
     recipe = config.sources, config.episodes, config.noise, config.physics, config.data_seed
-    shelved = shelf / f"{hashlib.sha256(repr(recipe).encode()).hexdigest()}.npz"
     sources = read_sources(
-        config, folder, data, episodes=FIT_EPISODES, steps=steps, shelved=shelved
+        config, folder, data, episodes=FIT_EPISODES, steps=steps, shelved=shelf.get(recipe)
     )
-    if config.dry_run and not shelved.exists():
-        with suppress(InputError):  # Where there is no room, they are collected again.
-            sources.save(shelved)
+    if config.dry_run and sources.collected is not None:
+        shelf.put(recipe, sources.collected)
     if test is None:
         return sources
     label = ", ".join(map(str, config.test)) or "The test data"
@@ -150,7 +143,7 @@ def _from_task(
     folder: RunFolder,
     episodes: int,
     steps: Mapping[str, int],
-    shelved: Path | None,
+    shelved: Mapping[str, Any] | None,
 ) -> tuple[Trajectories, Any, str]:
     if len(config.sources) > 1:
         raise InputError("A task cannot be mixed with other sources. Collect it to a file first.")
@@ -169,11 +162,7 @@ def _from_task(
     identity = task_digest(task)
     if (folder.path / COLLECTED).is_file():
         return load_trajectories(folder.path / COLLECTED, **selection), None, identity
-    if shelved is not None and shelved.exists():
-        with np.load(shelved) as file:
-            played = dict(file)
-    else:
-        played = play(env, config.data_seed, config.episodes or episodes, config.num_envs)
+    played = shelved or play(env, config.data_seed, config.episodes or episodes, config.num_envs)
     arrays = with_schema(played, schema)
     return load_trajectories(arrays, **selection), arrays, identity
 

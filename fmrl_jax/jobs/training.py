@@ -63,6 +63,7 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
     env, name = goal.task(config.task, config), learners.algorithm_of(config)
     spec = spec_of(env)
     learners.check_task(name, config.task, spec)
+    learners.check_idle(config)
     config = learners.with_defaults(config, spec)
     runs, learner = learners.plan_runs(config), learners.online_learner(config, env)
     check_lanes(env, len(runs) * config.num_envs)

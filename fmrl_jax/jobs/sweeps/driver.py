@@ -175,8 +175,11 @@ class Sweep:
             if owner == process:
                 what = [counted(len(part), "run"), settings_text(dict(part.static))]
                 say(f"Part {number} of {len(parts):,}: {', '.join(filter(None, what))}")
+                folder = part_folder(self.out, number)
+                # If it is scored again and cut off, the earlier result must not mark it as done.
+                (folder / RESULT).unlink(missing_ok=True)
                 with naming(part):
-                    self.job(part.config(self.config, part_folder(self.out, number)))
+                    self.job(part.config(self.config, folder))
 
     def _dry_run(self) -> dict[str, Any]:
         with Stopwatch() as stopwatch:

@@ -190,7 +190,7 @@ def test_rewards_and_forecasts_choose_the_least_validation_error(tmp_path):
     assert report["verdict"].startswith(f"The least MSE is that of {out / 'parts/1'}")
 
 
-def test_parts_resume_at_another_level_and_give_its_interval(tmp_path):
+def test_parts_resume_at_another_level_and_give_its_interval(tmp_path, monkeypatch):
     table = write_csv(tmp_path / "table.csv", {"x": np.random.default_rng(0).normal(size=400)})
     config = jobs.ForecastConfig(table, horizon=2, model="linear", adapter="identity")
     parted = replace(config, sweep=("context=8",), out=tmp_path / "parted")
@@ -199,6 +199,16 @@ def test_parts_resume_at_another_level_and_give_its_interval(tmp_path):
     assert jobs.forecast(replace(parted, level=0.5))["config"]["level"] == 0.5
     jobs.forecast(replace(config, context=8, level=0.5, out=tmp_path / "alone"))
     assert rows_of(parted.out / "forecast.csv") == rows_of(tmp_path / "alone/forecast.csv") != wide
+
+    def cut_off(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("fmrl_jax.jobs.forecasting.write_result", cut_off)
+        with pytest.raises(KeyboardInterrupt):
+            jobs.forecast(parted)
+    jobs.forecast(replace(parted, level=0.5))
+    assert rows_of(parted.out / "forecast.csv") == rows_of(tmp_path / "alone/forecast.csv")
 
 
 def test_parts_resume_with_another_number_of_environments(tmp_path):

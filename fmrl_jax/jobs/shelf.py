@@ -1,0 +1,32 @@
+"""Arrays that a job puts aside for later, outside its memory."""
+
+from collections.abc import Hashable, Mapping
+from contextlib import suppress
+from typing import IO, Any
+
+import numpy as np
+
+
+class Shelf:
+    """Its file should have no name, so that a killed job leaves nothing behind."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._places: dict[Hashable, tuple[int, list[str]]] = {}
+
+    def put(self, label: Hashable, arrays: Mapping[str, Any]) -> None:
+        """Keep the arrays, unless the label is taken or the disk is full."""
+        if label in self._places:
+            return
+        with suppress(OSError):
+            start = self._file.seek(0, 2)
+            for values in arrays.values():
+                np.save(self._file, values, allow_pickle=False)
+            self._places[label] = start, list(arrays)
+
+    def get(self, label: Hashable) -> dict[str, np.ndarray] | None:
+        if label not in self._places:
+            return None
+        start, names = self._places[label]
+        self._file.seek(start)
+        return {name: np.load(self._file) for name in names}
