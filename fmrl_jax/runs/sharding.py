@@ -59,9 +59,9 @@ class Layout:
         def one(spec: PartitionSpec, leaf: jax.Array) -> Any:
             real = (slice(self.runs), slice(self.members))[: len(spec)]
             if jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key):
-                bits: Any = np.array(jax.random.key_data(leaf))[real]
+                bits: Any = np.array(jax.device_get(jax.random.key_data(leaf)))[real]
                 return jax.random.wrap_key_data(bits, impl=jax.random.key_impl(leaf))
-            return np.array(leaf)[real]
+            return np.array(jax.device_get(leaf))[real]
 
         return _map_prefix(one, specs, tree)
 

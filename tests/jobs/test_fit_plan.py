@@ -1,4 +1,4 @@
-from pathlib import Path
+from io import BytesIO
 
 import pytest
 
@@ -7,6 +7,7 @@ from fmrl_jax.data import load_trajectories
 from fmrl_jax.jobs import FitConfig
 from fmrl_jax.jobs.fit_plan import make_plan, plan_runs
 from fmrl_jax.jobs.fit_selection import Fold
+from fmrl_jax.jobs.shelf import Shelf
 from fmrl_jax.jobs.sources import read_fit_sources
 from fmrl_jax.runs.journal import Journal
 from tests.systems import spring
@@ -14,7 +15,7 @@ from tests.systems import spring
 
 def plan_for(data, **settings):
     config = FitConfig(**settings)
-    return make_plan(config, read_fit_sources(config, None, data, None, Path()))
+    return make_plan(config, read_fit_sources(config, None, data, None, Shelf(BytesIO())))
 
 
 def shapes(learners):

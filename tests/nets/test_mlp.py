@@ -58,7 +58,7 @@ def test_columns_give_the_derivatives_of_vmap_but_for_rounding(activation, preci
 
 
 def test_a_square_batch_of_rows_is_not_read_as_columns():
-    network, rows = MLP((), 3), jnp.arange(18.0).reshape(2, 3, 3)
+    network, rows = MLP((), 3, skip=False), jnp.arange(18.0).reshape(2, 3, 3)
     head = {"kernel": jnp.arange(9.0).reshape(3, 3), "bias": jnp.arange(3.0)}
     found = network.of_rows({"params": {"layers": {"head": head}}}, rows)
     np.testing.assert_allclose(found, rows @ head["kernel"] + head["bias"])
