@@ -154,8 +154,7 @@ class RewardLearner:
             table = jax.vmap(jax.vmap(of_labels, (0, None)), (None, 0))(labels, labels)
             reward = lambda label, target: table[target] @ of_labels.embed(label)  # noqa: E731
 
-        def one(key: PRNGKeyArray, row: Rows) -> Array:
-            found, target = policy(row.inputs), row.targets
+        def one(key: PRNGKeyArray, found: Any, target: Array) -> Array:
             if method == "nll":
                 return -found.log_prob(target)
             if method == "mse" and data.classes:
@@ -168,7 +167,8 @@ class RewardLearner:
                 return exact_loss(found, reward, target, settings["entropy"])
             return _SAMPLED[self.estimator](key, found, reward, target, settings["entropy"])
 
-        return jax.vmap(one)(jax.random.split(key, len(rows.inputs)), rows).mean()
+        keys = jax.random.split(key, len(rows.inputs))
+        return jax.vmap(one)(keys, policy.of_batch(rows.inputs), rows.targets).mean()
 
 
 def _optimiser(settings: Hparams) -> optax.GradientTransformation:

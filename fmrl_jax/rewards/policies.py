@@ -50,9 +50,18 @@ class RowPolicy(struct.PyTreeNode):
         return cls(hidden, params)
 
     def __call__(self, inputs: Float[Array, " inputs"]) -> Any:
+        return self._distribution(self._heads(inputs))
+
+    def of_batch(self, inputs: Float[Array, "rows inputs"]) -> Any:
+        """What ``vmap`` would give, with a gradient that is faster on a CPU."""
+        return jax.vmap(self._distribution, 1)(self._heads(inputs.T))
+
+    def _heads(self, inputs: Array) -> Any:
         weights = self.params["network"]
         heads = len(weights["params"]["layers"]["head"]["bias"])
-        found: Any = _network(self.hidden, heads).apply(weights, inputs)
+        return _network(self.hidden, heads).apply(weights, inputs)
+
+    def _distribution(self, found: Array) -> Any:
         if "log_scale" not in self.params:
             return Categorical(found)
         log_scale = self.params["log_scale"]
@@ -119,6 +128,4 @@ def _network(hidden: tuple[int, ...], outputs: int) -> MLP:
     return MLP(hidden, outputs, skip=bool(hidden))
 
 
-@jax.jit
-def _of_rows(policy: RowPolicy, inputs: Array) -> Any:
-    return jax.vmap(policy)(inputs)
+_of_rows = jax.jit(RowPolicy.of_batch)

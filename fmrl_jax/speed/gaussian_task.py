@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from fmrl_jax.rewards import Bilevel, QuadraticReward, exact_loss
+from fmrl_jax.rewards import Bilevel, Gaussian, QuadraticReward, exact_loss
 from fmrl_jax.rewards.learner import Rows
 from fmrl_jax.rewards.policies import RowPolicy
 
@@ -26,12 +26,11 @@ def reward_problem() -> tuple[Bilevel, RowPolicy, QuadraticReward]:
     """Figure 6.3's problem and where it starts: an untrained network, and u = 1."""
 
     def inner(policy: RowPolicy, reward: QuadraticReward, rows: Rows) -> Any:
-        return jax.vmap(lambda row: exact_loss(policy(row.inputs), reward, row.targets))(
-            rows
-        ).mean()
+        found = policy.of_batch(rows.inputs)
+        return jax.vmap(exact_loss, (0, None, 0))(found, reward, rows.targets).mean()
 
     def outer(policy: RowPolicy, reward: QuadraticReward, rows: Rows) -> Any:
-        return -jax.vmap(lambda row: policy(row.inputs).log_prob(row.targets))(rows).mean()
+        return -jax.vmap(Gaussian.log_prob)(policy.of_batch(rows.inputs), rows.targets).mean()
 
     fused = optax.flatten(optax.adam(1e-2))
     problem = Bilevel(inner, outer, fused, inner_steps=50, linear_steps=10, damping=1.0)
