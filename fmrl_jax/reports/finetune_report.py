@@ -15,9 +15,8 @@ def finetune_verdict(result: dict[str, Any]) -> str:
     before, after = baselines["before"]["accuracy"], run["metrics"]["accuracy"]
     # Twice the standard error of the difference, were the two sets of answers independent.
     luck = 2 * ((before * (1 - before) + after * (1 - after)) / count) ** 0.5
-    verdict = (
-        f"Accuracy on {counted(count, 'held-out prompt')} went from {before:.1%} to {after:.1%}"
-    )
+    change = "stayed at" if after == before else f"went from {before:.1%} to"
+    verdict = f"Accuracy on {counted(count, 'held-out prompt')} {change} {after:.1%}"
     verdict += ", which may be chance." if 0 < abs(after - before) <= luck else "."
     if "sft" in baselines:
         verdict += f" Supervised fine-tuning reaches {baselines['sft']['accuracy']:.1%}."

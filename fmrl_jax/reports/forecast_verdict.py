@@ -33,7 +33,7 @@ def forecast_verdict(result: dict[str, Any]) -> str:
         against = f"{abs(change):.1%} {'above' if change > 0 else 'below'}"
         verdict = (
             f"With {name}, the MSE over {span} is {number(ours)}, "
-            f"{'the same as' if abs(change) < TIE else against} the model's own."
+            f"{'the same as' if abs(change) < TIE else against} that of the bare model."
         )
     else:
         tried = len({row["name"] for row in result["selection"]}) > 1

@@ -72,6 +72,7 @@ def _curves(kind: str, rows: list[dict[str, Any]]) -> Plot:
                 line.get_xdata(), lower, upper, color=line.get_color(), alpha=0.15, lw=0
             )
     margin = 0.1 * (high - low)
+    axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     axes.set(xlabel=across, ylabel=upward, ylim=(low - margin, high + margin))
     figure.legend(loc="outside right upper")
     if any(row["curve"]["lower"] for row in rows):

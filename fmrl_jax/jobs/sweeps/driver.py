@@ -174,7 +174,7 @@ class Sweep:
         for number, (part, owner) in enumerate(zip(parts, taken, strict=True)):
             if owner == process:
                 what = [counted(len(part), "run"), settings_text(dict(part.static))]
-                say(f"Part {number} of {len(parts):,}: {', '.join(filter(None, what))}")
+                say(f"Part {number}, of 0 to {len(parts) - 1}: {', '.join(filter(None, what))}")
                 folder = part_folder(self.out, number)
                 # If it is scored again and cut off, the earlier result must not mark it as done.
                 (folder / RESULT).unlink(missing_ok=True)
