@@ -36,15 +36,15 @@ def near_half(observation, action, following):
 @pytest.fixture(scope="module")
 def sac(tmp_path_factory):
     out = tmp_path_factory.mktemp("sac") / "run"
-    return jobs.train(jobs.SacConfig("pendulum", steps=8000, seeds=2, out=out))
+    return jobs.train(jobs.SacConfig("pendulum", steps=15_000, seeds=2, out=out))
 
 
 def test_a_moved_policy_swings_gymnasium_s_pendulum_up(sac, tmp_path):
     policy = fmrl_jax.load(shutil.copytree(sac["out"], tmp_path / "moved"), run=1)
-    # So early a policy may stall from a start or two, and rounding decides from which.
+    # A policy may still stall from one start, and rounding decides whether it does.
     for returns in (in_gymnasium(policy, "Pendulum-v1", 10), sac["runs"][1]["episode_returns"]):
         assert np.median(returns) > -250
-        assert np.mean(returns) > -500 > -1000 > sac["baselines"]["random"]["return"]
+        assert np.mean(returns) > -400 > -1000 > sac["baselines"]["random"]["return"]
     assert "beats random actions" in sac["verdict"]
     observations = jnp.array([[1.0, 0.0, 0.5], [1.0, 0.0, -0.5]])
     slopes = jax.jit(jax.vmap(jax.grad(lambda seen: policy.act(KEY, None, seen)[1][0])))(
@@ -57,7 +57,7 @@ def test_a_moved_policy_swings_gymnasium_s_pendulum_up(sac, tmp_path):
 
 def test_the_replay_file_holds_the_episodes_of_the_learning_curve(sac):
     replay = load_trajectories(Path(sac["out"], "replay-0.npz"))
-    assert (replay.num_episodes, replay.num_transitions) == (40, 8000)
+    assert (replay.num_episodes, replay.num_transitions) == (75, 15_000)
     returns = np.add.reduceat(replay.rewards, replay.bounds[:-1])
     np.testing.assert_allclose(sac["runs"][0]["curve"]["values"], returns, rtol=1e-4)
     assert json.loads(Path(sac["out"], "result.json").read_text()) == sac
