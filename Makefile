@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Their own pins cannot live beside ours. The code that we call runs without them.
 OLD_PINS := momentfm==0.1.4 uni2ts==2.0.0 gluonts==0.17.0
 
-.PHONY: run install test quick lint docs
+.PHONY: run install test test-all quick lint docs
 
 run: .venv/.core
 	$(BIN)/fmrl fit cartpole-swingup --noise 0.02
@@ -13,10 +13,13 @@ run: .venv/.core
 install: .venv/.dev
 
 test: install
+	$(PYTEST) -m "not long"
+
+test-all: install
 	$(PYTEST)
 
 quick: install
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not long"
 
 lint: install
 	$(BIN)/ruff check

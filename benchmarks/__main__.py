@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 import tyro
 
 from fmrl_jax import InputError
+from fmrl_jax.backend.process import configure_process
 from fmrl_jax.runs.files import plain
-from fmrl_jax.runs.process import configure_process
 
 Name = Literal[
     "ensemble", "multistep", "physics", "incontext", "scale", "case-studies", "table-b3",

@@ -17,13 +17,13 @@ from benchmarks.trained import FOLDER
 from fmrl_jax import InputError
 from fmrl_jax.adapters.adapter import UNTRAINED
 from fmrl_jax.adapters.scoring import errors_of
+from fmrl_jax.commands.forecast.plan import make_plan
+from fmrl_jax.commands.forecast.training import AdapterTraining, Candidate
 from fmrl_jax.data import load_series
 from fmrl_jax.jobs import ForecastConfig, forecast
-from fmrl_jax.jobs.adapter_training import AdapterTraining, Candidate
-from fmrl_jax.jobs.forecast_plan import make_plan
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import read_result
-from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.trainer import Trainer
 
 SEEDS = 3
 FILES = {
@@ -71,8 +71,8 @@ def _errors(folder: str, task: str, **settings: Any) -> list[float]:
     if not (kept := Path(str(config.out), "mse.json")).exists():
         kept.parent.mkdir(parents=True, exist_ok=True)
         plan = make_plan(config, load_series(Path(str(config.file))), task, None)
-        journal = Journal(kept.parent, config.checkpoint_every)
-        training = AdapterTraining(config, plan.data, plan.runs, journal)
+        trainer = Trainer(kept.parent, config.checkpoint_every)
+        training = AdapterTraining(config, plan.data, plan.runs, trainer)
         windows = plan.split.windows("test")
         many = len(windows) * plan.split.horizon * plan.values.shape[1] > MOST_VALUES
         test = plan.values, windows[:: STRIDE if many else 1], plan.split.context

@@ -4,8 +4,8 @@ from typing import Any
 
 from benchmarks.timing import beside_peers, show_speed
 from benchmarks.training import time_work
-from fmrl_jax.speed.gaussian_task import HIDDEN, SIZE
-from fmrl_jax.speed.workloads import bilevel
+from fmrl_jax.commands.bench.gaussian_task import HIDDEN, SIZE
+from fmrl_jax.commands.bench.workloads import bilevel
 
 SIZES = {"rows": 256, "size": SIZE, "hidden": HIDDEN, "inner_steps": 50, "linear_steps": 10}
 

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.tables import show as show
 from fmrl_jax.data.arithmetic import solves
 from fmrl_jax.data.countdown import countdown
-from fmrl_jax.data.examples import Example
+from fmrl_jax.data.files.examples import Example
 from fmrl_jax.rewards import text_reward
 
 ENCODERS = ("sentence-transformers/all-MiniLM-L6-v2", "FacebookAI/roberta-base")

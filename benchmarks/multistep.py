@@ -4,7 +4,7 @@ from typing import Any
 
 from benchmarks.timing import beside_peers, show_speed
 from benchmarks.training import time_ensemble
-from fmrl_jax.speed.workloads import multistep
+from fmrl_jax.commands.bench.workloads import multistep
 
 
 def run() -> dict[str, Any]:

@@ -12,9 +12,9 @@ import numpy as np
 
 from benchmarks.timing import Turns, hardware, seconds, show_speed
 from examples.train_while_simulating import HPARAMS, make_round, prepare
+from fmrl_jax.backend.process import available_cores
 from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.envs import make_env, rollout
-from fmrl_jax.runs.process import available_cores
 from fmrl_jax.runs.stopwatch import Stopwatch
 
 TASK, MODEL, FRAMES = "halfcheetah", "half_cheetah.xml", 5

@@ -4,7 +4,7 @@ from typing import Any
 
 from benchmarks.timing import beside_peers, show_speed
 from benchmarks.training import time_work
-from fmrl_jax.speed.workloads import ACTIONS, OBSERVATIONS, PETS_HIDDEN, PLANNING, planning
+from fmrl_jax.commands.bench.workloads import ACTIONS, OBSERVATIONS, PETS_HIDDEN, PLANNING, planning
 
 SIZES = {"candidates": 350} | PLANNING
 ACTIONS_TIMED = 3

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.frames import FrameStore
-from fmrl_jax.data.saving import save_transitions
+from fmrl_jax.data.files.frames import FrameStore
+from fmrl_jax.data.files.saving import save_transitions
 from fmrl_jax.envs import make_env
 from fmrl_jax.envs.spec import schema_of
 

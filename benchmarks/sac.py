@@ -4,7 +4,7 @@ from typing import Any
 
 from benchmarks.timing import beside_peers, show_speed
 from benchmarks.training import time_work
-from fmrl_jax.speed.workloads import WIDE_HIDDEN, sac
+from fmrl_jax.commands.bench.workloads import WIDE_HIDDEN, sac
 
 BATCH, RANDOM_STEPS = 256, 50
 """The batch, like the networks, is the peers' own default."""

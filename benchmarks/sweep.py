@@ -5,7 +5,7 @@ from typing import Any
 from benchmarks.peers.environment import EACH_CORE
 from benchmarks.timing import beside_peers, show_speed
 from benchmarks.training import best_use_of_cores, time_ensemble
-from fmrl_jax.speed.workloads import sweep
+from fmrl_jax.commands.bench.workloads import sweep
 
 
 def run() -> dict[str, Any]:

@@ -13,11 +13,18 @@ import optax
 from matplotlib.figure import Figure
 
 from benchmarks import tables
+from fmrl_jax.commands.bench.gaussian_task import (
+    HIDDEN,
+    NOISE,
+    SIZE,
+    SLOPES,
+    gaussian_rows,
+    reward_problem,
+)
 from fmrl_jax.jobs import RewardConfig, reward
 from fmrl_jax.rewards import QuadraticReward
 from fmrl_jax.rewards.learner import RewardLearner, RowData
 from fmrl_jax.runs import grid, train
-from fmrl_jax.speed.gaussian_task import HIDDEN, NOISE, SIZE, SLOPES, gaussian_rows, reward_problem
 
 STEPS, EVERY, SEEDS, BEST = 1500, 5, 5, 1 / (2 * NOISE**2)
 METHODS: dict[str, tuple[Any, float]] = {

@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
-from fmrl_jax.speed.device import hardware as hardware
-from fmrl_jax.speed.device import matrix_peak as matrix_peak
-from fmrl_jax.speed.device import seconds as seconds
+from fmrl_jax.commands.bench.device import hardware as hardware
+from fmrl_jax.commands.bench.device import matrix_peak as matrix_peak
+from fmrl_jax.commands.bench.device import seconds as seconds
 
 ROUNDS = 9
 PAUSE = 0.2

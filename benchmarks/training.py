@@ -7,10 +7,10 @@ from typing import Any
 
 from benchmarks.peers.environment import EACH_CORE, peer, peer_on_each_core
 from benchmarks.timing import ROUNDS, Turns
+from fmrl_jax.commands.bench.measuring import Calls, Updates, time_rounds
+from fmrl_jax.commands.bench.workloads import ACTIONS, OBSERVATIONS
 from fmrl_jax.runs import Run
 from fmrl_jax.runs.stopwatch import Stopwatch
-from fmrl_jax.speed.measuring import Calls, Updates, time_rounds
-from fmrl_jax.speed.workloads import ACTIONS, OBSERVATIONS
 
 STEPS = 100
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from fmrl_jax.errors import InputError
 from fmrl_jax.lazy import lazy_exports
+from fmrl_jax.registry import register
 
 if TYPE_CHECKING:
     from fmrl_jax import (
@@ -23,12 +24,22 @@ if TYPE_CHECKING:
         transforms,
     )
     from fmrl_jax.bridge import call_host
-    from fmrl_jax.interfaces import Dynamics, Env, Forecast, Learner, Policy, Transition, WorldModel
+    from fmrl_jax.interfaces import (
+        Dynamics,
+        DynamicsNetwork,
+        Env,
+        Forecast,
+        Learner,
+        Policy,
+        Transition,
+        WorldModel,
+    )
     from fmrl_jax.runs.models import load
 
 __version__ = "0.1.0"
 __all__ = [
     "Dynamics",
+    "DynamicsNetwork",
     "Env",
     "Forecast",
     "InputError",
@@ -49,6 +60,7 @@ __all__ = [
     "metrics",
     "planning",
     "pretrained",
+    "register",
     "rewards",
     "runs",
     "transforms",

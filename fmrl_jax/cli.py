@@ -9,9 +9,9 @@ from typing import Any
 import tyro
 
 from fmrl_jax import __version__, jobs
+from fmrl_jax.commands.train.config import ALGORITHMS, TrainConfig
 from fmrl_jax.errors import HostLostError, InputError
 from fmrl_jax.flags import with_flags, without_flags
-from fmrl_jax.jobs.train_configs import ALGORITHMS, TrainConfig
 
 COMMANDS: dict[str, Any] = {
     "fit": jobs.FitConfig,
@@ -72,8 +72,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str]) -> int:
     command, config, as_json = parse(arguments)
 
-    from fmrl_jax.reports.terminal import print_result
-    from fmrl_jax.runs.process import configure_process
+    from fmrl_jax.backend.process import configure_process
+    from fmrl_jax.terminal import print_result
 
     configure_process()
     try:

@@ -1,8 +1,17 @@
 """The exceptions of bad input, and of a job that loses one of its processes."""
 
+import re
+from collections.abc import Collection
+
+_ARGUMENT = re.compile(r"""`(\w+)(?:=["']?([^`]*?)["']?)?`""")
+
 
 class InputError(ValueError):
-    """A file or setting that cannot be used. The message names the cause and the remedy."""
+    """A file or setting that cannot be used. The message names the cause and the remedy.
+
+    It names an argument in backticks, as `loss_horizon` or `loss="nll"`. A command shows those
+    as its flags: ``--loss-horizon`` and ``--loss nll``.
+    """
 
 
 class HostLostError(RuntimeError):
@@ -13,3 +22,19 @@ def reason_of(error: BaseException, *, with_type: bool = False) -> str:
     """The first line of someone else's error, to quote inside one of our messages."""
     text = f"{type(error).__name__}: {error}" if with_type else str(error).strip()
     return text.partition("\n")[0].rstrip(".")
+
+
+def as_flags(text: str, names: Collection[str]) -> str:
+    """The text with those of its arguments that are among the names written as flags.
+
+    >>> as_flags('Lower `loss_horizon`, or add `loss="nll"` to `data`.', ["loss_horizon", "loss"])
+    'Lower --loss-horizon, or add --loss nll to `data`.'
+    """
+
+    def flag(found: re.Match[str]) -> str:
+        name, value = found.groups()
+        if name not in names:
+            return found[0]
+        return "--" + name.replace("_", "-") + ("" if value in (None, "True") else f" {value}")
+
+    return _ARGUMENT.sub(flag, text)

@@ -10,6 +10,14 @@ from typing import Annotated, Any, get_type_hints
 
 import tyro
 
+from fmrl_jax.errors import as_flags
+
+_METAVARS: dict[Any, str] = {
+    int | None: "N",
+    float | None: "X",
+    tuple[int, ...]: "N [N ...]",
+    tuple[float, ...]: "X [X ...]",
+}
 _JSON = Annotated[
     bool, tyro.conf.arg(help="Print only the result object on stdout.", help_behavior_hint="")
 ]
@@ -26,7 +34,11 @@ def with_flags(name: str, config: Any) -> type:
     flags: list[Any] = []
     for one in fields(config):
         empty = one.default is False or one.default in (None, (), "")
-        shown = tyro.conf.arg(help=texts.get(one.name), help_behavior_hint="" if empty else None)
+        shown = tyro.conf.arg(
+            help=as_flags(texts.get(one.name, ""), hints),
+            help_behavior_hint="" if empty else None,
+            metavar=_METAVARS.get(hints[one.name]),
+        )
         flags.append((one.name, Annotated[hints[one.name], shown], field(default=one.default)))
     flags.append(("json", _JSON, field(default=False)))
     return make_dataclass(name, flags, namespace={"__doc__": config.__doc__}, kw_only=True)

@@ -8,7 +8,7 @@ import os
 import jax
 from hypothesis import settings
 
-from fmrl_jax.runs.process import cache_folder, configure_process
+from fmrl_jax.backend.process import cache_folder, configure_process
 
 if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
     # Left alone, each worker's threads spin on all the cores.

@@ -14,7 +14,7 @@ from tyro.conf import Positional
 
 import fmrl_jax
 from fmrl_jax.cli import COMMANDS
-from fmrl_jax.jobs.train_configs import ALGORITHMS
+from fmrl_jax.commands.train.config import ALGORITHMS
 from tests.unpromised import HELPERS, RECEIVED
 
 RECORD = Path(__file__).with_name("surface.txt")
@@ -45,6 +45,21 @@ def current():
             found |= _entries(f"{module.__name__}.{name}", getattr(module, name))
     for command, config in (COMMANDS | {f"train/{k}": v for k, v in ALGORITHMS.items()}).items():
         found[f"fmrl/{command}"] = [] if command == "train" else _command_words(config)
+    return found
+
+
+def public_callables(package):
+    """The functions, constructors and methods that one package promises."""
+    module, found = getattr(fmrl_jax, package) if package else fmrl_jax, {}
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.ismodule(value) or value is fmrl_jax.InputError:
+            continue
+        for path in _entries(name, value):
+            member = getattr(value, path.partition(".")[2], None) if "." in path else value
+            field = path.partition(".")[2] in getattr(value, "__dataclass_fields__", ())
+            if callable(member) and path not in RECEIVED and not field:
+                found[path] = member
     return found
 
 

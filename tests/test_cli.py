@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from fmrl_jax import call_host, cli, jobs
-from fmrl_jax.runs import process
+from fmrl_jax.backend import process
 from fmrl_jax.runs.stopwatch import Stopwatch
 from tests.systems import spring_table, write_csv
 

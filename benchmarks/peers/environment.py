@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from fmrl_jax.runs.process import available_cores, cache_folder
+from fmrl_jax.backend.process import available_cores, cache_folder
 
 ROOT = Path(__file__).parents[2]
 

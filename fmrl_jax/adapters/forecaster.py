@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from fmrl_jax.adapters.adapter import Adapter
 from fmrl_jax.adapters.calibration import ErrorPaths
-from fmrl_jax.batching import on_host
+from fmrl_jax.backend.batching import on_host
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError

@@ -14,7 +14,7 @@ from jaxtyping import Array, PRNGKeyArray
 from fmrl_jax.adapters.adapter import VARIATIONAL, Adapter, Design
 from fmrl_jax.adapters.forecaster import Adapted
 from fmrl_jax.adapters.training_data import SeriesData
-from fmrl_jax.batching import mean_of_parts
+from fmrl_jax.backend.batching import mean_of_parts
 from fmrl_jax.interfaces import Hparams, Info
 
 DEFAULTS = {"learning_rate": 1e-2, "kl_weight": 0.05, "sigma": 1.0, "dropout": 0.1, "fold": 0}

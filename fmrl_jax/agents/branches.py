@@ -8,7 +8,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.online import select
 from fmrl_jax.agents.policies import Actor
-from fmrl_jax.batching import map_members
+from fmrl_jax.backend.batching import map_members
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Simulation
 from fmrl_jax.interfaces import Transition

@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.policies import Actor
 from fmrl_jax.agents.sac import Batches, joined
-from fmrl_jax.batching import when
+from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.incontext import DICL
 from fmrl_jax.interfaces import Env, Hparams, Info, State, Transition

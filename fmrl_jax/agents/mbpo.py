@@ -10,7 +10,7 @@ from fmrl_jax.agents.online import due
 from fmrl_jax.agents.online_model import OnlineEnsemble, simulation_of
 from fmrl_jax.agents.policies import Actor, FilteredActor
 from fmrl_jax.agents.sac import Batches, joined
-from fmrl_jax.batching import when
+from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Simulation
 from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition

@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from fmrl_jax.agents.online import OnlineLearner, OnlineState, due
 from fmrl_jax.agents.online_model import simulation_of
-from fmrl_jax.batching import when
+from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.windows import Past
 from fmrl_jax.errors import InputError

@@ -14,7 +14,7 @@ from fmrl_jax.agents.branches import imagine, imagined_buffer
 from fmrl_jax.agents.networks import Encoder
 from fmrl_jax.agents.policies import ActorValue
 from fmrl_jax.agents.soft_update import DEFAULTS, SoftAgent
-from fmrl_jax.batching import when
+from fmrl_jax.backend.batching import when
 from fmrl_jax.data import Trajectories
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Ensemble, Simulation

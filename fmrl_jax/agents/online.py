@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fmrl_jax.batching import unbatched, when
+from fmrl_jax.backend.batching import unbatched, when
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.auto_reset import without_auto_reset

@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.online import due
-from fmrl_jax.batching import when
+from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Ensemble, EnsembleLearner, Simulation, TrainingData
 from fmrl_jax.dynamics.coordinates import Coordinates

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from fmrl_jax.data.arithmetic import value_of
-from fmrl_jax.data.examples import Example
+from fmrl_jax.data.files.examples import Example
 
 DIFFICULTIES = {"easy": (2, 20, "+-*"), "medium": (3, 20, "+-*"), "hard": (4, 100, "+-*/")}
 """How many numbers, the greatest of them, and the operations of the example answers."""

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray, UInt8
 
-from fmrl_jax.batching import unbatched
-from fmrl_jax.data.frames import images_at
+from fmrl_jax.backend.batching import unbatched
+from fmrl_jax.data.files.frames import images_at
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.interfaces import Transition
 

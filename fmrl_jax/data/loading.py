@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from fmrl_jax.data.recordings import Recording, read_recording
+from fmrl_jax.data.files.recordings import Recording, read_recording
+from fmrl_jax.data.files.sources import Source, open_source
+from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.resampling import resample
 from fmrl_jax.data.segments import align, concatenate, from_links, linked_rows
-from fmrl_jax.data.sources import Source, open_source
-from fmrl_jax.data.tables import listed, matching
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.errors import InputError
 

@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from fmrl_jax.batching import unbatched
+from fmrl_jax.backend.batching import unbatched
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.data.windows import Past, Steps
 from fmrl_jax.interfaces import Transition

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from fmrl_jax.data.tables import listed, matching
+from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.errors import InputError
 

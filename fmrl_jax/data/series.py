@@ -8,10 +8,10 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from fmrl_jax.data.cells import parse_dates
-from fmrl_jax.data.sources import Source, open_source
-from fmrl_jax.data.tables import Table, fold, listed
-from fmrl_jax.data.timelines import names_a_zone, read_timeline
+from fmrl_jax.data.files.cells import parse_dates
+from fmrl_jax.data.files.sources import Source, open_source
+from fmrl_jax.data.files.tables import Table, fold, listed
+from fmrl_jax.data.files.timelines import names_a_zone, read_timeline
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 

@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.batching import on_host
+from fmrl_jax.backend.batching import on_host
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates

@@ -11,7 +11,8 @@ import optax
 from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from fmrl_jax.batching import map_members
+from fmrl_jax.backend.batching import map_members
+from fmrl_jax.backend.columns import Precision
 from fmrl_jax.data.windows import Steps, Window
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates
@@ -20,7 +21,6 @@ from fmrl_jax.dynamics.loss import gaussian_nll, horizon_weights, multistep_loss
 from fmrl_jax.dynamics.network import Architecture, Member, Prediction
 from fmrl_jax.dynamics.training_data import TrainingData
 from fmrl_jax.interfaces import Hparams, Info
-from fmrl_jax.nets.columns import Precision
 
 DEFAULTS = {"beta": 1.0, "learning_rate": 1e-2, "weight_decay": 1e-2}
 WARM_UP = 0.3

@@ -10,8 +10,8 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from fmrl_jax.backend.columns import Precision, beside
 from fmrl_jax.dynamics.coordinates import Coordinates
-from fmrl_jax.nets.columns import Precision, beside
 from fmrl_jax.nets.mlp import MLP
 
 MEMORY = 8

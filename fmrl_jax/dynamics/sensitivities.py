@@ -9,7 +9,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from fmrl_jax.batching import on_host
+from fmrl_jax.backend.batching import on_host
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.auto_reset import AutoReset
 from fmrl_jax.envs.rollouts import RandomPolicy

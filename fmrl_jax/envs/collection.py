@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from jaxtyping import PRNGKeyArray
 
-from fmrl_jax.data.frames import FrameStore
+from fmrl_jax.data.files.frames import FrameStore
 from fmrl_jax.envs.auto_reset import without_auto_reset
 from fmrl_jax.envs.lanes import Record, play_chunks
 from fmrl_jax.envs.rollouts import RandomPolicy

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from fmrl_jax.data import Trajectories, load_trajectories
-from fmrl_jax.data.array_files import HDF5_SUFFIXES, NPZ_SUFFIXES, open_arrays
+from fmrl_jax.data.files.array_files import HDF5_SUFFIXES, NPZ_SUFFIXES, open_arrays
+from fmrl_jax.data.files.frames import FrameStore, as_indices, image_shape
+from fmrl_jax.data.files.recordings import Recording
+from fmrl_jax.data.files.sources import readable_path
+from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.frame_replay import FrameReplay
-from fmrl_jax.data.frames import FrameStore, as_indices, image_shape
 from fmrl_jax.data.loading import load_amended
-from fmrl_jax.data.recordings import Recording
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.segments import clocks_differ, digest, first_episodes, row_episodes
-from fmrl_jax.data.sources import readable_path
-from fmrl_jax.data.tables import listed, matching
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
 

@@ -32,13 +32,3 @@ def hopper_done(observation: Array, action: Array, next_observation: Array) -> A
 def walker2d_done(observation: Array, action: Array, next_observation: Array) -> Array:
     height, angle = next_observation[:2]
     return ~((height > 0.8) & (height < 2) & (jnp.abs(angle) < 1))
-
-
-BUILT_IN = {
-    "cartpole-reward": cartpole_reward,
-    "hopper-done": hopper_done,
-    "never-done": never_done,
-    "pendulum-reward": pendulum_reward,
-    "walker2d-done": walker2d_done,
-}
-"""The only goals that a run folder can name. The names are part of its format."""

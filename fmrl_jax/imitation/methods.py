@@ -15,7 +15,7 @@ from fmrl_jax.agents.networks import Network
 from fmrl_jax.agents.online import select
 from fmrl_jax.agents.policies import Actor, QPolicy
 from fmrl_jax.agents.soft_update import SoftAgent
-from fmrl_jax.batching import when
+from fmrl_jax.backend.batching import when
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.imitation.objectives import iq_loss, soft_value
 from fmrl_jax.imitation.policy import IqPolicy

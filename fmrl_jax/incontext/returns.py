@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from fmrl_jax.batching import on_host
+from fmrl_jax.backend.batching import on_host
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.dicl import DICL
 from fmrl_jax.interfaces import Forecast, WorldModel

@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
-from fmrl_jax.jobs.bench_config import BenchConfig
-from fmrl_jax.jobs.configs import (
-    CollectConfig,
-    CompareConfig,
-    EvaluateConfig,
-    FitConfig,
-    PredictConfig,
-    ReportConfig,
-)
-from fmrl_jax.jobs.forecast_config import ForecastConfig
-from fmrl_jax.jobs.imitation_configs import ImitateConfig, RobustnessConfig
-from fmrl_jax.jobs.reward_configs import FinetuneConfig, RewardConfig
-from fmrl_jax.jobs.train_configs import (
+from fmrl_jax.commands.bench.config import BenchConfig
+from fmrl_jax.commands.collect.config import CollectConfig
+from fmrl_jax.commands.compare.config import CompareConfig
+from fmrl_jax.commands.evaluate.config import EvaluateConfig
+from fmrl_jax.commands.finetune.config import FinetuneConfig
+from fmrl_jax.commands.fit.config import FitConfig
+from fmrl_jax.commands.forecast.config import ForecastConfig
+from fmrl_jax.commands.imitate.config import ImitateConfig
+from fmrl_jax.commands.predict.config import PredictConfig
+from fmrl_jax.commands.report.config import ReportConfig
+from fmrl_jax.commands.reward.config import RewardConfig
+from fmrl_jax.commands.robustness.config import RobustnessConfig
+from fmrl_jax.commands.train.config import (
     DiclSacConfig,
     DqnConfig,
     MbpoConfig,
@@ -26,19 +26,19 @@ from fmrl_jax.jobs.train_configs import (
 from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from fmrl_jax.jobs.benching import bench
-    from fmrl_jax.jobs.collecting import collect
-    from fmrl_jax.jobs.comparing import compare
-    from fmrl_jax.jobs.disturbing import robustness
-    from fmrl_jax.jobs.evaluating import evaluate
-    from fmrl_jax.jobs.finetuning import finetune
-    from fmrl_jax.jobs.fitting import fit
-    from fmrl_jax.jobs.forecasting import forecast
-    from fmrl_jax.jobs.imitating import imitate
-    from fmrl_jax.jobs.predicting import predict
-    from fmrl_jax.jobs.reporting import report
-    from fmrl_jax.jobs.rewarding import reward
-    from fmrl_jax.jobs.training import train
+    from fmrl_jax.commands.bench.run import bench
+    from fmrl_jax.commands.collect.run import collect
+    from fmrl_jax.commands.compare.run import compare
+    from fmrl_jax.commands.evaluate.run import evaluate
+    from fmrl_jax.commands.finetune.run import finetune
+    from fmrl_jax.commands.fit.run import fit
+    from fmrl_jax.commands.forecast.run import forecast
+    from fmrl_jax.commands.imitate.run import imitate
+    from fmrl_jax.commands.predict.run import predict
+    from fmrl_jax.commands.report.run import report
+    from fmrl_jax.commands.reward.run import reward
+    from fmrl_jax.commands.robustness.run import robustness
+    from fmrl_jax.commands.train.run import train
 
 __all__ = [
     "BenchConfig",
@@ -75,20 +75,5 @@ __all__ = [
     "train",
 ]
 __getattr__ = lazy_exports(
-    __name__,
-    {
-        "bench": "benching",
-        "collect": "collecting",
-        "compare": "comparing",
-        "evaluate": "evaluating",
-        "finetune": "finetuning",
-        "fit": "fitting",
-        "forecast": "forecasting",
-        "imitate": "imitating",
-        "predict": "predicting",
-        "report": "reporting",
-        "reward": "rewarding",
-        "robustness": "disturbing",
-        "train": "training",
-    },
+    "fmrl_jax", {name: f"commands.{name}.run" for name in __all__ if name.islower()}
 )

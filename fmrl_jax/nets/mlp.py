@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fmrl_jax.nets.columns import Precision, times_columns
+from fmrl_jax.backend.columns import Precision, times_columns
 
 
 @jax.custom_jvp

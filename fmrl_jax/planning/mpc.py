@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-from fmrl_jax.batching import map_members, on_cores, share_among
+from fmrl_jax.backend.batching import map_members, on_cores, share_among
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.planning.planners import Plan, cem, choose_elites, middle_plan, shift_plan

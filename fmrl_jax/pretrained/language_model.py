@@ -11,7 +11,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from fmrl_jax.batching import on_host
+from fmrl_jax.backend.batching import on_host
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located, require_extra

@@ -27,13 +27,13 @@ class Plot:
 
 def render_page(result: dict[str, Any], plots: list[Plot]) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("fmrl_jax.reports"),
+        loader=jinja2.PackageLoader("fmrl_jax", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
     name = "report" if "parts" in result else result["command"]
-    return templates.get_template(f"{name}.html").render(
+    return templates.get_template(f"commands/{name}/report.html").render(
         result=result,
         data=result["data"],
         scores=score_table(result, intervals=True),

@@ -8,7 +8,7 @@ import optax
 from flax import struct
 from jaxtyping import Array
 
-from fmrl_jax.batching import when
+from fmrl_jax.backend.batching import when
 from fmrl_jax.rewards.bilevel import Bilevel, Objective, finite_or_zero
 
 EVERY = 10

@@ -9,8 +9,8 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 from scipy.special import ndtri
 
-from fmrl_jax.data.sources import Source, open_table
-from fmrl_jax.data.tables import Table
+from fmrl_jax.data.files.sources import Source, open_table
+from fmrl_jax.data.files.tables import Table
 from fmrl_jax.nets.distributions import Categorical, Gaussian
 from fmrl_jax.nets.mlp import MLP
 from fmrl_jax.transforms.features import Features

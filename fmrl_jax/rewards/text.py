@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from fmrl_jax.data.arithmetic import solves
-from fmrl_jax.data.examples import marked_answer
+from fmrl_jax.data.files.examples import marked_answer
 from fmrl_jax.errors import InputError
 from fmrl_jax.pretrained.text_encoder import TextEncoder
 from fmrl_jax.rewards.closed_forms import heuristic_reward

@@ -1,10 +1,11 @@
 """The run folder: who may write to it, and whether it holds the same job."""
 
 import json
+import math
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -12,8 +13,8 @@ from typing import Any
 
 import filelock
 
+from fmrl_jax.backend.memory import Demand
 from fmrl_jax.errors import InputError
-from fmrl_jax.runs.demand import Demand, Rehearsed
 from fmrl_jax.runs.files import PARTIAL, plain, write_json
 from fmrl_jax.runs.tracking import TRACKERS, Tracker
 
@@ -22,8 +23,19 @@ CONFIG = "config.json"
 RESULT = "result.json"
 NOT_CONFIGURATION = ("dry_run", "coordinator", "processes", "process_id", "log")
 """Those of every job that trains."""
+ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {"network": (None, "auto", "mlp")}
+"""Settings that a folder may predate, each with the values that mean what its release did."""
+Fingerprint = str | Sequence[float]
+"""A digest of files, or what code computes from fixed input, which rounding may move a little."""
 _LOCK = ".lock"
 _PACKAGES = ("fmrl-jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "mujoco")
+
+
+class Rehearsed(Exception):
+    """Ends a dry run where the job would begin, with all its input accepted."""
+
+    def __init__(self, digest: str, demand: Demand) -> None:
+        self.digest, self.demand = digest, demand
 
 
 def new_folder(command: str) -> Path:
@@ -106,22 +118,39 @@ class RunFolder:
             return
         theirs = {"command": self._stored.get("command"), **self._stored["config"]}
         for name, value in {"command": command, **plain(config)}.items():
-            if theirs.get(name) != value:
+            predated = name not in theirs and value in ADDED_SETTINGS.get(name, ())
+            if theirs.get(name) != value and not predated:
                 raise InputError(
                     f"{path} holds a run with another configuration: its {name} is "
                     f"{theirs.get(name)!r}, not {value!r}. Give --out a new folder."
                 )
 
     def begin(
-        self, digest: str, packages: Sequence[str] = (), demand: Demand | None = None
+        self,
+        digest: str,
+        packages: Sequence[str] = (),
+        demand: Demand | None = None,
+        fingerprints: Mapping[str, Fingerprint | None] | None = None,
     ) -> None:
-        """Record the job, once all its input has been accepted. A dry run ends here."""
+        """Record the job, once all its input has been accepted. A dry run ends here.
+
+        ``fingerprints`` are those of input that is known by a name, such as the user's ``task`` or
+        ``network``. A folder from before one was recorded cannot be checked against it.
+        """
+        given = plain({k: v for k, v in (fingerprints or {}).items() if v is not None})
+        for name, stored in (self._stored or {}).get("fingerprints", {}).items():
+            if not _same_fingerprint(stored, given.get(name)):
+                raise InputError(
+                    f"{self.path} holds a run with another {name}: its code or its files have "
+                    "changed. Give --out a new folder."
+                )
         if self._dry_run:
             raise Rehearsed(digest, demand or Demand())
         if self._stored is None:
             versions = {name: metadata.version(name) for name in (*_PACKAGES, *packages)}
             record = {"format_version": FORMAT_VERSION, **self._record}
-            write_json(self.path / CONFIG, record | {"data_digest": digest, "versions": versions})
+            record |= {"data_digest": digest, "fingerprints": given, "versions": versions}
+            write_json(self.path / CONFIG, record)
         elif self._stored.get("data_digest") != digest:
             raise InputError(f"{self.path} holds a run on other data. Give --out a new folder.")
         for name in dict.fromkeys(self._log):
@@ -130,6 +159,15 @@ class RunFolder:
     def end(self, finished: bool) -> None:
         for tracker in self.trackers:
             tracker.close(read_result(self.path, [self._command]) if finished else None)
+
+
+def _same_fingerprint(stored: Any, given: Any) -> bool:
+    if not (isinstance(stored, list) and isinstance(given, list) and len(stored) == len(given)):
+        return bool(stored == given)
+    return all(
+        a == b or (None not in (a, b) and math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-4))
+        for a, b in zip(stored, given, strict=True)
+    )
 
 
 @contextmanager

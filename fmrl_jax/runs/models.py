@@ -10,84 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from fmrl_jax.adapters.adapter import Adapter, Design
-from fmrl_jax.adapters.baselines import LinearFamily
-from fmrl_jax.adapters.calibration import ErrorPaths
-from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
-from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
-from fmrl_jax.agents.policies import Actor, ActorValue, FilteredActor, QPolicy
-from fmrl_jax.data.trajectories import Schema
-from fmrl_jax.data.windows import Past
-from fmrl_jax.dynamics.calibration import Calibration
-from fmrl_jax.dynamics.coordinates import Coordinates
-from fmrl_jax.dynamics.ensemble import Ensemble
-from fmrl_jax.dynamics.network import Architecture
-from fmrl_jax.dynamics.simulation import Simulation
-from fmrl_jax.envs.goals import BUILT_IN
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
-from fmrl_jax.imitation.policy import IqPolicy
-from fmrl_jax.incontext import DICL, TSFM, ContextKernel, ContextLinear, Hybrid
-from fmrl_jax.planning.context_mpc import ContextMPC
-from fmrl_jax.planning.mpc import MPC, GuidedMPC
-from fmrl_jax.planning.planners import NamedPlanner
-from fmrl_jax.pretrained.language_model import LanguageModel
-from fmrl_jax.pretrained.series_loading import HostFamily
 from fmrl_jax.pretrained.series_model import OwnFamily, SeriesModel
-from fmrl_jax.pretrained.ttm import TinyTimeMixer
-from fmrl_jax.rewards.policies import RowPolicy, TableModel
+from fmrl_jax.registry import CLASSES, FUNCTIONS
 from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import locate, read_config
-from fmrl_jax.transforms.components import ICA, PCA
-from fmrl_jax.transforms.features import Column, Features
-from fmrl_jax.transforms.scaling import Scaler
 
-# The names and the classes' fields are part of the stored format. A folder can name nothing else.
-_CLASSES: dict[str, Any] = {
-    "actor": Actor,
-    "actor-value": ActorValue,
-    "adapted": Adapted,
-    "adapter": Adapter,
-    "architecture": Architecture,
-    "calibration": Calibration,
-    "column": Column,
-    "context-kernel": ContextKernel,
-    "context-linear": ContextLinear,
-    "context-mpc": ContextMPC,
-    "coordinates": Coordinates,
-    "design": Design,
-    "dicl": DICL,
-    "encoder": Encoder,
-    "ensemble": Ensemble,
-    "error-paths": ErrorPaths,
-    "features": Features,
-    "filtered-actor": FilteredActor,
-    "guided-mpc": GuidedMPC,
-    "host-family": HostFamily,
-    "hybrid": Hybrid,
-    "image-encoder": ImageEncoder,
-    "iq-policy": IqPolicy,
-    "language-model": LanguageModel,
-    "linear-family": LinearFamily,
-    "mpc": MPC,
-    "network": Network,
-    "past": Past,
-    "planner": NamedPlanner,
-    "q-policy": QPolicy,
-    "row-policy": RowPolicy,
-    "scaler": Scaler,
-    "schema": Schema,
-    "series-forecaster": SeriesForecaster,
-    "series-model": SeriesModel,
-    "simulation": Simulation,
-    "table-model": TableModel,
-    "tsfm": TSFM,
-    "ttm": TinyTimeMixer,
-}
-_NAMES = {kind: name for name, kind in _CLASSES.items()}
-_FUNCTIONS: dict[str, Any] = {**BUILT_IN, "ica": ICA.fit, "pca": PCA.fit}
-_FUNCTION_NAMES = {function: name for name, function in _FUNCTIONS.items()}
 _OWN = "own"
 """Stands for a function of the user's, which is not stored."""
 _STRUCTURE = Path("checkpoints", "models.json")
@@ -159,9 +89,9 @@ def load(
 
 
 def _describe(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
-    if dataclasses.is_dataclass(value) and (type(value) in _NAMES or not callable(value)):
+    if dataclasses.is_dataclass(value) and (CLASSES.name_of(type(value)) or not callable(value)):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"class": _NAMES[type(value)], **_describe(fields, arrays)}
+        return {"class": CLASSES.name_of(type(value)), **_describe(fields, arrays)}
     if isinstance(value, dict):
         return {"fields": {name: _describe(item, arrays) for name, item in value.items()}}
     if isinstance(value, tuple):
@@ -171,7 +101,7 @@ def _describe(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
         name, _ = arrays.setdefault(id(value), (f"array_{len(arrays)}", value))
         return {"array": name}
     if callable(value):
-        return {"function": _FUNCTION_NAMES.get(value, _OWN)}
+        return {"function": FUNCTIONS.name_of(value) or _OWN}
     return value
 
 
@@ -183,14 +113,14 @@ def _build(description: Any, arrays: Arrays, given: dict[str, Any]) -> Any:
     if "array" in description:
         return arrays[description["array"]]
     if "function" in description:
-        return _OWN if description["function"] == _OWN else _FUNCTIONS[description["function"]]
+        return _OWN if description["function"] == _OWN else FUNCTIONS[description["function"]]
     fields = {name: _build(item, arrays, given) for name, item in description["fields"].items()}
     if description.get("class") in ("simulation", "context-mpc"):
         fields |= {name: _again(name, fields[name], given) for name in ("reward_fn", "done_fn")}
     if description.get("class") == "series-model" and fields["family"] == _OWN:
         own = _again("model", _OWN, given)
         fields["family"] = own.family if isinstance(own, SeriesModel) else OwnFamily(own)
-    return _CLASSES[description["class"]](**fields) if "class" in description else fields
+    return CLASSES[description["class"]](**fields) if "class" in description else fields
 
 
 def _again(name: str, stored: Any, given: dict[str, Any]) -> Any:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -15,12 +14,6 @@ def console() -> Console:
 
 def say(text: str) -> None:
     console().print(text, soft_wrap=True)
-
-
-def announce(notes: list[str], warnings: list[str], folder: Path) -> None:
-    """What a person should know before the work starts."""
-    for line in (*notes, *(f"Warning: {text}" for text in warnings), f"Writing to {folder}"):
-        say(line)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from fmrl_jax.batching import MEMBER_AXIS
+from fmrl_jax.backend.batching import MEMBER_AXIS
 
 BY_RUN = PartitionSpec("runs")
 BY_MEMBER = PartitionSpec("runs", MEMBER_AXIS)

@@ -8,13 +8,10 @@ from typing import Any
 import jax
 import psutil
 
+from fmrl_jax.backend.memory import device_memory
+
 SHARE = 0.5
 """Of the memory, for a wave. The rest is for the data, and for a copy of the wave's state."""
-
-
-def device_memory(device: Any) -> int | None:
-    """In bytes. CPU devices have none of their own."""
-    return (device.memory_stats() or {}).get("bytes_limit")
 
 
 def wave_room(devices: Sequence[Any]) -> float:

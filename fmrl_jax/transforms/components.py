@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from fmrl_jax.batching import on_host
+from fmrl_jax.backend.batching import on_host
 from fmrl_jax.errors import InputError
 
 NEGLIGIBLE = 1e-5

@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Float, Int
 
-from fmrl_jax.data.tables import Table, fold
+from fmrl_jax.data.files.tables import Table, fold
 from fmrl_jax.transforms.scaling import Scaler
 
 MOST_CATEGORIES = 64

@@ -8,7 +8,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
-from fmrl_jax.batching import on_host
+from fmrl_jax.backend.batching import on_host
 
 
 class Scaler(struct.PyTreeNode):

@@ -3,7 +3,7 @@ import pytest
 
 from fmrl_jax import InputError
 from fmrl_jax.data import load_series
-from fmrl_jax.data.calendars import times_after
+from fmrl_jax.data.files.calendars import times_after
 from fmrl_jax.data.series_windows import split_series
 
 DAYS = np.datetime64("2024-01-10") + np.arange(40)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from fmrl_jax import InputError
-from fmrl_jax.data.frames import images_at
+from fmrl_jax.data.files.frames import images_at
 from fmrl_jax.envs import collect_episodes
 from fmrl_jax.imitation import load_demonstrations
 from tests.probes import Lamp, Slider

@@ -9,8 +9,8 @@ from gymnasium.utils.env_checker import check_env
 from fmrl_jax import InputError
 from fmrl_jax.agents import DqnLearner
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.data.files.frames import images_at
 from fmrl_jax.data.frame_replay import FrameReplay
-from fmrl_jax.data.frames import images_at
 from fmrl_jax.envs import GymnasiumEnv, collect_episodes, make_env, rollout
 from fmrl_jax.envs.tasks.minatar import GAMES
 from tests.probes import Lamp

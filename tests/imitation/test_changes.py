@@ -6,7 +6,7 @@ import pytest
 from scipy import fft, ndimage
 
 from fmrl_jax import InputError
-from fmrl_jax.data.frames import picture
+from fmrl_jax.data.files.frames import picture
 from fmrl_jax.imitation import changes, impact
 from fmrl_jax.pretrained.vision import FeatureDistance, load_resnet, stages
 

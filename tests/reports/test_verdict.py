@@ -1,6 +1,7 @@
 import pytest
 
-from fmrl_jax.reports.verdict import best_runs, fit_verdict
+from fmrl_jax.commands.fit.report import fit_verdict
+from fmrl_jax.reports.verdict import best_runs
 
 
 def run(r2, validation=0.5, beta=1.0, status="finished", coverage=0.9):

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from fmrl_jax import InputError
 from fmrl_jax.runs import Run, grid, train, waves
-from fmrl_jax.runs.journal import Journal
+from fmrl_jax.runs.trainer import Trainer
 from tests.runs.test_runner import TARGET, Counters, Descent, Killed
 
 RUNS = grid(range(10), {"rate": 0.1})
@@ -93,7 +93,7 @@ def test_finished_waves_survive_a_kill_and_another_wave_size(tmp_path):
 def test_the_journal_names_each_wave_s_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(waves, "SHARE", 0)
     runs = dict(zip((7, 5, 3), RUNS, strict=False))
-    Journal(tmp_path, 60).train("a", "A", Descent(), TARGET, runs, steps=1, log_every=1)
+    Trainer(tmp_path, 60).train("a", "A", Descent(), TARGET, runs, steps=1, log_every=1)
     lines = (tmp_path / "metrics.jsonl").read_text().splitlines()
     assert [line.split(", ")[1] for line in lines] == [f'"run": {run}' for run in runs]
     assert (tmp_path / "checkpoints" / "a" / "runs-2-2").is_dir()

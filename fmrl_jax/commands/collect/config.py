@@ -1,0 +1,36 @@
+"""What ``fmrl collect`` takes. Nothing here imports JAX."""
+
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+from fmrl_jax.commands.common.config import GoalConfig, Out, Physics
+
+
+@dataclass(frozen=True)
+class CollectConfig(GoalConfig):
+    """Roll out a random or a trained policy and save the episodes."""
+
+    task: Annotated[Positional[str], arg(metavar="TASK")]
+    """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID,
+    minatar:GAME, atari:GAME, or an MJCF file."""
+    _: KW_ONLY
+    policy: Annotated[Path | None, arg(metavar="RUN")] = None
+    """A run folder made by train or imitate. By default the actions are random."""
+    run: int = 0
+    """Which of the folder's runs."""
+    episodes: int = 50
+    """Episodes to collect."""
+    noise: float = 0.0
+    """Observation noise, as a share of each dimension's range."""
+    physics: Physics = "mjx"
+    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    num_envs: int | None = None
+    """Environments stepped side by side; by default one for each episode, up to 256 for each
+    device."""
+    seed: int = 0
+    """The seed of starts, actions and noise."""
+    out: Out = None
+    """The .npz file to write. By default in a new folder under runs/."""

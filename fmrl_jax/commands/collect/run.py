@@ -1,0 +1,63 @@
+"""``fmrl collect``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fmrl_jax.commands.collect.config import CollectConfig
+from fmrl_jax.commands.common.goals import Goal
+from fmrl_jax.commands.common.messages import command
+from fmrl_jax.commands.common.playing import play, policy_for
+from fmrl_jax.data.files.saving import save_transitions
+from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.envs.spec import schema_of
+from fmrl_jax.runs.files import check_output, plain
+from fmrl_jax.runs.folder import new_folder
+from fmrl_jax.runs.stopwatch import Stopwatch
+from fmrl_jax.settings import check_settings
+
+
+@command
+def collect(
+    config: CollectConfig,
+    *,
+    reward_fn: StepFunction | None = None,
+    done_fn: StepFunction | None = None,
+) -> dict[str, Any]:
+    """Roll out a policy and save one row for each transition.
+
+    The functions take the place of those that the config would name.
+    """
+    with Stopwatch() as stopwatch:
+        check_settings(config)
+        if config.out is not None:
+            check_output(Path(config.out), ".npz")
+        goal = Goal.of(config, reward_fn, done_fn)
+        env = goal.task(config.task, config)
+        policy = None
+        if config.policy is not None:
+            policy = policy_for(Path(config.policy), config.run, env, config.task, goal)
+        arrays = play(env, config.seed, config.episodes, config.num_envs, policy)
+        out = Path(config.out or new_folder("collect") / "episodes.npz")
+        save_transitions(out, arrays, schema_of(env))
+        transitions = len(arrays["rewards"])
+        metrics = {
+            "episodes": config.episodes,
+            "transitions": transitions,
+            "return": arrays["rewards"].sum(dtype=np.float64) / config.episodes,
+        }
+        name = "random" if config.policy is None else str(config.policy)
+        run = {"name": name, "seed": config.seed, "hparams": {}, "status": "finished"}
+        result = {
+            "command": "collect",
+            "config": asdict(config),
+            "verdict": f"Collected {config.episodes:,} episodes, {transitions:,} transitions in "
+            f"all, with a mean return of {metrics['return']:.4g}.",
+            "runs": [run | {"metrics": metrics}],
+            "baselines": {},
+            "out": out,
+            "timing": stopwatch.timing() | {"resumed_steps": 0},
+        }
+        return plain(result)

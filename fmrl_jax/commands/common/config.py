@@ -1,0 +1,121 @@
+"""What each command takes. Nothing here imports JAX, so that parsing a command is quick."""
+
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
+
+Names = Annotated[tuple[str, ...], arg(metavar="COL [COL ...]")]
+Name = Annotated[str | None, arg(metavar="COL")]
+Out = Annotated[Path | None, arg(metavar="PATH")]
+Physics = Literal["mjx", "mujoco"]
+Function = Annotated[str | None, arg(metavar="MODULE:NAME")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnConfig:
+    """What the columns of recordings mean."""
+
+    observations: Names = ()
+    """The columns to predict; by default all numeric ones without another role."""
+    actions: Names = ()
+    """The columns applied at each row's observation."""
+    rewards: Name = None
+    """The column of rewards."""
+    episode: Name = None
+    """The column of episode ids."""
+    episode_start: Name = None
+    """The column that is 1 in each episode's first row."""
+    time: Name = None
+    """The clock, in seconds or as dates."""
+    angles: Names = ()
+    """The observations that wrap at 2π."""
+    discrete: bool = False
+    """The one action column holds choices numbered from 0."""
+    dt: float | None = None
+    """Resample the recordings to steps of this many seconds, holding the actions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GoalConfig:
+    """A goal of your own."""
+
+    reward_fn: Function = None
+    """A JAX function of the observation, action and next observation, in place of the reward."""
+    done_fn: Function = None
+    """The same for whether the episode terminates."""
+    action_bounds: Annotated[tuple[float, ...], arg(metavar="LOW HIGH [...]")] = ()
+    """The limits of all actions, or of each in turn."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig:
+    """How the runs of a job that trains are planned, divided and watched."""
+
+    dry_run: bool = False
+    """Check all input, print the runs, compilations, memory and disk, and train nothing."""
+    shard: Annotated[str | None, arg(metavar="I/N")] = None
+    """Only slice I of N independent ones, counting from 0, for a job array. fmrl report merges
+    their folders."""
+    coordinator: Annotated[str | None, arg(metavar="HOST:PORT")] = None
+    """Share the runs among several processes, of which the first listens here. Under Slurm and on
+    a TPU pod, auto. All need the same --out."""
+    processes: int | None = None
+    """How many processes there are."""
+    process_id: int | None = None
+    """Which of them this is, counting from 0."""
+    log: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
+    """Also log to tensorboard or wandb."""
+
+
+@dataclass(frozen=True)
+class SourceConfig(ColumnConfig):
+    """Where a job's trajectories come from."""
+
+    sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
+    """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
+    gym:ID, an MJCF file), or recordings (CSV, Parquet, .npz, HDF5, a Minari folder)."""
+    _: KW_ONLY
+    episodes: int | None = None
+    """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""
+    noise: float = 0.0
+    """A task's observation noise, as a share of each dimension's range."""
+    physics: Physics = "mjx"
+    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    num_envs: int | None = None
+    """Environments stepped side by side; by default one for each episode, up to 256 for each
+    device."""
+
+    data_seed: int = 0
+    """The seed of collecting and splitting, which all runs share."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiclConfig:
+    """How a language model continues a trajectory."""
+
+    components: int | None = None
+    """How many components DICL continues; by default half of the features."""
+    transform: Literal["pca", "ica"] = "pca"
+    """What finds those components."""
+    digits: int = 2
+    """The digits of each number that a language model reads."""
+    rollout: Literal["sampled", "mean", "mode"] = "sampled"
+    """What a language model's rollout feeds back. The mean and the mode make a single path, which
+    is faster and has intervals that are too narrow far ahead."""
+
+
+@dataclass(frozen=True)
+class InContextConfig(DiclConfig, SourceConfig):
+    """What the jobs that run world models on a context share."""
+
+    _: KW_ONLY
+    samples: int = 32
+    """Sample paths in each forecast."""
+    seed: int = 0
+    """The seed of the sample paths, and of training an ensemble."""
+    out: Out = None
+    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
+    """At most this long between checkpoints, if one forecast takes less."""

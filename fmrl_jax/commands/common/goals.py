@@ -1,0 +1,67 @@
+"""The reward, terminations and action bounds that a user brings to a job."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.commands.common.config import GoalConfig
+from fmrl_jax.envs import EnvSpec, make_env
+from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.interfaces import Env
+from fmrl_jax.registry import import_named
+
+
+@dataclass(frozen=True)
+class Goal:
+    reward_fn: StepFunction | None
+    done_fn: StepFunction | None
+    action_bounds: tuple[float, ...] | None
+
+    @classmethod
+    def of(
+        cls, config: GoalConfig, reward_fn: StepFunction | None, done_fn: StepFunction | None
+    ) -> "Goal":
+        """The functions that the caller passed, or else those that the config names."""
+        return cls(
+            reward_fn or import_named("reward_fn", config.reward_fn),
+            done_fn or import_named("done_fn", config.done_fn),
+            tuple(config.action_bounds) or None,
+        )
+
+    def task(self, name: str, config: Any) -> Env:
+        return make_env(name, noise=config.noise, physics=config.physics, **vars(self))
+
+    def digest(self, task: str, spec: EnvSpec, data: str = "") -> str:
+        """Of the task, what the functions compute, and the digest of a job's other input.
+
+        With it, a run never resumes on others.
+        """
+        observations, actions = len(spec.observation_names), len(spec.action_names)
+        scales = np.append(np.ones(8), np.geomspace(0.01, 1000, 8192))[:, None]
+        probes = [
+            scales * np.sin(np.arange(len(scales) * n).reshape(len(scales), n) ** 2 + place)
+            for place, n in enumerate((observations, actions, observations))
+        ]
+
+        def summary(function: Any) -> Any:
+            # A few values, and many signs: those find a threshold, and no rounding moves them.
+            found = np.asarray(jax.vmap(function)(*probes), float)
+            return (
+                [f"{x:.4g}" for x in found[:8]],
+                (found > 1e-6).tobytes(),
+                (found < -1e-6).tobytes(),
+            )
+
+        found = [function and summary(function) for function in (self.reward_fn, self.done_fn)]
+        own = hashlib.sha256(repr(found).encode()).hexdigest()
+        return hashlib.sha256((task_digest(task) + own + data).encode()).hexdigest()
+
+
+def task_digest(task: str) -> str:
+    """The settings fix the episodes, so a task's digest is that of its model."""
+    model = Path(task).read_bytes() if Path(task).is_file() else str(task).encode()
+    return hashlib.sha256(model).hexdigest()

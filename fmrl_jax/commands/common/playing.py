@@ -1,0 +1,60 @@
+"""Playing a task, at random or by the policy of a run folder."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.commands.common.goals import Goal
+from fmrl_jax.envs import collect_episodes
+from fmrl_jax.envs.spec import schema_of, spec_of
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.runs.folder import locate, read_result
+from fmrl_jax.runs.models import load
+from fmrl_jax.runs.progress import progress_bar
+
+
+def require_same_sizes(
+    ours: Mapping[str, Any], task: Mapping[str, Any], what: str, name: str
+) -> None:
+    """Refuse a policy or recordings whose schema, as a dict, does not fit a task's."""
+
+    def sizes(schema: Mapping[str, Any]) -> str:
+        choices, actions = schema["num_actions"], len(schema["actions"])
+        kind = f"{choices} discrete" if choices else f"{actions} continuous"
+        shape = schema.get("image_shape")
+        seen = (
+            f"images of {tuple(shape)}" if shape else f"{len(schema['observations'])} observations"
+        )
+        return f"{seen} and {kind} actions"
+
+    if sizes(ours) != sizes(task):
+        raise InputError(f"{what} has {sizes(ours)}, but {name} has {sizes(task)}. Name its task.")
+
+
+def play(
+    env: Env,
+    seed: int,
+    episodes: int,
+    num_envs: int | None = None,
+    policy: Policy | None = None,
+    title: str | None = None,
+) -> dict[str, np.ndarray]:
+    """Collect episodes behind a progress bar."""
+    sizes: dict[str, Any] = {"episodes": episodes, "num_envs": num_envs}
+    with progress_bar(title or f"Collecting {episodes:,} episodes") as update:
+        return collect_episodes(
+            env, jax.random.key(seed), policy=policy, on_progress=update, **sizes
+        )
+
+
+def policy_for(folder: Path, run: int, env: Env, task: str, goal: Goal) -> Policy:
+    """A folder's policy, if it fits this task."""
+    trained = read_result(locate(folder, run)[0], ["train", "imitate"])["data"]
+    sizes = asdict(schema_of(env)) | {"image_shape": spec_of(env).image_shape}
+    require_same_sizes(trained, sizes, f"The policy in {folder}", task)
+    return load(folder, run, reward_fn=goal.reward_fn, done_fn=goal.done_fn)

@@ -1,0 +1,201 @@
+"""The data of a job: collected from a task, or read from recordings."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.commands.common.config import ColumnConfig, SourceConfig
+from fmrl_jax.commands.common.episode_cache import Shelf
+from fmrl_jax.commands.common.goals import task_digest
+from fmrl_jax.commands.common.playing import play
+from fmrl_jax.commands.fit.config import FitConfig
+from fmrl_jax.data import Schema, Trajectories, load_trajectories
+from fmrl_jax.data.files.saving import save_transitions, with_schema
+from fmrl_jax.data.files.tables import listed, matching
+from fmrl_jax.data.overlap import repeated_share
+from fmrl_jax.data.segments import align, digest, first_episodes
+from fmrl_jax.envs import make_env
+from fmrl_jax.envs.registry import TASKS, is_task
+from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
+from fmrl_jax.errors import InputError
+from fmrl_jax.runs.folder import RunFolder
+
+InMemory = Trajectories | Mapping[str, Any]
+
+FIT_EPISODES = 50
+CONTEXT_EPISODES = 8
+COLLECTED = "episodes.npz"
+_SELECTING = ("observations", "actions", "angles", "dt")
+_TABLE_ONLY = ("rewards", "episode", "episode_start", "time", "discrete")
+_NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
+_TASK_ONLY = ("noise", "physics", "num_envs")
+
+
+@dataclass(frozen=True)
+class Sources:
+    label: str
+    data: Trajectories
+    test: Trajectories | None
+    digest: str
+    collected: dict[str, Any] | None = None
+    """A task's new episodes, which the run folder does not hold yet."""
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "source": self.label,
+            "episodes": self.data.num_episodes,
+            "transitions": self.data.num_transitions,
+            "dropped_rows": self.data.dropped_rows,
+            **asdict(self.data.schema),
+        }
+
+    def keep(self, folder: RunFolder) -> None:
+        """Store new episodes, so that resuming neither simulates again nor depends on rounding."""
+        if self.collected is not None:
+            # The arrays already hold the keys that describe them.
+            save_transitions(folder.path / COLLECTED, self.collected, Schema(observations=()))
+
+
+def source_settings(config: SourceConfig) -> dict[str, Any]:
+    """What a run folder must agree on. Files are known by their digest, wherever they lie."""
+    settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
+    task = next((Path(name).name for name in config.sources if is_task(name)), None)
+    return settings | {"task": task}
+
+
+def as_paths(sources: Any) -> tuple[str, ...]:
+    single = isinstance(sources, str | os.PathLike)
+    return tuple(map(os.fspath, [sources] if single else sources))
+
+
+def read_sources(
+    config: SourceConfig,
+    folder: RunFolder,
+    data: InMemory | None,
+    *,
+    episodes: int,
+    steps: Mapping[str, int],
+    shelved: Mapping[str, Any] | None = None,
+) -> Sources:
+    """The data that the config names, or that the caller holds in memory.
+
+    A task plays ``episodes`` unless the config says otherwise. Each must have room for ``steps``,
+    which are listed under the flags that ask for them. ``shelved`` are those episodes, if they
+    have been played already.
+    """
+    if bool(config.sources) == (data is not None):
+        raise InputError("Name one task or some recordings, such as cartpole-swingup or log.csv")
+    label = ", ".join(Path(source).name for source in config.sources) or "the data"
+    if any(map(is_task, config.sources)):
+        found, collected, identity = _from_task(config, folder, episodes, steps, shelved)
+        return Sources(label, found, None, identity, collected)
+    _refuse_flags(config, _TASK_ONLY, "a task, not to recordings")
+    if isinstance(data, Trajectories):
+        _refuse_flags(config, _SELECTING + _TABLE_ONLY, "data that has yet to be loaded")
+    else:
+        _refuse_unknown_task(config.sources)
+        data = load_trajectories(
+            list(config.sources) if data is None else data, **column_flags(config)
+        )
+    data = first_episodes(data, config.episodes or data.num_episodes)
+    return Sources(label, data, None, digest(data))
+
+
+def read_fit_sources(
+    config: FitConfig, folder: RunFolder, data: InMemory | None, test: Any, shelf: Shelf
+) -> Sources:
+    """The same, with the held-out recordings.
+
+    The check of a sweep leaves a task's episodes on the ``shelf``, for all parts that need them.
+    """
+    if config.test and test is not None:
+        raise InputError("The test data is given twice, in the config and in memory. Give one.")
+    if (config.test or test is not None) and not isinstance(test, Trajectories):
+        test = load_trajectories(list(config.test) or test, **column_flags(config))
+    steps = {
+        "--horizon or --history": (config.horizon or 1) + (config.history or 1) - 1,
+        "--loss-horizon": config.loss_horizon or 1,
+    }
+    recipe = config.sources, config.episodes, config.noise, config.physics, config.data_seed
+    sources = read_sources(
+        config, folder, data, episodes=FIT_EPISODES, steps=steps, shelved=shelf.get(recipe)
+    )
+    if config.dry_run and sources.collected is not None:
+        shelf.put(recipe, sources.collected)
+    if test is None:
+        return sources
+    label = ", ".join(map(str, config.test)) or "The test data"
+    test = align(test, sources.data.schema, source=label)
+    _refuse_overlap(sources.data, test)
+    identity = hashlib.sha256((sources.digest + digest(test)).encode()).hexdigest()
+    return replace(sources, test=test, digest=identity)
+
+
+def column_flags(config: ColumnConfig) -> dict[str, Any]:
+    return {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
+
+
+def _from_task(
+    config: SourceConfig,
+    folder: RunFolder,
+    episodes: int,
+    steps: Mapping[str, int],
+    shelved: Mapping[str, Any] | None,
+) -> tuple[Trajectories, Any, str]:
+    if len(config.sources) > 1:
+        raise InputError("A task cannot be mixed with other sources. Collect it to a file first.")
+    _refuse_flags(config, _TABLE_ONLY, "recordings, not to a task")
+    (task,) = config.sources
+    env = make_env(task, noise=config.noise, physics=config.physics)
+    require_vectors(spec_of(env), "A world model")
+    for flags, needed in steps.items():
+        if needed > (most := spec_of(env).max_steps):
+            raise InputError(
+                f"An episode of {task} has at most {most:,} steps. Lower {flags} to fit in one."
+            )
+    selection = {name: getattr(config, name) for name in _SELECTING}
+    schema = schema_of(env)
+    _refuse_unknown_columns(config, schema.observations, schema.actions)
+    identity = task_digest(task)
+    if (folder.path / COLLECTED).is_file():
+        return load_trajectories(folder.path / COLLECTED, **selection), None, identity
+    played = shelved or play(env, config.data_seed, config.episodes or episodes, config.num_envs)
+    arrays = with_schema(played, schema)
+    return load_trajectories(arrays, **selection), arrays, identity
+
+
+def _refuse_flags(config: SourceConfig, names: tuple[str, ...], scope: str) -> None:
+    for name in names:
+        if getattr(config, name) != getattr(SourceConfig, name):
+            raise InputError(f"`{name}` applies to {scope}. Leave it out.")
+
+
+def _refuse_unknown_task(sources: tuple[str, ...]) -> None:
+    for source in map(Path, sources):
+        if not source.exists() and not source.suffix and len(source.parts) == 1:
+            raise InputError(
+                f"{source} is neither a file nor a task. The tasks are {', '.join(TASKS)}, "
+                "brax:NAME and gym:ID, or an MJCF file."
+            )
+
+
+def _refuse_unknown_columns(
+    config: SourceConfig, observations: tuple[str, ...], actions: tuple[str, ...]
+) -> None:
+    for name in (*config.observations, *config.angles, *config.actions):
+        if not matching(name, observations + actions):
+            raise InputError(
+                f"{config.sources[0]} has no column {name!r}. Choose from "
+                f"{listed(observations + actions)}."
+            )
+
+
+def _refuse_overlap(data: Trajectories, test: Trajectories) -> None:
+    if repeated_share(test, data) > 0.5:
+        raise InputError(
+            "Most of the test recordings repeat rows of the training data, so their score would "
+            "mean nothing. Give --test other recordings, or leave it out."
+        )

@@ -1,0 +1,85 @@
+"""The verdict and the figures of ``fmrl evaluate``."""
+
+from typing import Any
+
+import numpy as np
+
+from fmrl_jax.reports import drawing
+from fmrl_jax.reports.numbers import amount, counted
+from fmrl_jax.reports.page import Plot
+
+MOST_EPISODES = 4
+COLOURS = (drawing.PALETTE[0], drawing.PALETTE[-1])
+
+
+def evaluate_verdict(result: dict[str, Any]) -> str:
+    (run,), (baseline,) = result["runs"], result["baselines"].values()
+    if not (ours := run["metrics"]):
+        return f"The forecasts of {run['name']} diverged, so there is no estimate."
+    context, horizon = (result["config"][name] for name in ("context", "horizon"))
+    middle, low, high = (amount(ours[f"estimated_return{end}"]) for end in ("", "_lower", "_upper"))
+    verdict = (
+        f"From the first {counted(context, 'step')} of "
+        f"{counted(result['data']['episodes_used'], 'episode')}, {run['name']} estimates a return "
+        f"of {middle} over {context + horizon:,} steps, with a 90% interval from {low} to {high}."
+    )
+    if "relative_error" not in ours:
+        return verdict + " No recorded return can check it."
+    error, theirs = (f"{row['relative_error']:.2%}" for row in (ours, baseline))
+    verdict += f" It misses an episode's recorded return by {error}. Repeating the mean reward "
+    if error == theirs:
+        return verdict + "does as well."
+    outcome = "better" if baseline["relative_error"] < ours["relative_error"] else "worse"
+    return verdict + f"does {outcome}, at {theirs}."
+
+
+def evaluate_figures(
+    rewards: np.ndarray, context: int, models: dict[str, dict[str, Any]]
+) -> list[Plot]:
+    """``rewards`` is ``[episodes, steps]``. ``models`` has the user's, and then the baseline."""
+    with drawing.house_style():
+        return [_returns(models), _rewards(rewards, context, next(iter(models.values())))]
+
+
+def _returns(models: dict[str, dict[str, Any]]) -> Plot:
+    figure, left, right = drawing.pair()
+    for shift, colour, (name, found) in zip((-0.15, 0.15), COLOURS, models.items(), strict=False):
+        rows, label = found["episodes"], f" {drawing.short(name, 36)}"
+        estimate, lower, upper = (
+            np.array([row[f"estimated_return{end}"] for row in rows])
+            for end in ("", "_lower", "_upper")
+        )
+        places = np.arange(len(rows))
+        left.vlines(places + shift, lower, upper, color=colour)
+        left.plot(places + shift, estimate, "o", color=colour, ms=4, label=label)
+        if "relative_error_by_step" in found:
+            drawing.by_step(right, 100 * found["relative_error_by_step"], color=colour)
+    recorded = [row["recorded_return"] for row in rows]
+    left.plot(places, recorded, "_", color="#222", ms=14, label=" recorded")
+    left.set(xlabel="Episode", ylabel="Return")
+    left.locator_params(axis="x", integer=True, min_n_ticks=1)
+    left.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0)
+    figure.subplots_adjust(top=0.9)
+    right.set(xlabel="Steps predicted", ylabel="Error of the return, in %")
+    caption = "Each episode's estimate, with its 90% interval."
+    if right.lines:
+        caption += (
+            " On the right, the error if only so many steps were predicted and the rest known."
+        )
+    else:
+        right.remove()
+    return Plot.of(figure, "Returns", caption)
+
+
+def _rewards(rewards: np.ndarray, context: int, found: dict[str, Any]) -> Plot:
+    shown = np.linspace(0, len(rewards) - 1, min(len(rewards), MOST_EPISODES)).astype(int)
+    figure, grid = drawing.panels(len(shown), 1)
+    steps = np.arange(1, rewards.shape[1] + 1)
+    for (axes,), episode in zip(grid, shown, strict=True):
+        paths = (found[part][episode] for part in ("mean", "lower", "upper"))
+        drawing.recording(axes, steps, rewards[episode], now=context)
+        drawing.forecast_band(axes, steps[context:], paths, COLOURS[0])
+        axes.set_ylabel(f"Episode {episode}")
+    axes.set_xlabel("Step")
+    caption = "The recorded rewards in black, and the forecast with its 90% interval in blue."
+    return Plot.of(figure, "Rewards", caption)

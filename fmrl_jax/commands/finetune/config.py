@@ -1,0 +1,72 @@
+"""What ``fmrl finetune`` takes. Nothing here imports JAX."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Literal
+
+from tyro.conf import Positional, arg
+
+from fmrl_jax.commands.common.config import Out
+
+
+@dataclass(frozen=True)
+class FinetuneConfig:
+    """Fine-tune a language model by GRPO, on a reward learned from example answers."""
+
+    data: Annotated[Positional[str | None], arg(metavar="DATA")] = None
+    """A JSONL file of prompts and answers or of chat messages; or countdown, which is generated."""
+    _: KW_ONLY
+    difficulty: Literal["easy", "medium", "hard"] = "easy"
+    """Countdown with two, three or four numbers."""
+    test_examples: int = 256
+    """Prompts to hold out, and at most a fifth of them."""
+    data_seed: int = 0
+    """The seed of generating and splitting."""
+
+    model: Annotated[str, arg(metavar="ID")] = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    """A causal language model on Hugging Face or in a folder."""
+    method: Literal["grpo", "sft"] = "grpo"
+    """Policy gradient on the reward, or supervised fine-tuning on the example answers."""
+    warm_start: Annotated[int, arg(metavar="STEPS")] = 0
+    """Supervised steps before GRPO."""
+    baseline: bool = False
+    """Also score supervised fine-tuning with as many steps."""
+    reward: Literal["learned", "identity", "oracle"] = "learned"
+    """The distance from the example answer's embedding, by the answers' own covariance or plain; or
+    1 for a right answer."""
+    encoder: Annotated[str, arg(metavar="ID")] = "sentence-transformers/all-MiniLM-L6-v2"
+    """The text encoder of that embedding."""
+    reads: Literal["answer", "completion"] = "answer"
+    """What it embeds: the final answer, or the whole text."""
+    shrinkage: float = 0.1
+    """The share of an isotropic covariance that is mixed into the learned one."""
+    format_penalty: float = 0.0
+    """Taken from the distance reward of an answer that is not formed like the examples."""
+
+    steps: int = 100
+    """Gradient steps."""
+    batch_size: int = 16
+    """Completions in a batch."""
+    group_size: int = 4
+    """Completions of each prompt."""
+    max_tokens: Annotated[int | None, arg(metavar="N")] = None
+    """The longest completion; by default a little over the longest example answer."""
+    sampling_temperature: float = 1.0
+    """The temperature of the completions that GRPO draws."""
+    kl_weight: float = 0.0
+    """The weight of the divergence from the model that GRPO starts from. It costs a pass."""
+    entropy: float = 0.3
+    """The weight of the entropy, which counts only while that is below the target. 0 is off."""
+    entropy_target: float = 0.17
+    """In nats for each token. At 0, a group's completions soon agree, and then teach nothing."""
+    learning_rate: float = 3e-4
+    """Adam's peak rate."""
+    rank: int = 16
+    """LoRA's rank, on every linear layer."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The precision of the frozen weights. Auto is bfloat16 where the hardware has it."""
+    seed: int = 0
+    """The seed of training."""
+    out: Out = None
+    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
+    """At most this long between checkpoints, if a step takes less."""

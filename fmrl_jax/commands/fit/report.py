@@ -1,0 +1,164 @@
+"""The verdict and the figures of ``fmrl fit``."""
+
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import LogLocator
+
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.dynamics.scoring import Examples, Scores
+from fmrl_jax.reports import drawing
+from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.verdict import best_runs, coverage_text, horizon_text, swept
+
+COLOURS = {"ensemble": "#0072b2", "one-step": "#d55e00", "linear": "#009e73", "persistence": "#888"}
+
+
+TIE = 0.001
+"""R² closer than this is a tie."""
+
+
+def fit_verdict(result: dict[str, Any]) -> str:
+    runs = [result["runs"][index] for index in best_runs(result["runs"])]
+    if not runs:
+        return "Training diverged, so there is no model. Lower --learning-rate."
+    if any(run["metrics"]["r2_mean"] is None for run in runs):
+        return "The test rows never change, so they cannot score a model. Give other --test data."
+    ours, covered = (
+        fmean(run["metrics"][name] for run in runs) for name in ("r2_mean", "coverage_90")
+    )
+    span = horizon_text(result)
+    scores = {name: row["r2_mean"] for name, row in result["baselines"].items() if row}
+    rival = max(scores, key=lambda name: scores[name])
+    theirs = scores[rival]
+
+    if theirs > ours + TIE:
+        verdict = (
+            f"The {rival} baseline wins: over {span} its mean R² is {theirs:.3f}, and the "
+            f"ensemble's only {ours:.3f}."
+        )
+    elif theirs >= ours - TIE:
+        verdict = (
+            f"The ensemble ties with the {rival} baseline: over {span} both have a mean R² of "
+            f"about {ours:.3f}."
+        )
+    else:
+        verdict = (
+            f"The ensemble beats every baseline: over {span} its mean R² is {ours:.3f}, against "
+            f"{theirs:.3f} for {rival}, the best of them."
+        )
+    if ours <= 0:
+        verdict += " That is no better than a constant, so do not rely on it."
+    verdict += coverage_text(covered)
+    if len(runs) < len(result["runs"]) and result["config"]["sweep"]:
+        setting = ", ".join(f"{name} = {runs[0]['hparams'][name]:g}" for name in swept(result))
+        verdict += f" That is for {setting}, the best setting on validation data."
+    if len(runs) > 1:
+        verdict += f" The figures are means over {len(runs)} seeds."
+    return verdict
+
+
+def fit_figures(
+    schema: Schema,
+    scores: dict[str, Scores],
+    examples: Examples,
+    curves: dict[str, dict[str, np.ndarray]],
+) -> list[Plot]:
+    """``scores`` and ``curves`` are under each model's name, and ours is ``ensemble``."""
+    r2 = np.ma.masked_invalid(scores["ensemble"].r2).mean(axis=0)
+    ranked = np.argsort(r2.filled(np.inf))[: max(r2.count(), 1)]
+    with drawing.house_style():
+        return [
+            _accuracy(schema, scores, ranked),
+            _forecasts(schema, examples, ranked),
+            _calibration(scores),
+            _training(curves),
+        ]
+
+
+def _line(name: str) -> dict[str, Any]:
+    ours = name == "ensemble"
+    return {"color": COLOURS[name], "label": name, "lw": 1.2 + ours, "zorder": 2 + ours}
+
+
+def _accuracy(schema: Schema, scores: dict[str, Scores], ranked: np.ndarray) -> Plot:
+    figure, left, right = drawing.pair()
+    for name, found in scores.items():
+        drawing.by_step(left, np.ma.masked_invalid(found.r2).mean(axis=1), **_line(name))
+    clock = f" of {schema.dt:.3g} s" if schema.dt else ""
+    left.set(xlabel=f"Steps{clock} ahead", ylabel="R²", ylim=(max(left.get_ylim()[0], -0.5), 1.02))
+    left.legend(loc="lower left")
+
+    shown = ranked[:12]
+    for name, found in reversed(scores.items()):
+        values = np.clip(np.ma.masked_invalid(found.r2).mean(axis=0)[shown], -0.5, 1)
+        right.plot(values, np.arange(len(shown)), "o", color=COLOURS[name])
+    right.set_yticks(np.arange(len(shown)), [drawing.short(schema.observations[i]) for i in shown])
+    right.set(xlabel="Mean R²", xlim=(right.get_xlim()[0], 1.03), ylim=(-0.6, len(shown) - 0.4))
+    right.grid(axis="y", color="#e6e9ef")
+    figure.subplots_adjust(wspace=0.35)
+    which = "observation" if len(shown) == len(ranked) else "of the 12 hardest observations"
+    caption = f"R² at each step, and for each {which}. Values under -0.5 are cut off."
+    return Plot.of(figure, "Accuracy", caption)
+
+
+def _forecasts(schema: Schema, examples: Examples, ranked: np.ndarray) -> Plot:
+    shown, horizon = drawing.spread_over(ranked), examples.mean.shape[1]
+    figure, grid = drawing.panels(len(shown), 3)
+    times = (np.arange(-examples.truth.shape[1], 0) + horizon + 1) * (schema.dt or 1)
+    for row, dimension in zip(grid, shown, strict=True):
+        for example, axes in enumerate(row):
+            pick = (example, slice(None), dimension)
+            paths = examples.mean[pick], examples.lower[pick], examples.upper[pick]
+            drawing.recording(axes, times, examples.truth[pick])
+            drawing.forecast_band(axes, times[-horizon:], paths, COLOURS["ensemble"])
+        row[0].set_ylabel(drawing.short(schema.observations[dimension]))
+    for top, bottom, title in zip(grid[0], grid[-1], ("Good", "Typical", "Bad"), strict=True):
+        top.set_title(title)
+        bottom.set_xlabel("Seconds ahead" if schema.dt else "Steps ahead")
+    caption = (
+        "The recording in black, and the forecast with its 90% interval in blue, for the test "
+        "windows at the 10th, 50th and 90th percentile of the error."
+    )
+    if len(shown) < len(ranked):
+        caption += f" {len(shown)} of {len(ranked)} observations are shown, the hardest among them."
+    return Plot.of(figure, "Forecasts", caption)
+
+
+def _calibration(scores: dict[str, Scores]) -> Plot:
+    figure, left, right = drawing.pair()
+    drawing.reliability_diagram(left, [(x.reliability, _line(name)) for name, x in scores.items()])
+    right.axhline(0.9, **drawing.GUIDE)
+    for name, found in scores.items():
+        drawing.by_step(right, found.coverage, **_line(name))
+    left.legend()
+    right.set(xlabel="Steps ahead", ylabel="Share inside the 90% interval")
+    right.set_ylim(min(right.get_ylim()[0], 0.7), 1)
+    caption = (
+        "The reliability diagram, and the coverage at each step. Honest intervals follow the "
+        "dashed lines. Every model's were calibrated on validation data."
+    )
+    return Plot.of(figure, "Calibration", caption)
+
+
+def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
+    figure, left, right = drawing.pair()
+    for axes, key, label in (
+        (left, "loss", "Training loss"),
+        (right, "validation_mse", "Validation MSE"),
+    ):
+        for name, log in curves.items():
+            axes.plot(log["step"], log[key], ".-", color=COLOURS[name], label=name)
+        axes.set(xlabel="Gradient steps", ylabel=label)
+        if all((log[key] > 0).all() for log in curves.values()):
+            drawing.log_axis(axes, "y")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
+            axes.yaxis.set_minor_formatter("")
+    right.legend()
+    caption = (
+        "Means over the members, each of which keeps its best weights. A multi-step loss takes in "
+        "more steps over the first 30% of training, so it may rise there. Only the validation "
+        "errors compare across models."
+    )
+    return Plot.of(figure, "Training", caption)

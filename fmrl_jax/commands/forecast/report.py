@@ -1,0 +1,189 @@
+"""The verdict and the figures of ``fmrl forecast``."""
+
+from statistics import fmean
+from typing import Any
+
+import jax
+import numpy as np
+
+from fmrl_jax.adapters import SeriesForecaster
+from fmrl_jax.data import Series
+from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
+from fmrl_jax.reports import drawing
+from fmrl_jax.reports.numbers import counted, number
+from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.verdict import validation_score
+
+BLUE, ORANGE = drawing.PALETTE[:2]
+LATENT_WINDOWS, LATENT_ROWS = 24, 40
+
+
+TIE = 0.005
+"""Errors closer than this share are a tie."""
+
+
+HONEST = (0.85, 0.95)
+
+
+def best_run(runs: list[dict[str, Any]]) -> int | None:
+    """The finished run that did best on validation rows."""
+    finished = [index for index, run in enumerate(runs) if run["status"] == "finished"]
+    return max(finished, key=lambda index: validation_score(runs[index]), default=None)
+
+
+def forecast_verdict(result: dict[str, Any]) -> str:
+    if (best := result["forecast_run"]) is None:
+        return "Training diverged, so there is no forecast. Lower --learning-rate."
+    run = result["runs"][best]
+    seeds = [one for one in result["runs"] if one["hparams"] == run["hparams"] and one["metrics"]]
+    ours, covered = (fmean(one["metrics"][key] for one in seeds) for key in ("mse", "coverage_90"))
+    kept = {one["name"] for one in seeds}
+    name = run["name"] if len(kept) == 1 else "each seed's own choice"
+    others = {name: row["mse"] for name, row in result["baselines"].items() if row}
+    span, identity = counted(result["config"]["horizon"], "step"), others.pop("identity", ours)
+    span += f" and {len(seeds)} seeds" * (len(seeds) > 1)
+    if name != "identity":
+        change = ours / max(identity, 1e-30) - 1
+        against = f"{abs(change):.1%} {'above' if change > 0 else 'below'}"
+        verdict = (
+            f"With {name}, the MSE over {span} is {number(ours)}, "
+            f"{'the same as' if abs(change) < TIE else against} that of the bare model."
+        )
+    else:
+        tried = len({row["name"] for row in result["selection"]}) > 1
+        verdict = "No adapter was clearly better, so the model is used as it is. " * tried
+        verdict += (
+            f"Its MSE over {span} is {number(ours)}."
+            if tried
+            else f"The model's MSE over {span} is {number(ours)}."
+        )
+    rival = min(others, key=lambda name: others[name])
+    outcome = "wins" if others[rival] < (1 - TIE) * ours else "is next"
+    outcome = "ties" if abs(others[rival] - ours) <= TIE * ours else outcome
+    return (
+        f"{verdict} The {rival} baseline {outcome}, with {number(others[rival])}. The 90% "
+        f"intervals hold {covered:.0%} of the test values."
+    )
+
+
+def coverage_warnings(result: dict[str, Any]) -> list[str]:
+    if (best := result["forecast_run"]) is None:
+        return []
+    early, late = (
+        result["runs"][best]["metrics"][f"coverage_90_{end}"] for end in ("early", "late")
+    )
+    if HONEST[0] <= min(early, late) and max(early, late) <= HONEST[1]:
+        return []
+    fault = "narrow" if min(early, late) < HONEST[0] else "wide"
+    return [
+        f"The 90% intervals are too {fault} on the test rows: they hold {early:.0%} of the values "
+        f"early in the horizon and {late:.0%} late in it."
+    ]
+
+
+def forecast_figures(
+    model: SeriesForecaster,
+    series: Series,
+    split: SeriesSplit,
+    future: tuple[np.ndarray, ...],
+    level: float,
+    scores: dict[str, dict[str, Any]],
+) -> list[Plot]:
+    """``scores`` has those of ``ours``, and then the baselines'."""
+    with drawing.house_style():
+        return [
+            _forecasts(model, series, split, future, level),
+            _errors(scores),
+            _calibration(scores["ours"]),
+            _latent(model, series, split),
+        ]
+
+
+def _forecasts(
+    model: SeriesForecaster, series: Series, split: SeriesSplit, future: Any, level: float
+) -> Plot:
+    names, horizon, windows = series.schema.observations, split.horizon, split.windows("test")
+    start, past = windows[len(windows) // 2], min(split.context, max(2 * horizon, 48))
+    context = series.values[start - split.context : start]
+    found: Any = model.forecast(jax.random.key(0), context, horizon=horizon, num_samples=200)
+    tested = found.mean, *np.quantile(found.samples, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    shown = drawing.spread_over(np.arange(len(names)))
+    figure, grid = drawing.panels(len(shown), 2)
+    sides = (series.values[start - past : start + horizon], tested), (series.values[-past:], future)
+    for row, column in zip(grid, shown, strict=True):
+        for axes, (recorded, paths) in zip(row, sides, strict=True):
+            drawing.recording(axes, np.arange(len(recorded)) + 1 - past, recorded[:, column])
+            drawing.forecast_band(axes, np.arange(horizon) + 1, (x[:, column] for x in paths), BLUE)
+        row[0].set_ylabel(drawing.short(names[column], 14))
+    for column, title in enumerate(("The middle test window", "Past the file's end")):
+        grid[0, column].set_title(title)
+        grid[-1, column].set_xlabel("Steps ahead")
+    caption = (
+        f"The recording in black, and the forecast with its {100 * level:g}% interval in blue."
+    )
+    caption += f" {len(shown)} of the {len(names)} series are shown." * (len(shown) < len(names))
+    return Plot.of(figure, "Forecasts", caption)
+
+
+def _errors(scores: dict[str, dict[str, Any]]) -> Plot:
+    figure, left, right = drawing.pair()
+    ours = scores["ours"]["mse_by_step"]
+    for colour, (name, found) in zip(drawing.PALETTE, scores.items(), strict=False):
+        if "mse_by_step" in found:
+            line = {"color": colour, "label": name, "zorder": 2 + (name == "ours")}
+            drawing.by_step(left, found["mse_by_step"], **line)
+            if name in ("identity", "ridge"):
+                drawing.by_step(right, found["mse_by_step"] / np.maximum(ours, 1e-12), **line)
+    right.axhline(1, **drawing.GUIDE)
+    left.set(xlabel="Steps ahead", ylabel="MSE", ylim=0)
+    right.set(xlabel="Steps ahead", ylabel="MSE as a multiple of ours")
+    left.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=5, borderaxespad=0)
+    figure.subplots_adjust(top=0.9)
+    return Plot.of(
+        figure, "Error by step", "On all test windows. On the right, above 1 is our gain."
+    )
+
+
+def _calibration(scores: dict[str, Any]) -> Plot:
+    figure, left, right = drawing.pair()
+    drawing.by_step(left, scores["coverage_by_step"], color=BLUE)
+    left.axhline(0.9, **drawing.GUIDE)
+    left.set(xlabel="Steps ahead", ylabel="Share inside the 90% interval", ylim=(0, 1))
+    curves = [
+        (scores[f"reliability_{end}"], {"color": colour, "label": f"{label} quarter of the steps"})
+        for end, label, colour in (("early", "First", BLUE), ("late", "Last", ORANGE))
+    ]
+    drawing.reliability_diagram(right, curves)
+    right.legend()
+    return Plot.of(figure, "Calibration by step", "Honest intervals follow the dashed lines.")
+
+
+def _latent(model: SeriesForecaster, series: Series, split: SeriesSplit) -> Plot:
+    windows = np.array(
+        [
+            np.resize(spread(split.windows(part), LATENT_WINDOWS), LATENT_WINDOWS)
+            for part in ("training", "test")
+        ]
+    )
+    contexts = model.scaler.transform(cut(series.values, windows.ravel(), -split.context, 0))
+    mean, scale = model.predictor.moments(contexts)
+    rows = spread(np.arange(split.context), LATENT_ROWS)
+    latent = model.predictor.adapter.encode(((contexts - mean) / scale)[:, rows])[0]
+    figure, *sides = drawing.pair()
+    for axes, values, name in zip(
+        sides, (contexts[:, rows], latent), ("Series", "Latent channels"), strict=True
+    ):
+        parts = np.pad(np.reshape(values, (2, -1, values.shape[-1])), ((0, 0), (0, 0), (0, 1)))
+        parts = parts - parts[0].mean(axis=0)
+        plane = np.linalg.svd(parts[0], full_matrices=False)[2][:2]
+        for points, colour, label in zip(
+            parts @ plane.T, (BLUE, ORANGE), ("training", "test"), strict=True
+        ):
+            axes.plot(*points.T, ".", color=colour, ms=3, alpha=0.4, label=label)
+        axes.set(xlabel=f"{name}: first principal axis", ylabel="Second")
+    sides[0].legend(markerscale=3)
+    caption = (
+        "Rows of the contexts as they are, and as the pretrained model sees them. Where the two "
+        "colours lie apart, the test rows are unlike those that the adapter learned from."
+    )
+    return Plot.of(figure, "The latent space", caption)

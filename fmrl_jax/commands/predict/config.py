@@ -1,0 +1,43 @@
+"""What ``fmrl predict`` takes. Nothing here imports JAX."""
+
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+from fmrl_jax.commands.common.config import Function, Out
+
+
+@dataclass(frozen=True)
+class PredictConfig:
+    """Write a model's forecast, with intervals, for your own file.
+
+    Rows at the file's end that have actions and blank observations are the plan to forecast. A
+    model without actions forecasts past the end. Otherwise the file's last rows are forecast from
+    those before them, and written beside what was recorded. A run of reward predicts each row.
+    """
+
+    folder: Annotated[Positional[Path], arg(metavar="RUN")]
+    """A run folder made by fit, forecast or reward."""
+    file: Annotated[Positional[Path], arg(metavar="FILE")]
+    """Recordings or a table with the model's columns."""
+    _: KW_ONLY
+    horizon: int | None = None
+    """Steps to predict: the whole plan, or the horizon that the model was scored on."""
+    context: int | None = None
+    """Show the model the first this many rows, and forecast those that follow."""
+    episode_index: int | None = None
+    """Which of the file's episodes, counting from 0; by default the last."""
+    level: float = 0.9
+    """The share of outcomes that the interval holds."""
+    missing: tuple[float, ...] = ()
+    """For a run of forecast: values that stand for a missing one, beside the run's own."""
+    model: Function = None
+    """For a run of forecast on a function of your own: that function again."""
+    run: int = 0
+    """Which of the folder's runs."""
+    seed: int = 0
+    """The seed of the sample paths."""
+    out: Out = None
+    """The CSV file to write. By default in a new folder under runs/."""

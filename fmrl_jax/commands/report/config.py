@@ -1,0 +1,21 @@
+"""What ``fmrl report`` takes. Nothing here imports JAX."""
+
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Annotated
+
+from tyro.conf import Positional, arg
+
+from fmrl_jax.commands.common.config import Out
+
+
+@dataclass(frozen=True)
+class ReportConfig:
+    """Compare runs on one page: their scores, and their curves with intervals over seeds."""
+
+    folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")] = ()
+    """Run folders that are scored alike. The shards of a sweep count as one."""
+    _: KW_ONLY
+    out: Out = None
+    """The HTML file to write, with a CSV of the runs beside it. By default in a new folder under
+    runs/."""

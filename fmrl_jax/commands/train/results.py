@@ -1,0 +1,166 @@
+"""What ``train`` and ``imitate`` share: training policies, scoring them and writing the result."""
+
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fmrl_jax.commands.common.playing import play
+from fmrl_jax.commands.common.results import write_result
+from fmrl_jax.commands.train.report import train_figures, train_verdict
+from fmrl_jax.envs.spec import schema_of, spec_of
+from fmrl_jax.interfaces import Env, Learner, Policy
+from fmrl_jax.reports.summaries import summarise
+from fmrl_jax.runs.files import plain
+from fmrl_jax.runs.models import save_models
+from fmrl_jax.runs.runner import Training
+from fmrl_jax.runs.stopwatch import Stopwatch
+from fmrl_jax.runs.sweeps import Run
+from fmrl_jax.runs.trainer import Trainer
+
+TEST_SEED = 2**31
+"""Every policy meets the same episodes, from a seed that no flag can give to training."""
+CURVE_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: Run
+    policy: Policy | None
+    """None if it diverged."""
+    curve: dict[str, Any]
+    validation: float
+    """What a sweep is decided on."""
+    env: Env
+    """Where it is scored."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What an algorithm's job hands over."""
+
+    config: Any
+    source: str
+    trained: list[Trained]
+    trainer: Trainer
+    metric: str = "return"
+    baselines: dict[str, dict[str, float]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def train_policies(
+    config: Any,
+    env: Env,
+    trainer: Trainer,
+    stage: str,
+    learner: Learner,
+    data: Any,
+    runs: list[Run],
+    *,
+    decay: bool,
+) -> tuple[list[Trained], Training]:
+    """Validation is left to the caller. With ``decay``, the schedules end with the training."""
+    each = config.num_envs or 1
+    rows = config.steps // each
+    ending = {"decay_steps": float(rows)} if decay else {}
+    given = [replace(run, hparams={**run.hparams, **ending}) for run in runs]
+    training = trainer.train(
+        *(stage, f"Training {stage}", learner, data, dict(enumerate(given))),
+        steps=rows,
+        log_every=log_interval(rows),
+        steps_each=each,
+    )
+    trained = []
+    for index, run in enumerate(runs):
+        log = {key: values[:, index] for key, values in training.history.items()}
+        name, weights = ("return", log["episodes"]) if "episodes" in log else ("loss", 1)
+        curve = binned_curve(name, log["step"] * each, log[name], weights)
+        policy = training.models[index] if training.statuses[index] == "finished" else None
+        trained.append(Trained(run, policy, curve, np.nan, env))
+    return trained, training
+
+
+def finish(
+    outcome: Outcome,
+    folder: Path,
+    stopwatch: Stopwatch,
+    command: str,
+    name: str,
+    recorded: dict[str, Any] | None = None,
+) -> dict[str, Any]:
+    """``name`` is that of the runs, and ``recorded`` adds to the description of the data."""
+    config, metric, first = outcome.config, outcome.metric, outcome.trained[0].env
+    save_models(folder, [one.policy for one in outcome.trained])
+    entries, episodes = [], []
+    for index, one in enumerate(outcome.trained):
+        played, metrics = None, {}
+        if one.policy is not None:
+            title = f"Scoring run {index}"
+            played = play(one.env, TEST_SEED, config.test_episodes, None, one.policy, title)
+            metrics = return_metrics(played, metric)
+        episodes.append(played)
+        entries.append(
+            {
+                "name": name,
+                "seed": one.run.seed,
+                "hparams": dict(one.run.hparams),
+                "status": "diverged" if played is None else "finished",
+                "metrics": metrics,
+                "episode_returns": [] if played is None else episode_returns(played),
+                "validation_return": one.validation,
+                "curve": one.curve,
+            }
+        )
+    baselines = dict(outcome.baselines)
+    if metric == "return" or any(one.policy is not None for one in outcome.trained):
+        random = play(first, TEST_SEED, config.test_episodes, title="Scoring random actions")
+        baselines = {"random": return_metrics(random, metric)} | baselines
+    spec = spec_of(first)
+    keys = ("action_low", "action_high", "max_steps", "image_shape", "stack")
+    described = {key: getattr(spec, key) for key in keys} | (recorded or {})
+    algorithm = {"algorithm": name} if command == "train" else {}
+    result = plain(
+        {
+            "command": command,
+            "config": algorithm | asdict(config),
+            "data": {"source": outcome.source, **asdict(schema_of(first)), **described},
+            "metric": metric,
+            "runs": entries,
+            "baselines": baselines,
+            "notes": outcome.notes,
+            "warnings": outcome.warnings,
+            "out": folder,
+        }
+    )
+    result["summary"] = summarise(result)
+    result["verdict"] = train_verdict(result)
+    figures = train_figures(result, episodes)
+    return write_result(result, figures, stopwatch, outcome.trainer.resumed_steps)
+
+
+def episode_returns(played: dict[str, np.ndarray]) -> np.ndarray:
+    ends = np.flatnonzero(played["terminals"] | played["timeouts"])
+    return np.add.reduceat(played["rewards"].astype(float), np.append(0, ends[:-1] + 1))
+
+
+def return_metrics(played: dict[str, np.ndarray], metric: str) -> dict[str, Any]:
+    returns = episode_returns(played)
+    length = len(played["rewards"]) / len(returns)
+    return {metric: returns.mean(), f"{metric}_std": returns.std(), "episode_length": length}
+
+
+def binned_curve(name: str, steps: np.ndarray, values: np.ndarray, weights: Any) -> dict[str, Any]:
+    """At most ``CURVE_POINTS`` weighted means. A stretch without weight has no point."""
+    firsts = np.unique(np.linspace(0, len(steps), CURVE_POINTS, endpoint=False).astype(int))
+    weights = np.broadcast_to(weights, values.shape)
+    totals, counts = (
+        np.add.reduceat(x, firsts) for x in (np.nan_to_num(values) * weights, weights)
+    )
+    lasts, kept = np.append(firsts[1:], len(steps)) - 1, counts > 0
+    return {"name": name, "steps": steps[lasts][kept], "values": totals[kept] / counts[kept]}
+
+
+def log_interval(steps: int) -> int:
+    return int(np.clip(steps // 50, 1, 200))

@@ -1,0 +1,181 @@
+"""Open any source as a table, with whatever its format says about roles and episodes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fmrl_jax.data.files.array_files import (
+    HDF5_SUFFIXES,
+    NPZ_SUFFIXES,
+    episode_groups,
+    minari_file,
+    minari_num_actions,
+    open_arrays,
+)
+from fmrl_jax.data.files.layouts import Rows, holds_arrays, read_episodes, read_rows
+from fmrl_jax.data.files.table_files import PARQUET_SUFFIXES, TEXT_SUFFIXES, read_table
+from fmrl_jax.data.files.tables import Table, as_array, listed, matching, table_from_columns
+from fmrl_jax.data.limits import MAX_DISCRETE_ACTIONS
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.errors import InputError
+
+Source = str | os.PathLike[str] | Mapping[str, Any]
+
+SUFFIXES = TEXT_SUFFIXES + PARQUET_SUFFIXES + NPZ_SUFFIXES + HDF5_SUFFIXES
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A source's columns. A file of arrays also declares their roles and flags its rows."""
+
+    table: Table
+    declared: Schema | None = None
+    starts: np.ndarray | None = None
+    cuts: np.ndarray | None = None
+    terminal: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+
+
+def open_source(source: Source, asked: Schema, label: str = "The data") -> Opened:
+    """Read a path or a mapping, which messages call ``label``."""
+    if isinstance(source, Mapping):
+        return _open_mapping(label, source, asked)
+    path = readable_path(source, label)
+    if path.suffix.lower() in TEXT_SUFFIXES + PARQUET_SUFFIXES:
+        return Opened(read_table(path))
+    with open_arrays(path) as arrays:
+        return _open_mapping(str(path), arrays, asked, minari_num_actions(path))
+
+
+def readable_path(source: Any, label: str) -> Path:
+    """The file that a path stands for, if it has data in a known format."""
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"{label} is a {type(source).__name__}. Give a path, or a mapping such as "
+            "{'observations': array, 'actions': array}."
+        )
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_dir():
+        path = minari_file(path)
+    if path.suffix.lower() not in SUFFIXES:
+        raise InputError(
+            f"{path} is not in a format that can be read, and pickles are never loaded. "
+            f"Save it as one of: {listed(SUFFIXES)}."
+        )
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty. Give a file with data in it.")
+    return path
+
+
+def open_table(source: Source) -> Table:
+    """A file or a mapping that holds plain columns."""
+    if isinstance(source, Mapping):
+        return table_from_columns("The data", source)
+    opened = open_source(source, Schema(observations=()))
+    if opened.declared is not None:
+        raise InputError(f"{opened.table.source} holds episodes. Give a table of plain columns.")
+    return opened.table
+
+
+def _open_mapping(
+    source: str, arrays: Mapping[str, Any], asked: Schema, num_actions: int | None = None
+) -> Opened:
+    keys = [key for key in arrays if isinstance(key, str)]
+    columns = {}
+    if holds_arrays(arrays):
+        # Keys beside the arrays that hold one value for each step.
+        named = filter(None, (asked.time, asked.episode or "episode", asked.episode_start))
+        for key in (key for name in named for key in matching(name, keys)):
+            columns[key] = as_array(source, key, arrays[key])
+        rows = read_rows(source, arrays, _starts(columns, asked))
+    elif len(keys) == len(arrays) and (groups := episode_groups(arrays)):
+        rows = read_episodes(source, groups)
+    else:
+        return Opened(table_from_columns(source, arrays))
+
+    for key, column in columns.items():
+        if column.size != rows.steps[-1] + 1:
+            raise InputError(
+                f"{source}: '{key}' has shape {column.shape}. Give it one value for each step."
+            )
+        columns[key] = column.ravel()[rows.steps]
+    for key in matching(asked.time, list(columns)) if asked.time else ():
+        _date_next_observations(columns, key, rows)
+    declared = _declared_schema(source, arrays, rows, num_actions)
+    columns |= dict(zip(declared.observations, rows.observations.T, strict=True))
+    if rows.actions is not None:
+        columns |= dict(zip(declared.actions, rows.actions.T, strict=True))
+    if rows.rewards is not None:
+        columns["reward"] = rows.rewards
+    steps = rows.steps
+    table = table_from_columns(source, columns, lambda row: f"index {steps[row]}")
+    return Opened(table, declared, rows.starts, rows.cuts, rows.terminal, tuple(rows.notes))
+
+
+def _starts(columns: dict[str, np.ndarray], asked: Schema) -> np.ndarray | None:
+    for key in matching(asked.episode_start or "", list(columns)):
+        return columns[key].ravel() != 0
+    for key in matching(asked.episode or "episode", list(columns)):
+        episodes = columns[key].ravel()
+        return np.append(True, episodes[1:] != episodes[:-1])
+    return None
+
+
+def _date_next_observations(columns: dict[str, np.ndarray], key: str, rows: Rows) -> None:
+    """A next observation has no time of its own: put it one usual step after its step's."""
+    added = np.append(False, np.diff(rows.steps) == 0)
+    if added.any() and columns[key].dtype.kind in "iufM" and (~added).sum() > 1:
+        steps = np.sort(np.diff(columns[key][~added]))
+        columns[key][added] += steps[len(steps) // 2]
+
+
+def _declared_schema(
+    source: str, arrays: Mapping[str, Any], rows: Rows, num_actions: int | None
+) -> Schema:
+    def names(key: str, prefix: str = "", count: int | None = None) -> tuple[str, ...]:
+        if key not in arrays or count == 0:
+            return tuple(f"{prefix}_{index}" for index in range(count or 0))
+        words = as_array(source, key, arrays[key]).ravel().tolist()
+        if count not in (None, len(words)):
+            raise InputError(f"{source}: '{key}' has {len(words)} names. Give it {count}.")
+        return tuple((w.decode() if isinstance(w, bytes) else str(w)).strip() for w in words)
+
+    def scalar(key: str) -> float | None:
+        if key not in arrays or arrays[key] is None:
+            return None
+        value = as_array(source, key, arrays[key])
+        if value.size != 1 or value.dtype.kind not in "iuf" or not 0 < value.item() < np.inf:
+            raise InputError(f"{source}: '{key}' is not one positive number. Correct or remove it.")
+        return float(value.item())
+
+    observations = names("observation_names", "obs", rows.observations.shape[1])
+    actions = names("action_names", "act", 0 if rows.actions is None else rows.actions.shape[1])
+    rewards = None if rows.rewards is None else "reward"
+    if len({*observations, *actions, rewards}) <= len(observations) + len(actions):
+        raise InputError(f"{source} gives two columns the same name. Give each its own.")
+    count = scalar("num_actions") or num_actions
+    flagged = "discrete_action" in arrays and np.asarray(arrays["discrete_action"]).all()
+    if not count and rows.actions is not None and len(actions) == 1:
+        taken = rows.actions[np.isfinite(rows.actions)]
+        if (rows.integer_actions or flagged) and taken.size:
+            if taken.min() >= 0 and taken.max() < MAX_DISCRETE_ACTIONS:
+                count = taken.max() + 1
+            else:
+                rows.notes.append(
+                    f"The integer actions of {source} run from {taken.min():g} to "
+                    f"{taken.max():g}, so they are taken as amounts and not as choices."
+                )
+    return Schema(
+        observations=observations,
+        actions=actions,
+        rewards=rewards,
+        angles=names("angles"),
+        num_actions=int(count) if count and actions else None,
+        dt=scalar("dt"),
+    )

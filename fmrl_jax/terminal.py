@@ -1,0 +1,43 @@
+"""A result on the terminal."""
+
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from fmrl_jax.reports.tables import remarks, score_table
+
+
+def print_result(result: dict[str, Any]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    lines = remarks(result)
+    if result["command"] == "bench":
+        from fmrl_jax.commands.bench.report import bench_table  # It loads matplotlib.
+
+        console.print(_table(*bench_table(result), padding=(0, 0, 0, 1)), soft_wrap=False)
+        lines = [*result["notes"], *result["warnings"]]
+    elif result["baselines"] or "summary" in result or "plan" in result:
+        console.print(_table(*score_table(result)), soft_wrap=False)
+    console.print(result["verdict"], style="bold")
+    for line in lines:
+        console.print(line)
+    if "plan" in result:
+        return
+    out = Path(result["out"])
+    if result.get("forecast_run") is not None:
+        console.print(f"Forecast: {out / 'forecast.csv'}")
+    if (out / "adapter").is_dir():
+        console.print(f"Adapter: {out / 'adapter'}")
+    console.print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Wrote {out}")
+
+
+def _table(header: list[str], *rows: list[str], **style: Any) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, **style)
+    for index, title in enumerate(header):
+        side: Any = "right" if index else "left"
+        table.add_column(title, justify=side, no_wrap=bool(index), overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table

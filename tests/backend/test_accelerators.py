@@ -1,0 +1,64 @@
+"""The hot paths lower for CUDA and TPU. Nothing here runs on either."""
+
+import jax
+import numpy as np
+import pytest
+
+from fmrl_jax.commands.bench.measuring import Updates
+from fmrl_jax.commands.bench.workloads import CASES
+from fmrl_jax.envs import lanes
+from fmrl_jax.runs import runner
+
+BATCH = 6
+PLATFORMS = ("cuda", "tpu")
+pytestmark = pytest.mark.slow
+
+
+class Exported(Exception):
+    """Ends the work at its compiled program, which it carries."""
+
+
+def export_instead(program):
+    def export(*arguments):
+        raise Exported(jax.export.export(program, platforms=PLATFORMS)(*arguments))
+
+    return export
+
+
+def exported(name, monkeypatch):
+    # The members take turns only on a CPU, and the accelerators' branch is the one to lower.
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    work = CASES[name].build(BATCH)
+    if isinstance(work, Updates):
+        initialise, advance_on = runner._programs.__wrapped__(work.learner)
+
+        def blank(*arguments):
+            def zeros(leaf):
+                is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+                return (jax.numpy if is_key else np).zeros(leaf.shape, leaf.dtype)
+
+            return jax.tree.map(zeros, initialise.eval_shape(*arguments))
+
+        programs = blank, lambda mesh: export_instead(advance_on(mesh))
+        monkeypatch.setattr(runner, "_programs", lambda _: programs)
+    elif name == "physics":
+        monkeypatch.setattr(lanes, "_optimised", export_instead(lanes._optimised))
+    else:
+        return jax.export.export(jax.jit(work.function), platforms=PLATFORMS)(*work.arguments)
+    with pytest.raises(Exported) as caught:
+        work.run(1, 1, lambda steps: None)
+    return caught.value.args[0]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "bridge"])
+def test_a_hot_path_lowers_with_no_way_to_the_host(name, monkeypatch):
+    program = exported(name, monkeypatch)
+    assert program.nr_devices == (2 if name in ("physics", "ensemble", "multistep") else 1)
+    text = program.mlir_module()
+    for way in ("callback", "stablehlo.send", "stablehlo.recv", "infeed", "outfeed"):
+        assert way not in text
+
+
+def test_a_host_call_cannot_be_exported(monkeypatch):
+    with pytest.raises((NotImplementedError, ValueError), match="callback"):
+        exported("bridge", monkeypatch)
