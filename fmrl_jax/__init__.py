@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import DivergedError, InputError
 from fmrl_jax.lazy import lazy_exports
 from fmrl_jax.registry import register
 
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "DivergedError",
     "Dynamics",
     "DynamicsNetwork",
     "Env",

@@ -1,4 +1,4 @@
-"""The exceptions of bad input, and of a job that loses one of its processes."""
+"""The exceptions of bad input, of diverged training, and of a job that loses a process."""
 
 import re
 from collections.abc import Collection
@@ -12,6 +12,10 @@ class InputError(ValueError):
     It names an argument in backticks, as `loss_horizon` or `loss="nll"`. A command shows those
     as its flags: ``--loss-horizon`` and ``--loss nll``.
     """
+
+
+class DivergedError(RuntimeError):
+    """Training ended in values that are not finite, so a recipe has nothing to return."""
 
 
 class HostLostError(RuntimeError):

@@ -6,8 +6,9 @@ Everything is written for one example and batched with ``jax.vmap``.
 from collections.abc import Mapping
 from typing import Protocol, TypeAlias, runtime_checkable
 
-from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree, Shaped
+
+from fmrl_jax.pytrees import Node
 
 State: TypeAlias = PyTree
 """Any pytree of arrays."""
@@ -19,7 +20,7 @@ Info: TypeAlias = dict[str, Array]
 """What a person wants to see of a training step, by name."""
 
 
-class Forecast(struct.PyTreeNode):
+class Forecast(Node):
     """What a ``WorldModel`` predicts.
 
     Attributes:
@@ -33,7 +34,7 @@ class Forecast(struct.PyTreeNode):
     rewards: Float[ArrayLike, "samples horizon"] | None = None
 
 
-class Transition(struct.PyTreeNode):
+class Transition(Node):
     """One step of a task.
 
     Attributes:

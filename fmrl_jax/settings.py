@@ -1,13 +1,15 @@
 """The limits on settings, which are checked before anything is read or compiled."""
 
+import difflib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from numbers import Integral, Real
 from typing import (
     Any,
     Literal,
     Protocol,
+    TypeVar,
     cast,
     get_args,
     get_origin,
@@ -16,6 +18,8 @@ from typing import (
 )
 
 from fmrl_jax.errors import InputError
+
+Settings = TypeVar("Settings")
 
 MAX_RUNS = 65_536
 _SEED = (0, 2**31 - 1)
@@ -89,6 +93,24 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "weights": (0, 1e38),
     "windows": (1, 100_000),
 }
+
+
+def make_settings(kind: type[Settings], given: Mapping[str, Any]) -> Settings:
+    """A recipe's settings from its keywords, checked."""
+    refuse_unknown("setting", given, [field.name for field in fields(cast(Any, kind))])
+    freeze(settings := kind(**given))
+    check_settings(settings)
+    return settings
+
+
+def refuse_unknown(what: str, given: Iterable[str], known: Collection[str]) -> None:
+    """Refuse a name that is not known, and suggest the nearest one."""
+    for name in given:
+        if name not in known:
+            near = difflib.get_close_matches(name, known, 1)
+            remedy = f"Choose from {', '.join(sorted(known))}." if known else "Leave it out."
+            hint = f"Did you mean {near[0]!r}? " if near else ""
+            raise InputError(f"There is no {what} {name!r}. {hint}{remedy}")
 
 
 def check_settings(settings: Any, **own: tuple[float, float]) -> None:

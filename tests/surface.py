@@ -17,6 +17,7 @@ from fmrl_jax.cli import COMMANDS
 from fmrl_jax.commands.train.config import ALGORITHMS
 from tests.unpromised import HELPERS, RECEIVED
 
+ERRORS = (fmrl_jax.InputError, fmrl_jax.DivergedError)
 RECORD = Path(__file__).with_name("surface.txt")
 
 
@@ -53,7 +54,7 @@ def public_callables(package):
     module, found = getattr(fmrl_jax, package) if package else fmrl_jax, {}
     for name in module.__all__:
         value = getattr(module, name)
-        if inspect.ismodule(value) or value is fmrl_jax.InputError:
+        if inspect.ismodule(value) or value in ERRORS:
             continue
         for path in _entries(name, value):
             member = getattr(value, path.partition(".")[2], None) if "." in path else value
@@ -90,7 +91,7 @@ def _command_words(config):
 
 
 def _entries(name, value):
-    if inspect.ismodule(value) or value is fmrl_jax.InputError:
+    if inspect.ismodule(value) or value in ERRORS:
         return {name: []}
     received = name.rpartition(".")[2] in RECEIVED
     found = {name: [] if received else arguments(value)}
