@@ -37,3 +37,8 @@ def located(name: str | os.PathLike[str]) -> str:
     """A folder's full path, or else the name on Hugging Face as it is."""
     folder = Path(name).expanduser()
     return os.fspath(folder.resolve() if folder.is_dir() else name)
+
+
+def is_folder(name: str) -> bool:
+    """Whether a model's name is the path of a folder."""
+    return os.path.isdir(name)  # noqa: PTH112  Unlike Path.is_dir, it takes a name of any length.

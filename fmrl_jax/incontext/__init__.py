@@ -1,11 +1,17 @@
 """World models that learn from their context alone: pretrained ones and fitted ones."""
 
-from fmrl_jax.incontext.baselines import ContextLinear, ContextMean, Persistence
-from fmrl_jax.incontext.bound import return_bound
-from fmrl_jax.incontext.dicl import DICL, Forecaster
-from fmrl_jax.incontext.kernel import ContextKernel
-from fmrl_jax.incontext.returns import forecast_rewards
-from fmrl_jax.incontext.series import TSFM, Hybrid
+from typing import TYPE_CHECKING
+
+from fmrl_jax.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from fmrl_jax.incontext.baselines import ContextLinear, ContextMean, Persistence
+    from fmrl_jax.incontext.bound import return_bound
+    from fmrl_jax.incontext.dicl import DICL, Forecaster
+    from fmrl_jax.incontext.kernel import ContextKernel
+    from fmrl_jax.incontext.named import ModelRequest, make_world_model
+    from fmrl_jax.incontext.returns import forecast_rewards
+    from fmrl_jax.incontext.series import TSFM, Hybrid
 
 __all__ = [
     "DICL",
@@ -15,7 +21,26 @@ __all__ = [
     "ContextMean",
     "Forecaster",
     "Hybrid",
+    "ModelRequest",
     "Persistence",
     "forecast_rewards",
+    "make_world_model",
     "return_bound",
 ]
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "DICL": "dicl",
+        "TSFM": "series",
+        "ContextKernel": "kernel",
+        "ContextLinear": "baselines",
+        "ContextMean": "baselines",
+        "Forecaster": "dicl",
+        "Hybrid": "series",
+        "ModelRequest": "named",
+        "Persistence": "baselines",
+        "forecast_rewards": "returns",
+        "make_world_model": "named",
+        "return_bound": "bound",
+    },
+)

@@ -16,7 +16,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.transforms.scaling import Scaler
 
-Outlook: TypeAlias = Callable[[Float[Array, "horizon act"]], Float[Array, "horizon features"]]
+PlanPredictor: TypeAlias = Callable[[Float[Array, "horizon act"]], Float[Array, "horizon features"]]
 """The mean path under a plan."""
 
 
@@ -72,16 +72,22 @@ class InContextModel(struct.PyTreeNode):
         """The forecast in standard units. The actions may end with the context."""
         raise NotImplementedError
 
-    def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Any:
+    def _fit_context(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Any:
         """What a planner need not work out again for each action, from rows in standard units.
 
         ``joined`` says whether each action led to the next row, or an episode ended there.
         """
         return None
 
-    def _outlook(
-        self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
-    ) -> Outlook:
+    def _predictor(
+        self,
+        key: PRNGKeyArray,
+        params: Any,
+        rows: Array,
+        actions: Array,
+        joined: Array,
+        guess: Any,
+    ) -> PlanPredictor:
         """What plans near ``guess`` would do after these rows, given what was learned."""
         return lambda planned: jnp.asarray(
             self._continue(key, rows, jnp.vstack([actions, planned]), len(planned), 1).mean
@@ -120,7 +126,7 @@ class InContextModel(struct.PyTreeNode):
 def past_and_plan(
     rows: Array, actions: Any, horizon: int
 ) -> tuple[tuple[Array, Array, Array], Array]:
-    """A context as ``_learn`` takes it, and the plan. Without a plan, actions have no column."""
+    """The arguments of ``_fit_context``, and the plan. Without a plan, actions have no column."""
     past = len(rows) - 1
     if actions is None or len(actions) == past:
         actions = jnp.zeros((past + horizon, 0))

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from fmrl_jax.incontext.base import InContextModel, Outlook, past_and_plan
+from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.interfaces import Forecast
 
 ORDERS = (1, 2, 3, 4, 6, 8)
@@ -57,14 +57,14 @@ class ContextLinear(InContextModel):
         if len(rows) < 3:
             return Persistence()._continue(key, rows, actions, horizon, num_samples)
         past, planned = past_and_plan(rows, actions, horizon)
-        best = self._learn(*past, horizon)
+        best = self._fit_context(*past, horizon)
         errors = best.errors - best.errors.mean(axis=0)
         shocks = errors[jax.random.randint(key, (num_samples, horizon), 0, len(errors))]
         shocks = jnp.pad(shocks, ((1, 0), (0, 0), (0, 0)))
         paths = jax.vmap(lambda shocks: best.path(*best.start(*past), planned, shocks))(shocks)
         return Forecast(mean=paths[0], samples=paths[1:])
 
-    def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> "_Fit":
+    def _fit_context(self, rows: Array, actions: Array, joined: Array, horizon: int) -> "_Fit":
         past, width = len(actions), rows.shape[1] + actions.shape[1]
         orders = np.array([order for order in ORDERS if order * max(width, 4) <= past] or [1])
         # An order needs two rows for each of its weights. A constant column has none.
@@ -74,7 +74,11 @@ class ContextLinear(InContextModel):
         lags = np.arange(orders[-1] - 1, past)[:, None] - np.arange(orders[-1])
         inputs = jnp.concatenate([rows[lags], actions[lags]], axis=-1).reshape(len(lags), -1)
         masks = np.arange(inputs.shape[1]) < width * jnp.where(allowed, orders, 1)[:, None]
-        targets, applied, real = rows[lags[:, 0] + 1], actions[lags[:, 0]], joined[lags].all(axis=1)
+        targets, applied, real = (
+            rows[lags[:, 0] + 1],
+            actions[lags[:, 0]],
+            joined[lags].all(axis=1),
+        )
         fits = _ridges(inputs, targets, real, masks, REACH * jnp.abs(rows).max(axis=0))
 
         # The fit that is best for one step may be unstable over many.
@@ -94,11 +98,17 @@ class ContextLinear(InContextModel):
         choice = jax.vmap(trial)(fits).argmin()
         return jax.tree.map(lambda leaf: leaf[choice], fits)
 
-    def _outlook(
-        self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
-    ) -> Outlook:
-        start = lesson.start(rows, actions, joined)
-        return lambda planned: lesson.path(*start, planned, jnp.zeros(len(planned)))
+    def _predictor(
+        self,
+        key: PRNGKeyArray,
+        params: Any,
+        rows: Array,
+        actions: Array,
+        joined: Array,
+        guess: Any,
+    ) -> PlanPredictor:
+        start = params.start(rows, actions, joined)
+        return lambda planned: params.path(*start, planned, jnp.zeros(len(planned)))
 
 
 class _Fit(NamedTuple):
@@ -151,4 +161,4 @@ def _ridges(
         return _Fit(weights, level - centre @ weights, limit, errors, optimism)
 
     pairs = jnp.repeat(masks, len(RIDGES), axis=0), jnp.tile(jnp.array(RIDGES), len(masks))
-    return jax.lax.map(lambda pair: fit(*pair), pairs)  # See Primed.of.
+    return jax.lax.map(lambda pair: fit(*pair), pairs)  # See ContextFit.fit.

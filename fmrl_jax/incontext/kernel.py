@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fmrl_jax.incontext.backtests import FEWEST_ROWS, backtest_steps, error_factors, student_paths
-from fmrl_jax.incontext.base import InContextModel, Outlook, past_and_plan
+from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.incontext.baselines import Persistence
 from fmrl_jax.incontext.regression import Regressions
 from fmrl_jax.interfaces import Forecast
@@ -17,7 +17,7 @@ LATEST_WEIGHT = 2.1
 The mean is 0.7, because the regressions' disagreement holds the rest of the error."""
 
 
-class Lesson(NamedTuple):
+class KernelFit(NamedTuple):
     regressions: Regressions
     share: Float[Array, "steps features"] | None = None
     """The weight of a pretrained model beside them."""
@@ -43,32 +43,38 @@ class ContextKernel(InContextModel):
         if len(rows) < FEWEST_ROWS:
             return Persistence()._continue(key, rows, actions, horizon, num_samples)
         past, planned = past_and_plan(rows, actions, horizon)
-        lesson, errors = self._backtest(*past, backtest_steps(len(rows), horizon))
-        fitted, disagreement = lesson.regressions.forecast(*past, planned)
-        mean = fitted + self._correction(lesson, *past[:2], planned, fitted)
+        params, errors = self._backtest(*past, backtest_steps(len(rows), horizon))
+        fitted, disagreement = params.regressions.forecast(*past, planned)
+        mean = fitted + self._correction(params, *past[:2], planned, fitted)
         weights = np.linspace(0, LATEST_WEIGHT**0.5, len(errors), dtype=np.float32)[:, None, None]
         factors = error_factors(errors * weights, horizon), disagreement
         return Forecast(mean, mean + student_paths(key, jnp.concatenate(factors), num_samples))
 
-    def _learn(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Lesson:
+    def _fit_context(self, rows: Array, actions: Array, joined: Array, horizon: int) -> KernelFit:
         # A planner rolls out thousands of paths, and cannot afford every regression.
-        lesson, _ = self._backtest(rows, actions, joined, backtest_steps(len(rows), horizon))
-        return lesson._replace(regressions=lesson.regressions.best())
+        params, _ = self._backtest(rows, actions, joined, backtest_steps(len(rows), horizon))
+        return params._replace(regressions=params.regressions.best())
 
     def _backtest(
         self, rows: Array, actions: Array, joined: Array, steps: int
-    ) -> tuple[Lesson, Array]:
+    ) -> tuple[KernelFit, Array]:
         """What is learned, and the errors of the back-tests."""
         regressions, errors, _ = Regressions.fit(rows, actions, joined, steps, jnp.zeros(0, int))
-        return Lesson(regressions), errors
+        return KernelFit(regressions), errors
 
     def _correction(
-        self, lesson: Lesson, rows: Array, actions: Array, planned: Array, fitted: Array
+        self, params: KernelFit, rows: Array, actions: Array, planned: Array, fitted: Array
     ) -> Array | float:
         """What is added to the regressions' path under a plan."""
         return 0.0
 
-    def _outlook(
-        self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
-    ) -> Outlook:
-        return lambda planned: lesson.regressions.forecast(rows, actions, joined, planned)[0]
+    def _predictor(
+        self,
+        key: PRNGKeyArray,
+        params: Any,
+        rows: Array,
+        actions: Array,
+        joined: Array,
+        guess: Any,
+    ) -> PlanPredictor:
+        return lambda planned: params.regressions.forecast(rows, actions, joined, planned)[0]

@@ -109,7 +109,7 @@ class Regressions(struct.PyTreeNode):
             factor = jnp.linalg.cholesky(gram + ridge * jnp.eye(len(gram)))
             return factor, solve_triangular(factor, targets, lower=True)
 
-        factors, surprises = jax.lax.map(factorise, jnp.array(RIDGES))  # See Primed.of.
+        factors, surprises = jax.lax.map(factorise, jnp.array(RIDGES))  # See ContextFit.fit.
         # These are the errors of predicting each row from those before it.
         errors = surprises * jnp.diagonal(factors, axis1=1, axis2=2)[..., None]
         late = real & (3 * real.cumsum() > real.sum())

@@ -15,9 +15,9 @@ from fmrl_jax.incontext.backtests import (
     near_steps,
     student_paths,
 )
-from fmrl_jax.incontext.base import InContextModel, Outlook, past_and_plan
+from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.incontext.baselines import Persistence
-from fmrl_jax.incontext.kernel import ContextKernel, Lesson
+from fmrl_jax.incontext.kernel import ContextKernel, KernelFit
 from fmrl_jax.incontext.regression import Regressions
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.pretrained import SeriesModel
@@ -52,9 +52,15 @@ class TSFM(InContextModel):
             errors = student_paths(key, error_factors(found, horizon), num_samples)
         return Forecast(mean=mean, samples=mean + errors)
 
-    def _outlook(
-        self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
-    ) -> Outlook:
+    def _predictor(
+        self,
+        key: PRNGKeyArray,
+        params: Any,
+        rows: Array,
+        actions: Array,
+        joined: Array,
+        guess: Any,
+    ) -> PlanPredictor:
         return lambda planned: _forecast(self.model, rows, actions, planned)
 
 
@@ -70,7 +76,7 @@ class Hybrid(ContextKernel):
 
     def _backtest(
         self, rows: Array, actions: Array, joined: Array, steps: int
-    ) -> tuple[Lesson, Array]:
+    ) -> tuple[KernelFit, Array]:
         starts, pretrained = _backtests(self.model, rows, actions, steps)
         regressions, errors, fitted = Regressions.fit(rows, actions, joined, steps, starts)
         whole = joined[starts[:, None] + np.arange(steps)].all(axis=1)[:, None, None]
@@ -79,20 +85,26 @@ class Hybrid(ContextKernel):
         share = own / (own + other + 1e-12)
         mixed = near_steps(jnp.mean((fitted + share * (pretrained - fitted)) ** 2, axis=0))
         # The regressions have more back-tests, so theirs give the errors' shape.
-        return Lesson(regressions, share), errors * jnp.sqrt((mixed + 1e-12) / (own + 1e-12))
+        return KernelFit(regressions, share), errors * jnp.sqrt((mixed + 1e-12) / (own + 1e-12))
 
     def _correction(
-        self, lesson: Lesson, rows: Array, actions: Array, planned: Array, fitted: Array
+        self, params: KernelFit, rows: Array, actions: Array, planned: Array, fitted: Array
     ) -> Array:
-        assert lesson.share is not None
+        assert params.share is not None
         gap = _forecast(self.model, rows, actions, planned) - fitted
-        return held(lesson.share, len(planned)) * gap
+        return held(params.share, len(planned)) * gap
 
-    def _outlook(
-        self, key: PRNGKeyArray, lesson: Any, rows: Array, actions: Array, joined: Array, guess: Any
-    ) -> Outlook:
-        fitted = super()._outlook(key, lesson, rows, actions, joined, guess)
-        correction = self._correction(lesson, rows, actions, guess, fitted(guess))
+    def _predictor(
+        self,
+        key: PRNGKeyArray,
+        params: Any,
+        rows: Array,
+        actions: Array,
+        joined: Array,
+        guess: Any,
+    ) -> PlanPredictor:
+        fitted = super()._predictor(key, params, rows, actions, joined, guess)
+        correction = self._correction(params, rows, actions, guess, fitted(guess))
         return lambda planned: fitted(planned) + correction
 
 

@@ -1,47 +1,79 @@
 """Model-predictive control in a world model that reads its experience as a context."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.envs.own_goal import StepFunction
-from fmrl_jax.incontext.priming import Primed
+from fmrl_jax.incontext.context_fit import ContextFit
+from fmrl_jax.interfaces import WorldModel
 from fmrl_jax.planning.planners import Plan, cem, middle_plan, shift_plan
+from fmrl_jax.pytrees import Node
+
+Memory = tuple[ContextFit, Past, Plan]
 
 
-class ContextMPC(struct.PyTreeNode):
+class ContextMPC(Node):
     """The ``Policy`` of a planner in any ``WorldModel``. A plan's score is its mean path's return.
 
     ``reset`` fits the model to the experience. The steps of an episode then join its context.
+
+    Attributes:
+        model: A world model that is a pytree, and whose forecasts depend on the actions.
+        experience: Earlier steps. A row's mask says whether its action led to the next row.
+        low: The lower bound of each action, ``[act]``.
+        high: The upper bound of each action, ``[act]``.
+        reward_fn: The reward of an observation, an action and the next observation.
+        done_fn: The same for whether the episode terminates, if it can.
+        horizon: The steps in a plan.
+        planner: What searches for the plan, such as ``cem``.
     """
 
-    model: Any
+    model: WorldModel
     experience: Past
-    """Earlier steps. A row's mask says whether its action led to the next row."""
-    low: Any
-    high: Any
+    low: Float[ArrayLike, " act"]
+    high: Float[ArrayLike, " act"]
     reward_fn: StepFunction = struct.field(pytree_node=False)
     done_fn: StepFunction | None = struct.field(pytree_node=False, default=None)
     horizon: int = struct.field(pytree_node=False, default=20)
     planner: Callable[..., Plan] = struct.field(pytree_node=False, default=cem)
 
     @jax.jit
-    def reset(self, key: PRNGKeyArray) -> tuple[Primed, Past, Plan]:
-        return Primed.of(self.model, self.experience, self.horizon), *self._opening()
+    def reset(self, key: PRNGKeyArray) -> Memory:
+        """Start an episode, by fitting the model to the experience.
+
+        Args:
+            key: Not used, since the fit is not random.
+
+        Returns:
+            The memory: the fit, the context, and a first plan ``[horizon, act]``.
+        """
+        return ContextFit.fit(self.model, self.experience, self.horizon), *episode_start(self)
 
     @jax.jit
-    def act(self, key: PRNGKeyArray, memory: Any, observation: ArrayLike) -> tuple[Any, Array]:
-        (primed, past, plan), (model_key, planner_key) = memory, jax.random.split(key)
+    def act(
+        self, key: PRNGKeyArray, memory: Memory, observation: Float[ArrayLike, " obs"]
+    ) -> tuple[Memory, Float[Array, " act"]]:
+        """Plan ahead, and take the plan's first action.
+
+        Args:
+            key: For the planner's candidates, and for a model that samples.
+            memory: From ``reset`` or from the call before.
+            observation: ``[obs]``, in the task's units.
+
+        Returns:
+            The new memory, and the action ``[act]``.
+        """
+        (fit, past, plan), (model_key, planner_key) = memory, jax.random.split(key)
         observation = jnp.asarray(observation, float)
-        path = primed.outlook(self.model, model_key, past, observation, plan)
+        predict = fit.predictor(self.model, model_key, past, observation, plan)
 
         def score(plan: Plan) -> Array:
-            following = path(plan)
+            following = predict(plan)
             steps = jnp.vstack([observation, following[:-1]]), plan, following
             rewards = jax.vmap(self.reward_fn)(*steps)
             if self.done_fn is None:
@@ -50,9 +82,13 @@ class ContextMPC(struct.PyTreeNode):
             return jnp.where(ended.cumsum() > ended, 0, rewards).sum()
 
         plan = self.planner(planner_key, score, plan, self.low, self.high)
-        return (primed, remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
+        return (fit, remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
 
     def _opening(self) -> tuple[Past, Plan]:
-        """The context and the plan at an episode's start."""
-        past = self.experience.replace(mask=self.experience.mask.at[-1].set(False))
-        return past, middle_plan(self.low, self.high, self.horizon)
+        return episode_start(self)
+
+
+def episode_start(policy: ContextMPC) -> tuple[Past, Plan]:
+    """The memory at the start of an episode, but for the fit: the context and the first plan."""
+    past = policy.experience.replace(mask=policy.experience.mask.at[-1].set(False))
+    return past, middle_plan(policy.low, policy.high, policy.horizon)

@@ -89,6 +89,11 @@ class LanguageModel(struct.PyTreeNode):
                 f"and {self.name} holds {most:,}. Keep their sum to {room:,} or less."
             )
 
+    def require_finite(self) -> None:
+        """Load the model, and refuse it if its logits on a trial prompt are not finite."""
+        if not self._host().finite:
+            raise InputError(f"{self.name} gives logits that are not finite. Choose another model.")
+
     def prompt(self, series: Float[ArrayLike, " rows"]) -> str:
         """The text that the model reads for a series."""
         numerals, values = self._host().numerals, np.asarray(series, np.float64)

@@ -8,7 +8,7 @@ import pytest
 from fmrl_jax import metrics
 from fmrl_jax.data.windows import Past
 from fmrl_jax.incontext import TSFM, ContextKernel, ContextLinear, Hybrid
-from fmrl_jax.incontext.priming import Primed
+from fmrl_jax.incontext.context_fit import ContextFit
 from fmrl_jax.incontext.regression import Regressions
 from fmrl_jax.pretrained import SeriesModel
 from tests.systems import spring
@@ -88,7 +88,9 @@ def test_a_planner_s_model_learns_nothing_from_the_ends_of_episodes(model):
 
     @jax.jit
     def path(plan):
-        return Primed.of(model, past, 3).outlook(model, KEY, past, jnp.ones(1), 0 * plan)(plan)
+        return ContextFit.fit(model, past, 3).predictor(model, KEY, past, jnp.ones(1), 0 * plan)(
+            plan
+        )
 
     np.testing.assert_allclose(
         path(jnp.array([[1.0], [-0.5], [1.0]]))[:, 0], [2, 1.5, 2.5], atol=0.03

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from tyro.conf import arg
 
-from fmrl_jax.commands.common.config import InContextConfig
+from fmrl_jax.commands.common.in_context_config import InContextConfig
 
 
 @dataclass(frozen=True)
