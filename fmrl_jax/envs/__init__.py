@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from fmrl_jax.envs.auto_reset import AutoReset
 from fmrl_jax.envs.collection import collect_episodes
+from fmrl_jax.envs.make import make_env
 from fmrl_jax.envs.noise import ObservationNoise
-from fmrl_jax.envs.registry import make_env
 from fmrl_jax.envs.rollouts import rollout
 from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.time_limit import AutoReset
 from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.envs.auto_reset import without_auto_reset
 from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.time_limit import without_auto_reset
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 

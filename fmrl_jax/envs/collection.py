@@ -11,10 +11,11 @@ import psutil
 from jaxtyping import PRNGKeyArray
 
 from fmrl_jax.data.files.frames import FrameStore
-from fmrl_jax.envs.auto_reset import without_auto_reset
 from fmrl_jax.envs.lanes import Record, play_chunks
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.envs.time_limit import without_auto_reset
+from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Policy
 
@@ -45,27 +46,27 @@ def collect_episodes(
         >>> collect_episodes(make_env("pendulum"), jax.random.key(0), episodes=2)["actions"].shape
         (400, 1)
     """
-    spec = spec_of(env)
+    spec, traits = spec_of(env), traits_of(env)
     if episodes < 1:
         raise InputError(f"Cannot collect {episodes} episodes. Ask for one or more.")
     if num_envs is not None and not 1 <= num_envs <= _MAX_LANES:
         raise InputError(f"Cannot step {num_envs:,} environments. Ask for 1 to {_MAX_LANES:,}.")
-    shortest = 1 if getattr(env, "ends_early", True) else spec.max_steps
+    shortest = 1 if traits.ends_early else spec.max_steps
     _check_memory(spec, episodes, shortest)
     check_lanes(env, min(num_envs or 1, episodes))
-    lanes = min(_LANES_PER_DEVICE * jax.local_device_count(), _most_lanes(env) // 2)
+    lanes = min(_LANES_PER_DEVICE * jax.local_device_count(), max(traits.most_episodes // 2, 1))
     rounds = math.ceil(episodes / (num_envs or lanes))
 
     chunks: list[Record] = []
     store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
     rows = started = finished = finished_rows = 0
     for chunk in play_chunks(
-        without_auto_reset(env),
+        without_auto_reset(env),  # The lanes keep the time.
         RandomPolicy(spec) if policy is None else policy,
         key,
         num_envs=math.ceil(episodes / rounds),
         max_steps=spec.max_steps,
-        optimise=policy is not None or episodes > getattr(env, "brief_episodes", 0),
+        optimise=policy is not None or episodes > traits.brief_episodes,
     ):
         chunk = jax.tree.map(operator.itemgetter(chunk.episode < episodes), chunk)
         if store is not None:
@@ -90,15 +91,11 @@ def collect_episodes(
 
 def check_lanes(env: Env, count: int) -> None:
     """Refuse more episodes at once than a task on the host can hold."""
-    if count > _most_lanes(env):
+    if count > (most := traits_of(env).most_episodes):
         raise InputError(
-            f"This task plays at most {_most_lanes(env):,} episodes at once, and {count:,} were "
-            "asked for. Lower --num-envs, or make fewer runs."
+            f"This task plays at most {most:,} episodes at once, and {count:,} were "
+            "asked for. Lower `num_envs`, or make fewer runs."
         )
-
-
-def _most_lanes(env: Env) -> int:
-    return getattr(env, "most_episodes", 2**31)
 
 
 def measure_range(env: Env) -> tuple[float, ...]:
@@ -134,7 +131,7 @@ def _check_finite(chunk: Record) -> None:
         np.isfinite(step.next_observation[row]).all()
         and abs(step.next_observation[row]).max() < 1e6
     ):
-        raise InputError(f"The reward is not finite {place}. Check --reward-fn, if you gave one.")
+        raise InputError(f"The reward is not finite {place}. Check `reward_fn`, if you gave one.")
     raise InputError(
         f"The simulation diverged: its state is not finite {place}. "
         "Give the model a smaller time step, weaker actuators or more damping."

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
-from fmrl_jax.envs.auto_reset import without_auto_reset
 from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.time_limit import episodic
 from fmrl_jax.interfaces import Env
 
 
@@ -16,7 +16,7 @@ class GymnasiumEnv(gymnasium.Env):
     """``env`` needs a ``spec``. Each step is one compiled call."""
 
     def __init__(self, env: Env) -> None:
-        spec, inner = spec_of(env), without_auto_reset(env)
+        spec, inner = spec_of(env), episodic(env)
         self.observation_space = Box(-np.inf, np.inf, spec.observation_shape, np.float32)
         if spec.image_shape:
             self.observation_space = Box(0, 255, spec.image_shape, np.uint8)

@@ -37,7 +37,7 @@ class ObservationNoise(Wrapper):
         check_noise(noise)
         super().__init__(env)
         spec = spec_of(env)
-        require_vectors(spec, "--noise")
+        require_vectors(spec, "`noise`")
         extent = spec.observation_range or measure_range(env)
         self.spec = dataclasses.replace(spec, observation_range=extent)
         self.noise = noise

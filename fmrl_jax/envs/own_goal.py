@@ -1,31 +1,36 @@
 """A task with the user's own reward, terminations or action bounds."""
 
 import dataclasses
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from collections.abc import Sequence
+from typing import TypeAlias
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from fmrl_jax.envs.checks import check_function
 from fmrl_jax.envs.spec import require_vectors, spec_of
+from fmrl_jax.envs.time_limit import episodic, steps_taken
+from fmrl_jax.envs.traits import StepFunction, traits_of
 from fmrl_jax.envs.wrapper import Wrapper
-from fmrl_jax.errors import InputError, reason_of
+from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, State, Transition
 
-StepFunction = Callable[[Array, Array, Array], Array]
-"""A pure function of one observation, action and next observation."""
+Bounds: TypeAlias = Sequence[float] | Sequence[Sequence[float]] | ArrayLike
+"""The limits of actions: one low and high for all, or a pair for each."""
 
 
 class OwnGoal(Wrapper):
     """``done_fn`` replaces the task's. Terminations that no function describes stay in force."""
 
     def __init__(
-        self, env: Env, reward_fn: StepFunction | None, done_fn: StepFunction | None, bounds: Any
+        self,
+        env: Env,
+        reward_fn: StepFunction | None,
+        done_fn: StepFunction | None,
+        bounds: Bounds | None,
     ) -> None:
-        super().__init__(env)
+        super().__init__(episodic(env))
         spec = spec_of(env)
         require_vectors(spec, "A goal of your own")
         check_goal(reward_fn, done_fn, len(spec.observation_names), len(spec.action_names))
@@ -37,12 +42,12 @@ class OwnGoal(Wrapper):
             self.done_fn, self.ends_early = done_fn, True
         if bounds is not None:
             if spec.num_actions is not None:
-                raise InputError("The task's actions are discrete. Leave out --action-bounds.")
+                raise InputError("The task's actions are discrete. Leave out `action_bounds`.")
             low, high = read_bounds(bounds, spec.action_names)
             for name, *ends in zip(spec.action_names, spec.action_low, low, high, spec.action_high):  # noqa: B905
                 if (np.diff(np.array(ends, np.float32)) < 0).any():
                     raise InputError(
-                        f"--action-bounds lets {name} leave the task's own limits, {ends[0]:g} to "
+                        f"`action_bounds` lets {name} leave the task's own limits, {ends[0]:g} to "
                         f"{ends[3]:g}. Keep within them."
                     )
             self.spec = dataclasses.replace(self.spec, action_low=low, action_high=high)
@@ -61,14 +66,17 @@ class OwnGoal(Wrapper):
             found = found.replace(reward=jnp.asarray(self._reward(*step), float))
         if self._done is not None:
             terminated = jnp.asarray(self._done(*step), bool)
-            if getattr(self.env, "done_fn", None) is None:
+            if traits_of(self.env).done_fn is None:
                 terminated |= found.terminated
-            late = found.truncated | (getattr(state, "steps", 0) >= self.spec.max_steps)
+            # A termination that no longer counts may have hidden the time limit.
+            late = found.truncated | (steps_taken(state) >= self.spec.max_steps)
             found = found.replace(terminated=terminated, truncated=late & ~terminated)
         return state, found
 
 
-def read_bounds(bounds: Any, names: tuple[str, ...]) -> tuple[tuple[float, ...], tuple[float, ...]]:
+def read_bounds(
+    bounds: Bounds, names: tuple[str, ...]
+) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """The lows and the highs, from one pair for all actions or a pair for each.
 
     >>> read_bounds([-1, 2], ("left", "right"))
@@ -77,34 +85,18 @@ def read_bounds(bounds: Any, names: tuple[str, ...]) -> tuple[tuple[float, ...],
     values = np.asarray(bounds, float).ravel()
     if len(values) not in (2, 2 * len(names)):
         raise InputError(
-            f"--action-bounds has {len(values)} numbers. Give LOW HIGH once, or once for each of "
+            f"`action_bounds` has {len(values)} numbers. Give LOW HIGH once, or once for each of "
             f"the actions: {', '.join(names) or 'there are none'}."
         )
     low, high = np.broadcast_to(values.reshape(-1, 2), (len(names), 2)).T
     if not np.isfinite(values).all() or (low > high).any():
-        raise InputError("--action-bounds needs finite numbers, with each LOW before its HIGH.")
+        raise InputError("`action_bounds` needs finite numbers, with each LOW before its HIGH.")
     return tuple(low.tolist()), tuple(high.tolist())
 
 
 def check_goal(
     reward_fn: StepFunction | None, done_fn: StepFunction | None, observations: int, actions: int
 ) -> None:
-    """Refuse a function that JAX cannot trace, or that gives more than one value."""
-    step = [jax.ShapeDtypeStruct((n,), np.float32) for n in (observations, actions, observations)]
-    for flag, function in (("--reward-fn", reward_fn), ("--done-fn", done_fn)):
-        if function is None:
-            continue
-        try:
-            shape = jax.eval_shape(lambda *step, f=function: jnp.asarray(f(*step)), *step).shape
-            # NumPy refuses an index past the end, which JAX would read as the last one.
-            with suppress(AttributeError, TypeError), np.errstate(all="ignore"):
-                zeros: Any = [np.zeros(part.shape, np.float32) for part in step]
-                function(*zeros)
-        except Exception as error:  # The user's code may raise anything.
-            reason = reason_of(error, with_type=True)
-            raise InputError(
-                f"{flag} failed ({reason}). Write it in jax.numpy, as a function of an observation "
-                f"of {observations} values, an action of {actions}, and the next observation."
-            ) from error
-        if shape:
-            raise InputError(f"{flag} returns the shape {shape}. Return one value, of shape ().")
+    """Refuse a function that does not take a step of these sizes to one value."""
+    check_function("`reward_fn`", reward_fn, observations, actions)
+    check_function("`done_fn`", done_fn, observations, actions)

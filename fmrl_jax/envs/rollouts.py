@@ -5,12 +5,13 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.envs.auto_reset import AutoReset, without_auto_reset
 from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.envs.time_limit import AutoReset, without_auto_reset
 from fmrl_jax.interfaces import Env, Policy, State, Transition
+from fmrl_jax.pytrees import Node
 
 
-class RandomPolicy(struct.PyTreeNode):
+class RandomPolicy(Node):
     """Actions drawn uniformly from those that the task allows."""
 
     spec: EnvSpec = struct.field(pytree_node=False)
@@ -26,10 +27,18 @@ class RandomPolicy(struct.PyTreeNode):
 
 
 def rollout(env: Env, key: PRNGKeyArray, steps: int, policy: Policy | None = None) -> Transition:
-    """``steps`` transitions from a fresh start, stacked along the first axis.
+    """Play a task from a fresh start. This is a pure function: ``vmap`` it over keys for a batch.
 
-    When an episode ends, the task and the policy's memory start anew. The default policy is
-    uniform random. This is a pure function: ``vmap`` it over keys for a batch.
+    When an episode ends, or reaches ``spec.max_steps``, the task and the policy start anew.
+
+    Args:
+        env: The task.
+        key: For the starts, the steps and the actions.
+        steps: How many steps to take.
+        policy: What acts. By default the actions are uniform random, which needs ``env.spec``.
+
+    Returns:
+        The transitions, each field with a first axis of ``steps``.
 
     Examples:
         >>> from fmrl_jax.envs import make_env

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from flax import struct
 from jaxtyping import Array
 
 from fmrl_jax.interfaces import Env, State
+from fmrl_jax.pytrees import Node
 
 
-class WrappedState(struct.PyTreeNode):
+class WrappedState(Node):
     """The wrapped task's state, and the observation to act on next."""
 
     inner: State
@@ -26,3 +26,13 @@ class Wrapper:
         if name == "env" or name.startswith("_"):
             raise AttributeError(name)
         return getattr(self.env, name)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.env!r})"
+
+
+def unwrapped(env: Env) -> Env:
+    """The task inside all of our wrappers."""
+    while isinstance(env, Wrapper):
+        env = env.env
+    return env

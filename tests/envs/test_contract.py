@@ -9,15 +9,16 @@ import numpy as np
 import pytest
 
 from fmrl_jax.envs import make_env
-from fmrl_jax.envs.registry import TASKS
 from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.interfaces import Env
+from fmrl_jax.registry import TASKS
 
 KEYS = jax.random.split(jax.random.key(0), 3)[np.array([0, 1, 2, 0])]
+NAMES = [name for name in TASKS if not name.endswith(":")]
 BRAX = pytest.param("brax:inverted_pendulum", marks=pytest.mark.slow)
 
 
-@pytest.fixture(scope="module", params=[*TASKS, "mjcf", BRAX])
+@pytest.fixture(scope="module", params=[*NAMES, "mjcf", BRAX])
 def env(request, arm_file):
     name = arm_file if request.param == "mjcf" else request.param
     return make_env(name, physics="mjx" if str(name).startswith("brax:") else "mujoco")

@@ -1,6 +1,7 @@
 """The reward, terminations and action bounds that a user brings to a job."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,12 @@ import numpy as np
 
 from fmrl_jax.commands.common.config import GoalConfig
 from fmrl_jax.envs import EnvSpec, make_env
-from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.envs.fingerprints import behaviour_of, mjcf_digest
+from fmrl_jax.envs.make import find_task, is_built_in, is_mjcf
+from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import import_named
+from fmrl_jax.runs.folder import Fingerprint
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,25 @@ class Goal:
 
 
 def task_digest(task: str) -> str:
-    """The settings fix the episodes, so a task's digest is that of its model."""
-    model = Path(task).read_bytes() if Path(task).is_file() else str(task).encode()
+    """The digest of a task's MJCF file or name. With the settings, that fixes its episodes."""
+    # The user's file of Python may lie anywhere, as an MJCF file may.
+    name = Path(task).name if ".py:" in str(task) else str(task)
+    model = Path(task).read_bytes() if Path(task).is_file() else name.encode()
     return hashlib.sha256(model).hexdigest()
+
+
+def task_fingerprint(task: str) -> Fingerprint | None:
+    """What a run folder records of a task, so as to notice when its files or its code change.
+
+    Args:
+        task: The name that the user gave, which has been made into a task without a refusal.
+
+    Returns:
+        The digest of all files of an MJCF model, or numbers from a few steps of the user's own
+        ``Env``. None for a built-in task, and for an empty name.
+    """
+    if not task:
+        return None
+    if is_mjcf(task := os.fspath(task)):
+        return mjcf_digest(Path(task))
+    return None if is_built_in(task) else behaviour_of(find_task(task))

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from fmrl_jax.commands.common.config import ColumnConfig, SourceConfig
-from fmrl_jax.commands.common.episode_cache import Shelf
-from fmrl_jax.commands.common.goals import task_digest
+from fmrl_jax.commands.common.episode_cache import EpisodeCache
+from fmrl_jax.commands.common.goals import task_digest, task_fingerprint
 from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.data import Schema, Trajectories, load_trajectories
@@ -18,10 +18,12 @@ from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.segments import align, digest, first_episodes
 from fmrl_jax.envs import make_env
-from fmrl_jax.envs.registry import TASKS, is_task
+from fmrl_jax.envs.make import is_task, task_choices
 from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
-from fmrl_jax.runs.folder import RunFolder
+from fmrl_jax.interfaces import Env
+from fmrl_jax.registry import Given
+from fmrl_jax.runs.folder import Fingerprint, RunFolder
 
 InMemory = Trajectories | Mapping[str, Any]
 
@@ -42,6 +44,8 @@ class Sources:
     digest: str
     collected: dict[str, Any] | None = None
     """A task's new episodes, which the run folder does not hold yet."""
+    fingerprint: Fingerprint | None = None
+    """That of a task's files or code, for ``folder.begin``. Recordings have only their digest."""
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -74,24 +78,27 @@ def as_paths(sources: Any) -> tuple[str, ...]:
 def read_sources(
     config: SourceConfig,
     folder: RunFolder,
-    data: InMemory | None,
+    data: InMemory | Env | None,
     *,
     episodes: int,
     steps: Mapping[str, int],
-    shelved: Mapping[str, Any] | None = None,
+    played: Mapping[str, Any] | None = None,
 ) -> Sources:
-    """The data that the config names, or that the caller holds in memory.
+    """The data that the config names, or the recordings or the task that the caller passes.
 
     A task plays ``episodes`` unless the config says otherwise. Each must have room for ``steps``,
-    which are listed under the flags that ask for them. ``shelved`` are those episodes, if they
+    which are listed under the flags that ask for them. ``played`` are those episodes, if they
     have been played already.
     """
     if bool(config.sources) == (data is not None):
         raise InputError("Name one task or some recordings, such as cartpole-swingup or log.csv")
+    if isinstance(data, Env) and callable(data.step):  # A table may have columns of those names.
+        config = replace(config, sources=(Given(data),))
     label = ", ".join(Path(source).name for source in config.sources) or "the data"
     if any(map(is_task, config.sources)):
-        found, collected, identity = _from_task(config, folder, episodes, steps, shelved)
-        return Sources(label, found, None, identity, collected)
+        found, collected = _from_task(config, folder, episodes, steps, played)
+        (task,) = config.sources
+        return Sources(label, found, None, task_digest(task), collected, task_fingerprint(task))
     _refuse_flags(config, _TASK_ONLY, "a task, not to recordings")
     if isinstance(data, Trajectories):
         _refuse_flags(config, _SELECTING + _TABLE_ONLY, "data that has yet to be loaded")
@@ -105,7 +112,11 @@ def read_sources(
 
 
 def read_fit_sources(
-    config: FitConfig, folder: RunFolder, data: InMemory | None, test: Any, shelf: Shelf
+    config: FitConfig,
+    folder: RunFolder,
+    data: InMemory | Env | None,
+    test: InMemory | None,
+    shelf: EpisodeCache,
 ) -> Sources:
     """The same, with the held-out recordings.
 
@@ -121,7 +132,7 @@ def read_fit_sources(
     }
     recipe = config.sources, config.episodes, config.noise, config.physics, config.data_seed
     sources = read_sources(
-        config, folder, data, episodes=FIT_EPISODES, steps=steps, shelved=shelf.get(recipe)
+        config, folder, data, episodes=FIT_EPISODES, steps=steps, played=shelf.get(recipe)
     )
     if config.dry_run and sources.collected is not None:
         shelf.put(recipe, sources.collected)
@@ -143,8 +154,8 @@ def _from_task(
     folder: RunFolder,
     episodes: int,
     steps: Mapping[str, int],
-    shelved: Mapping[str, Any] | None,
-) -> tuple[Trajectories, Any, str]:
+    played: Mapping[str, Any] | None,
+) -> tuple[Trajectories, dict[str, Any] | None]:
     if len(config.sources) > 1:
         raise InputError("A task cannot be mixed with other sources. Collect it to a file first.")
     _refuse_flags(config, _TABLE_ONLY, "recordings, not to a task")
@@ -159,12 +170,11 @@ def _from_task(
     selection = {name: getattr(config, name) for name in _SELECTING}
     schema = schema_of(env)
     _refuse_unknown_columns(config, schema.observations, schema.actions)
-    identity = task_digest(task)
     if (folder.path / COLLECTED).is_file():
-        return load_trajectories(folder.path / COLLECTED, **selection), None, identity
-    played = shelved or play(env, config.data_seed, config.episodes or episodes, config.num_envs)
+        return load_trajectories(folder.path / COLLECTED, **selection), None
+    played = played or play(env, config.data_seed, config.episodes or episodes, config.num_envs)
     arrays = with_schema(played, schema)
-    return load_trajectories(arrays, **selection), arrays, identity
+    return load_trajectories(arrays, **selection), arrays
 
 
 def _refuse_flags(config: SourceConfig, names: tuple[str, ...], scope: str) -> None:
@@ -177,8 +187,7 @@ def _refuse_unknown_task(sources: tuple[str, ...]) -> None:
     for source in map(Path, sources):
         if not source.exists() and not source.suffix and len(source.parts) == 1:
             raise InputError(
-                f"{source} is neither a file nor a task. The tasks are {', '.join(TASKS)}, "
-                "brax:NAME and gym:ID, or an MJCF file."
+                f"{source} is neither a file nor a task. The tasks are {task_choices()}."
             )
 
 

@@ -20,7 +20,7 @@ class AtariTask(GymTask):
     family = "atari"
     clip_rewards = True
 
-    def __init__(self, name: str, physics: str) -> None:
+    def __init__(self, name: str) -> None:
         require_extra("atari", "Atari games")
         import ale_py
 
@@ -31,7 +31,7 @@ class AtariTask(GymTask):
                 f"There is no task atari:{name}. Name a game such as pong or breakout."
             )
         self._id = game
-        super().__init__(name, physics)
+        super().__init__(name)
 
     def make(self) -> Any:
         settings: Any = {"frameskip": 1, "repeat_action_probability": 0.0, "obs_type": "grayscale"}

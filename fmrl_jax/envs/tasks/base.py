@@ -1,41 +1,38 @@
 """What turns a simulation into an ``Env``: bounds on actions, a time limit, and transitions."""
 
 import abc
-from collections.abc import Callable
 
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from fmrl_jax.envs.goals import never_done
 from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.time_limit import KeepsTime
+from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import State, Transition
+from fmrl_jax.pytrees import Node
 
 
-class TaskState(struct.PyTreeNode):
+class TaskState(Node):
     physics: State
     observation: Float[Array, " obs"]
     steps: Int[Array, ""]
 
 
-class Task(abc.ABC):
+class Task(KeepsTime, abc.ABC):
     """A deterministic simulation with a random start.
 
-    ``reward_fn`` and ``done_fn`` are pure functions of the observation, the action and the next
-    observation, so they also score a model's rollouts. ``reward_fn`` is None where those three do
-    not determine the reward.
+    A new built-in task is a subclass in a file of its own, and a line in ``registry.TASKS``. Its
+    constructor may take ``physics``. ``TaskTraits`` describes the optional attributes.
     """
 
     spec: EnvSpec
-    reward_fn: Callable[[Array, Array, Array], Array] | None = None
+    reward_fn: StepFunction | None = None
     done_fn = staticmethod(never_done)
     ends_early = False
-    """Whether an episode can terminate before its time limit."""
     observes_state = True
     """Whether ``observe`` computes from the state, and does not just read a stored observation."""
-    brief_episodes = 0
-    """Up to this many random episodes take less time to play than their code takes to optimise."""
 
     @abc.abstractmethod
     def start(self, key: PRNGKeyArray) -> State:

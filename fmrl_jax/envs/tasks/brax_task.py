@@ -31,7 +31,7 @@ class BraxTask(Task):
 
     def __init__(self, name: str, physics: str) -> None:
         if physics != "mjx":
-            raise InputError(f"brax:{name} runs on MJX only. Leave out --physics {physics}.")
+            raise InputError(f"brax:{name} runs on MJX only. Leave out `physics={physics!r}`.")
         # brax has no public list of its tasks.
         known = sorted(brax.envs._envs)
         if name not in known:

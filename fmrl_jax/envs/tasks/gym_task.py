@@ -15,6 +15,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.bridge import call_host
 from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.time_limit import KeepsTime
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import Transition
 
@@ -30,7 +31,7 @@ class GymState(struct.PyTreeNode):
     steps: Array
 
 
-class GymTask:
+class GymTask(KeepsTime):
     """An episode borrows an environment at its first step, and gives it back at its last.
 
     So a reset costs no environment and can be discarded, but a later state is good for one step.
@@ -41,9 +42,8 @@ class GymTask:
     done_fn = None
     on_host = True
     most_episodes = MOST_EPISODES
-    observes_state = False
 
-    def __init__(self, name: str, physics: str) -> None:
+    def __init__(self, name: str) -> None:
         self._name, self._label = name, f"{self.family}:{name}"
         try:
             env = self.make()

@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.time_limit import KeepsTime
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Transition
 
@@ -22,13 +23,13 @@ class GameState(struct.PyTreeNode):
     steps: Array
 
 
-class MinAtarTask:
+class MinAtarTask(KeepsTime):
     """Each kind of object has a channel. One action in ten repeats the one before."""
 
     reward_fn = None
     done_fn = None
 
-    def __init__(self, name: str, physics: str) -> None:
+    def __init__(self, name: str) -> None:
         known = {game.replace("-", ""): game.replace("-", "_") for game in GAMES}
         if (game := known.get("".join(filter(str.isalpha, name.lower())))) is None:
             raise InputError(f"There is no task minatar:{name}. Choose from {', '.join(GAMES)}.")

@@ -39,7 +39,7 @@ class MjcfTask(Task):
         except NotImplementedError as error:
             raise InputError(
                 f"{path} uses a feature that MJX lacks: {str(error).rstrip('.')}. "
-                "Step it in C MuJoCo with --physics mujoco, or remove the feature."
+                'Step it in C MuJoCo with `physics="mujoco"`, or remove the feature.'
             ) from error
 
         self._positions = _start_bounds(model)

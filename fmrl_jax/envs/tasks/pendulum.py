@@ -28,9 +28,6 @@ class Pendulum(Task):
     )
     reward_fn = staticmethod(pendulum_reward)
 
-    def __init__(self, physics: str) -> None:
-        """``physics`` has no effect: the task needs no engine."""
-
     def start(self, key: PRNGKeyArray) -> Float[Array, " 2"]:
         return jnp.array([jnp.pi, 1]) * jax.random.uniform(key, (2,), minval=-1, maxval=1)
 

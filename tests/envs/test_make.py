@@ -39,7 +39,7 @@ def test_importing_is_light_and_making_tasks_is_silent(tmp_path):
 import sys
 import jax
 from fmrl_jax.envs import make_env
-from fmrl_jax.envs.registry import is_task
+from fmrl_jax.envs.make import is_task
 
 assert is_task("hopper") and not {"mujoco", "brax"} & set(sys.modules)
 jax.config.update("jax_num_cpu_devices", 3)  # JAX refuses this once a backend has started.

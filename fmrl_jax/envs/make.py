@@ -1,0 +1,160 @@
+"""Make a task from its name, from an MJCF file, or from the user's own ``Env``."""
+
+import functools
+import inspect
+import math
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeAlias
+
+from fmrl_jax.data.files.sources import SUFFIXES
+from fmrl_jax.envs.checks import check_task
+from fmrl_jax.envs.noise import ObservationNoise, check_noise
+from fmrl_jax.envs.own_goal import Bounds, OwnGoal
+from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.time_limit import AutoReset, episodic, without_auto_reset
+from fmrl_jax.envs.traits import StepFunction
+from fmrl_jax.envs.wrapper import unwrapped
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Env
+from fmrl_jax.registry import TASKS, Given, import_named, instantiate
+
+TaskLike: TypeAlias = str | os.PathLike[str] | Env | Callable[[], Env]
+"""A task's name or file, a task, or a class or function that makes one with no argument."""
+
+_MODULE_AND_NAME = re.compile(r"(?:[\w.-]+|.+\.py):(?!\d)[\w.<>]+")
+
+
+def make_env(
+    task: TaskLike,
+    *,
+    noise: float = 0.0,
+    physics: str = "mjx",
+    auto_reset: bool = True,
+    reward_fn: StepFunction | None = None,
+    done_fn: StepFunction | None = None,
+    action_bounds: Bounds | None = None,
+) -> Env:
+    """Make a task, with the wrappers that the arguments ask for.
+
+    Args:
+        task: A built-in or registered name, such as ``"hopper"`` or ``"gym:ID"``, the path of an
+            MJCF file, or your own ``Env``. That may be the object, a class or function that makes
+            it with no argument, or ``"MODULE:NAME"`` of one of those. It is checked first.
+        noise: The deviation of the observation noise, as a share of each dimension's range.
+        physics: What steps a MuJoCo task: ``"mjx"``, or ``"mujoco"`` for C MuJoCo on the host,
+            which is faster on a CPU.
+        auto_reset: Whether a new episode starts when one ends.
+        reward_fn: A reward in place of the task's, as a function of the clean observation, the
+            action and the next observation.
+        done_fn: The same for whether a step terminates the episode.
+        action_bounds: Narrower limits of the actions: one ``(low, high)`` for all, or one for each.
+
+    Returns:
+        The task. Its ``spec`` describes its observations and actions.
+    """
+    check_noise(noise)
+    if physics not in ("mjx", "mujoco"):
+        raise InputError(f"There is no physics {physics!r}. Choose 'mjx' or 'mujoco'.")
+    name = os.fspath(task) if isinstance(task, str | os.PathLike) else Given(task)
+    env = find_task(name, physics)
+    if any(part is not None for part in (reward_fn, done_fn, action_bounds)):
+        env = OwnGoal(env, reward_fn, done_fn, action_bounds)
+    if not all(map(math.isfinite, spec_of(env).action_low + spec_of(env).action_high)):
+        raise InputError(f"The actions of {name} have no limits. Give them with `action_bounds`.")
+    if noise:
+        env = ObservationNoise(env, noise)
+    return AutoReset(env) if auto_reset else episodic(env)
+
+
+def find_task(name: str, physics: str = "mjx") -> Env:
+    """The task that a name stands for, checked, and with no wrapper added."""
+    if is_mjcf(name):
+        from fmrl_jax.envs.tasks.mjcf import MjcfTask  # It loads MuJoCo.
+
+        return MjcfTask(Path(name), physics)
+    if entry := _entry_of(name):
+        env = _from_registry(entry, name, physics)
+    elif is_task(name):
+        env = instantiate("task", import_named("task", name), Env)
+    else:
+        raise InputError(f"There is no task {name!r}. Choose {task_choices()}.")
+    if not _is_ours(type(unwrapped(env))):
+        check_task(name, env)
+    return without_auto_reset(env)
+
+
+def task_choices() -> str:
+    """All that can name a task, as a list for a message."""
+    names = sorted(TASKS, key=lambda name: name.endswith(":"))
+    listed = ", ".join(name + "NAME" * name.endswith(":") for name in names)
+    return f"{listed}, your own Env as MODULE:NAME, or an MJCF file that ends in .xml"
+
+
+def is_task(name: str | os.PathLike[str]) -> bool:
+    """Whether ``name`` is meant as a task, as opposed to a file of recordings.
+
+    >>> [is_task(x) for x in ("hopper", "brax:ant", "arm.xml", "mine:Tank", "log.csv", "a:b.csv")]
+    [True, True, True, True, False, False]
+    """
+    name = os.fspath(name)
+    if isinstance(name, Given) or is_mjcf(name) or _entry_of(name):
+        return True
+    return is_own_task(name) and not (os.path.exists(name) or name.lower().endswith(SUFFIXES))
+
+
+def is_own_task(name: str | os.PathLike[str]) -> bool:
+    """Whether the name points to the user's code, so that making the task would import it.
+
+    Such a name must never be taken from a folder.
+
+    >>> [is_own_task(x) for x in ("mine:Tank", "gym:mine:Tank-v0", "gym:Acrobot-v1", "arm.xml")]
+    [True, True, False, False]
+    """
+    name = os.fspath(name)
+    if entry := _entry_of(name):
+        return entry == "gym:" and ":" in name.removeprefix(entry)
+    return isinstance(name, Given) or (bool(_MODULE_AND_NAME.fullmatch(name)) and not is_mjcf(name))
+
+
+def is_built_in(name: str) -> bool:
+    """Whether the name alone says what the task does, because its code comes with the library."""
+    entry = _entry_of(name)
+    return entry is not None and _is_ours(TASKS[entry]) and not is_own_task(name)
+
+
+def is_mjcf(name: str) -> bool:
+    return not isinstance(name, Given) and name.lower().endswith((".xml", ".mjcf"))
+
+
+def _entry_of(name: str) -> str | None:
+    """The name under which a task, or else its family, is registered."""
+    family = "".join(name.partition(":")[:2])
+    return next((x for x in (name, family) if not isinstance(name, Given) and x in TASKS), None)
+
+
+def _is_ours(maker: object) -> bool:
+    return isinstance(maker, type) and maker.__module__.startswith("fmrl_jax.envs.tasks.")
+
+
+def _from_registry(entry: str, name: str, physics: str) -> Env:
+    """A family gets what follows its colon, and any entry gets ``physics`` if it takes that."""
+    maker = TASKS[entry]
+    if isinstance(maker, Env) and not isinstance(maker, type):
+        return maker
+    arguments = [name.removeprefix(entry)] if entry.endswith(":") else []
+    takes_physics = callable(maker) and "physics" in inspect.signature(maker).parameters
+    keywords = {"physics": physics} if takes_physics else {}
+    if _is_ours(maker):
+        return _shared(maker, *arguments, **keywords)
+    if arguments or keywords:
+        return maker(*arguments, **keywords)
+    return instantiate("task", maker, Env)
+
+
+@functools.cache
+def _shared(maker: Callable[..., Env], *arguments: str, **keywords: str) -> Env:
+    """One object for each task, so that what JAX traced and compiled for it is found again."""
+    return maker(*arguments, **keywords)
