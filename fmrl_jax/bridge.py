@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import PyTree
 
 from fmrl_jax.errors import InputError
 
@@ -16,16 +16,16 @@ _QUEUED_COPY_BYTES = 100 * 1024
 _MOST_PIECES = 256
 _ASYNC_OPTION = "jax_cpu_enable_async_dispatch"
 
-HostFunction = Callable[..., Any]
+HostFunction = Callable[..., PyTree]
 
 
 def call_host(
     function: HostFunction,
-    result: Any,
-    *arguments: Any,
+    result: PyTree,
+    *arguments: PyTree,
     chunk: int | None = None,
     gradient: HostFunction | None = None,
-) -> Any:
+) -> PyTree:
     """Call a pure NumPy function under ``jit``, ``vmap``, ``scan`` and ``grad``.
 
     Args:
@@ -34,11 +34,14 @@ def call_host(
             deadlock, and several devices may call it at once. What it raises reaches the caller
             with the same message.
         result: The shapes and dtypes of one example's result, as a pytree.
-        arguments: One example, as pytrees of arrays.
+        *arguments: One example, as pytrees of arrays.
         chunk: The most examples that ``function`` gets at a time, which bounds its memory.
         gradient: ``gradient(cotangent, *arguments)`` returns a tuple with the cotangent of each
             argument, batched alike; None stands for zeros. It gives first derivatives in
             reverse mode only.
+
+    Returns:
+        One example's result, as JAX arrays in the structure of ``result``.
 
     Examples:
         >>> double = lambda row: call_host(lambda batch: 2 * batch, row, row)
@@ -50,10 +53,10 @@ def call_host(
         raise InputError("A random key is no NumPy array. Pass jax.random.key_data(key).")
 
     @jax.custom_vjp
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: PyTree) -> PyTree:
         return _call_example(function, result, chunk, arguments)
 
-    def backward(arguments: tuple[Any, ...], cotangent: Any) -> tuple[Any, ...]:
+    def backward(arguments: tuple[PyTree, ...], cotangent: PyTree) -> tuple[PyTree, ...]:
         if gradient is None:
             raise InputError(
                 "This model runs on the host and has no gradient. Put jax.lax.stop_gradient "
@@ -62,7 +65,7 @@ def call_host(
         # An integer's cotangent has a dtype without bytes, which no callback can carry.
         cotangent = jax.tree.map(_as_float, cotangent)
 
-        def filled(cotangent: Any, *batch: Any) -> tuple[Any, ...]:
+        def filled(cotangent: PyTree, *batch: PyTree) -> tuple[PyTree, ...]:
             pairs = zip(gradient(cotangent, *batch), batch, strict=True)
             return tuple(jax.tree.map(np.zeros_like, x) if g is None else g for g, x in pairs)
 
@@ -72,17 +75,19 @@ def call_host(
     return call(*arguments)
 
 
-def _as_float(cotangent: Any) -> Any:
+def _as_float(cotangent: jax.Array) -> jax.Array:
     return jnp.zeros(cotangent.shape) if cotangent.dtype == jax.dtypes.float0 else cotangent
 
 
-def _call_example(function: HostFunction, result: Any, chunk: int | None, arguments: Any) -> Any:
+def _call_example(
+    function: HostFunction, result: PyTree, chunk: int | None, arguments: PyTree
+) -> PyTree:
     @jax.custom_batching.custom_vmap
-    def batched(batch: Any) -> Any:
+    def batched(batch: PyTree) -> PyTree:
         return _call_batch(function, result, chunk, batch)
 
     @batched.def_vmap
-    def merge(size: int, mapped: list[Any], batch: Any) -> Any:
+    def merge(size: int, mapped: list[PyTree], batch: PyTree) -> PyTree:
         def flat(leaf: jax.Array, has_axis: bool) -> jax.Array:
             leaf = leaf if has_axis else jnp.broadcast_to(leaf, (size, *leaf.shape))
             return leaf.reshape(size * leaf.shape[1], *leaf.shape[2:])
@@ -94,7 +99,7 @@ def _call_example(function: HostFunction, result: Any, chunk: int | None, argume
     return jax.tree.map(lambda x: x[0], batched(jax.tree.map(lambda x: x[None], arguments)))
 
 
-def _call_batch(function: HostFunction, result: Any, chunk: int | None, batch: Any) -> Any:
+def _call_batch(function: HostFunction, result: PyTree, chunk: int | None, batch: PyTree) -> PyTree:
     leaves, structure = jax.tree.flatten(batch)
     count, shapes = len(leaves[0]), [leaf.shape for leaf in leaves]
     wanted = jax.tree.map(
@@ -104,7 +109,7 @@ def _call_batch(function: HostFunction, result: Any, chunk: int | None, batch: A
     if not count:
         return jax.tree.map(jnp.zeros_like, wanted)
 
-    def on_host(pieces: list[list[Any]]) -> Any:
+    def on_host(pieces: list[list[np.ndarray]]) -> PyTree:
         whole = [
             np.concatenate(parts).reshape(shape)
             for parts, shape in zip(pieces, shapes, strict=True)
@@ -119,7 +124,7 @@ def _call_batch(function: HostFunction, result: Any, chunk: int | None, batch: A
     return jax.pure_callback(on_host, wanted, [_pieces(leaf.ravel()) for leaf in leaves])
 
 
-def _join(like: Any, *parts: Any) -> np.ndarray:
+def _join(like: jax.ShapeDtypeStruct, *parts: np.ndarray) -> np.ndarray:
     if any(np.ndim(part) != like.ndim for part in parts):
         raise InputError(
             f"The host function returned the shape {np.shape(parts[0])}. Return a batch of "

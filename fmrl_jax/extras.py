@@ -1,5 +1,6 @@
 """What the optional packages are needed for, and how a model is named to them."""
 
+import hashlib
 import importlib.util
 import os
 from pathlib import Path
@@ -13,9 +14,11 @@ _PACKAGES = {
     "tensorboard": ("tensorboard",),
     "wandb": ("wandb",),
 }
+_MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
 
 
 def require_extra(extra: str, users: str) -> None:
+    """Refuse, with the command that installs it, if an extra that ``users`` need is missing."""
     if not all(map(importlib.util.find_spec, _PACKAGES[extra])):
         raise InputError(
             f"{users} need the extra '{extra}'. In a checkout of fmrl-jax, run: "
@@ -42,3 +45,19 @@ def located(name: str | os.PathLike[str]) -> str:
 def is_folder(name: str) -> bool:
     """Whether a model's name is the path of a folder."""
     return os.path.isdir(name)  # noqa: PTH112  Unlike Path.is_dir, it takes a name of any length.
+
+
+def local_files(name: str | os.PathLike[str]) -> list[Path]:
+    """The weights, settings and tokenizer in a model's folder. A name on Hugging Face has none."""
+    folder = located(name)
+    files = Path(folder).iterdir() if is_folder(folder) else ()
+    return sorted(path for path in files if path.suffix in _MODEL_FILES and path.is_file())
+
+
+def local_digest(name: str | os.PathLike[str]) -> str | None:
+    """The fingerprint of those files, or None if there are none."""
+    digest, files = hashlib.sha256(), local_files(name)
+    for path in files:
+        with path.open("rb") as file:
+            digest.update(os.fsencode(path.name) + hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest() if files else None

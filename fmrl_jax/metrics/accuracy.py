@@ -1,33 +1,53 @@
 """How close forecasts come."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
-from jaxtyping import ArrayLike, Float
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Real
+
+Values: TypeAlias = Array | np.ndarray
+"""A NumPy or a JAX array. The result is of the same kind."""
 
 
-def r2(predictions: Any, targets: Any) -> Float[ArrayLike, "..."]:
+def r2(
+    predictions: Real[ArrayLike, "..."], targets: Real[Values, "rows ..."]
+) -> Float[ArrayLike, "..."]:
     """The share of the targets' variance along the first axis that the predictions explain.
 
-    For ``[windows, horizon, obs]`` that is one figure for each step and dimension. It is NaN where
-    the targets do not vary.
+    Args:
+        predictions: In the shape of the targets.
+        targets: ``[rows, ...]``, such as ``[windows, horizon, obs]``.
+
+    Returns:
+        One figure for each of ``[...]``. It is NaN where the targets do not vary.
 
     Examples:
         >>> import numpy as np
         >>> float(r2(np.array([1.0, 2.0]), np.array([0.0, 2.0])))
         0.5
     """
-    xp = targets.__array_namespace__()
+    xp: Any = targets.__array_namespace__()
     varying = targets.max(axis=0) > targets.min(axis=0)
     error = ((predictions - targets) ** 2).mean(axis=0)
     return xp.where(varying, 1 - error / xp.where(varying, targets.var(axis=0), 1), xp.nan)
 
 
-def crps(samples: Any, targets: Any) -> Float[ArrayLike, "..."]:
-    """The continuous ranked probability score of ``[samples, ...]``, for each target.
+def crps(
+    samples: Real[Values, "samples ..."], targets: Real[ArrayLike, "..."]
+) -> Float[ArrayLike, "..."]:
+    """The continuous ranked probability score of each target.
 
     This is the fair form: its expectation does not depend on the number of samples.
+
+    Args:
+        samples: ``[samples, ...]``.
+        targets: ``[...]``.
+
+    Returns:
+        ``[...]``, in the targets' units. Lower is better.
     """
-    xp, count = samples.__array_namespace__(), len(samples)
+    xp: Any = samples.__array_namespace__()
+    count = len(samples)
     errors = xp.sort(xp.moveaxis(samples - targets, 0, -1), axis=-1)
     # Among sorted samples, the sum of all pairwise distances is linear in them.
     ranks = xp.arange(1 - count, count, 2, dtype=errors.dtype)

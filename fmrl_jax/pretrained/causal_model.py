@@ -21,6 +21,8 @@ CPU_BYTES = 2**29
 
 
 class CausalModel:
+    """The torch side of a ``LanguageModel``: its weights, its numerals and its memory budget."""
+
     def __init__(self, name: str, digits: int) -> None:
         self.numerals = Numerals.of(load_tokenizer(name, CAUSAL), digits, name)
         model = load_weights(name, CAUSAL)
@@ -31,9 +33,9 @@ class CausalModel:
         self._span = min((span for span in spans if span), default=np.inf)
         self._lock = threading.Lock()
         self.finite = True
-        """Whether its logits are, on a trial prompt."""
+        """Whether its logits on a trial prompt are finite."""
         with self.in_use():
-            self.shares = self._probe(name)
+            self._can_share = self._probe(name)
         heads = getattr(config, "num_attention_heads", 1)
         share = (getattr(config, "num_key_value_heads", None) or heads) / heads
         itemsize = config.hidden_size * model.dtype.itemsize
@@ -66,7 +68,7 @@ class CausalModel:
         return max(int(fitting), 1), held
 
     def _sharing(self, longest: int) -> bool:
-        return self.shares and longest <= self._span
+        return self._can_share and longest <= self._span
 
     def _probe(self, name: str) -> bool:
         """Whether our attention gives the logits of the model's own."""

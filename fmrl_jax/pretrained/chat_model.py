@@ -15,6 +15,8 @@ ANSWERS_AT_ONCE = 32
 
 
 class ChatModel:
+    """A model with its tokenizer, its chat template and its precision."""
+
     def __init__(self, name: str, precision: str, thinks: bool) -> None:
         self.name, self.max_tokens = name, 64
         self.template_options = {"enable_thinking": thinks}

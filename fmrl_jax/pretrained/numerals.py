@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float, Int
 
 from fmrl_jax.errors import InputError
 
@@ -93,9 +93,9 @@ class Ruler:
     bins: int
 
     @classmethod
-    def fit(cls, context: Float[np.ndarray, "*batch values"], bins: int) -> "Ruler":
+    def fit(cls, context: Float[np.ndarray | Array, "*batch values"], bins: int) -> "Ruler":
         """The ruler that puts each context's range in the middle of the bins."""
-        xp = context.__array_namespace__()
+        xp: Any = context.__array_namespace__()
         low, high = xp.min(context, axis=-1, keepdims=True), xp.max(context, axis=-1, keepdims=True)
         margin = cls.margin_of(bins)
         width = (high - low) / (bins - 1 - 2 * margin)

@@ -35,7 +35,7 @@ class Decoder(Protocol):
         """The same, after the first so many tokens of each prompt."""
 
 
-class Evidence(NamedTuple):
+class Measurements(NamedTuple):
     """Noisy measurements of the future: ``values[t] = matrix @ series[t] + noise``.
 
     The noise is standard normal. Each sample path has its own ``draws`` of it.
@@ -61,7 +61,7 @@ def continue_series(
     numerals: Numerals,
     context: Float[np.ndarray, "batch series rows"],
     uniforms: Float[np.ndarray, "batch series samples horizon"],
-    evidence: Evidence | None,
+    known: Measurements | None,
     *,
     rollout: Rollout,
     most_paths: int,
@@ -78,7 +78,7 @@ def continue_series(
     size = most_paths if rollout == "sampled" else count
     means, samples = [], []
     for part in np.array_split(np.arange(count), -(-count // size)):
-        seen = evidence and evidence._replace(draws=evidence.draws[:, part])
+        seen = known and known._replace(draws=known.draws[:, part])
         mean, paths = _roll_out(decoder, numerals, ruler, bins, uniforms[:, :, part], seen, rollout)
         means.append(mean * len(part) / count)
         samples.append(paths)
@@ -91,7 +91,7 @@ def _roll_out(
     ruler: Ruler,
     context: np.ndarray,
     uniforms: np.ndarray,
-    evidence: Evidence | None,
+    known: Measurements | None,
     rollout: Rollout,
 ) -> tuple[np.ndarray, np.ndarray]:
     batch, series, count, horizon = uniforms.shape
@@ -105,11 +105,11 @@ def _roll_out(
         low, high = _reach(ruler, context, fed)
         drawn, mean, mode = (np.clip(x, low, high) for x in (drawn, mean, mode))
         drawn, point = ruler.value(drawn), ruler.value(mode if rollout == "mode" else mean)
-        if evidence is not None:
-            variance, measured = spread * ruler.width**2, evidence.values[:, None, step]
-            noisy = measured + evidence.draws[:, :, step]
-            drawn = _condition(drawn, variance, evidence.matrix, noisy)
-            point = _condition(point, variance, evidence.matrix, measured)
+        if known is not None:
+            variance, measured = spread * ruler.width**2, known.values[:, None, step]
+            noisy = measured + known.draws[:, :, step]
+            drawn = _condition(drawn, variance, known.matrix, noisy)
+            point = _condition(point, variance, known.matrix, measured)
         # Averaging each path's expectation, not its draw, takes this step's noise out of the mean.
         means.append(point.mean(axis=-1))
         samples.append(drawn)

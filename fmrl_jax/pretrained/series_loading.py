@@ -4,10 +4,9 @@ import functools
 import importlib
 import json
 import os
-import threading
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -15,8 +14,12 @@ import numpy as np
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.extras import located, model_file
+from fmrl_jax.pretrained.loaded import forget_if_changed, load_once
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
 from fmrl_jax.pretrained.ttm import tiny_time_mixer
+
+if TYPE_CHECKING:
+    from fmrl_jax.pretrained.torch_series import TorchSeries
 
 SERIES_AT_ONCE = 32
 _INSTALL = {
@@ -25,15 +28,20 @@ _INSTALL = {
     "moment": "docs/forecasting.md says how to install momentfm beside fmrl-jax.",
     "moirai": "docs/forecasting.md says how to install uni2ts beside fmrl-jax.",
 }
-_loading = threading.Lock()
 
 
 def load_series_model(name: str | os.PathLike[str]) -> SeriesModel:
-    """A TTM, Chronos, TimesFM, MOMENT or Moirai model, by its name on Hugging Face or its folder.
+    """Load a TTM, Chronos, TimesFM, MOMENT or Moirai model.
 
     TTM runs in JAX. The others run in torch behind the bridge, and have first derivatives only.
+
+    Args:
+        name: A name on Hugging Face, or a folder with ``config.json`` and ``model.safetensors``.
+
+    Returns:
+        The frozen model.
     """
-    name = located(name)
+    forget_if_changed(name := located(name))
     config = _config(name)
     if _family(name, config) == "ttm":
         from safetensors.numpy import load_file
@@ -67,21 +75,16 @@ class HostFamily:
     def takes_covariates(self) -> bool:
         return _hosted(self.name).joint is not None
 
-    def jointly(self, series: jax.Array, covariates: jax.Array) -> jax.Array:
-        """The ``[columns, steps]`` by which the covariates outlast the series."""
+    def continue_jointly(self, series: jax.Array, covariates: jax.Array) -> jax.Array:
+        """See ``JointFamily``."""
         steps = covariates.shape[1] - series.shape[1]
         result = jax.ShapeDtypeStruct((len(series), steps), np.float32)
         chunk = max(SERIES_AT_ONCE // (len(series) + len(covariates)), 1)
         return call_host(_hosted(self.name).read_tables, result, series, covariates, chunk=chunk)
 
 
-def _hosted(name: str) -> Any:
-    with _loading:
-        return _load_in_torch(name)
-
-
-@functools.cache
-def _load_in_torch(name: str) -> Any:
+@load_once
+def _hosted(name: str) -> "TorchSeries":
     config = _config(name)
     family = _family(name, config)
     try:

@@ -2,28 +2,44 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from fmrl_jax.errors import InputError
+from fmrl_jax.pytrees import Node
 
 Reading: TypeAlias = tuple[Float[Array, "series horizon"], Float[Array, "series features"]]
-"""Forecasts, and what the model's linear head was shown, in the series' units."""
+"""Forecasts, and the inputs of the model's linear head, in the series' units."""
 
 
-class SeriesModel(struct.PyTreeNode):
+@runtime_checkable
+class JointFamily(Protocol):
+    """A family of which some models read several series together."""
+
+    @property
+    def takes_covariates(self) -> bool:
+        """Whether this model does."""
+
+    def continue_jointly(
+        self, series: Float[Array, "columns rows"], covariates: Float[Array, "known more"]
+    ) -> Float[Array, "columns steps"]:
+        """Continue the series to the end of the covariates, which are longer."""
+
+
+class SeriesModel(Node):
     """A frozen forecaster of one series at a time, with gradients to its input.
 
     ``load_series_model`` gives a published one, and ``SeriesModel.of`` makes one of your function.
     """
 
-    family: Callable[[Any, Array, int], Reading] = struct.field(pytree_node=False)
+    family: Callable[[PyTree, Array, int], Reading] = struct.field(pytree_node=False)
     """Takes the weights, ``[series, rows]`` values and a horizon, which it need not keep to."""
-    weights: Any
+    weights: PyTree
+    """Those of a family that runs in JAX, and otherwise None."""
     context: int = struct.field(pytree_node=False)
     """The most rows that it reads."""
     features: int = struct.field(pytree_node=False, default=0)
@@ -35,7 +51,14 @@ class SeriesModel(struct.PyTreeNode):
 
     @classmethod
     def of(cls, function: Callable[[Array], Array], context: int = 512) -> "SeriesModel":
-        """The model of a JAX function from one series' ``[rows]`` to its next ``[steps]``.
+        """Make a model of your own function.
+
+        Args:
+            function: A JAX function from one series' ``[rows]`` to its next ``[steps]``.
+            context: The most rows that it is given.
+
+        Returns:
+            The model, which calls the function again to forecast further than ``steps``.
 
         Examples:
             >>> drift = SeriesModel.of(lambda x: x[-1:] + x[-1] - x[-2])
@@ -45,27 +68,43 @@ class SeriesModel(struct.PyTreeNode):
         return cls(OwnFamily(function), None, context, pads=False)
 
     def __call__(self, series: Float[ArrayLike, "*series rows"], horizon: int) -> Array:
-        """``[*series, horizon]`` forecasts. Past its own horizon, the model reads its forecasts."""
+        """Forecast each series on its own.
+
+        Args:
+            series: ``[..., rows]``.
+            horizon: How many steps. Past its own horizon, the model reads its forecasts.
+
+        Returns:
+            ``[..., horizon]``.
+        """
         return self.read(series, horizon)[0]
 
     @property
     def takes_covariates(self) -> bool:
         """Whether it reads several series together, with others whose future is known."""
-        return getattr(self.family, "takes_covariates", False)
+        return isinstance(self.family, JointFamily) and self.family.takes_covariates
 
     def continue_table(
         self, table: Float[Array, "rows columns"], covariates: Float[Array, "more known"]
     ) -> Float[Array, "horizon columns"]:
-        """The rows by which the covariates outlast the table. There may be no covariate column.
+        """Continue a table to the end of the covariates, which are longer and may have no column.
 
         Without ``takes_covariates`` each column is forecast alone. With it there is no gradient.
         """
-        if not self.takes_covariates:
-            return self(table.T, len(covariates) - len(table)).T
-        return cast(Any, self.family).jointly(table.T, covariates.T).T
+        if isinstance(self.family, JointFamily) and self.family.takes_covariates:
+            return self.family.continue_jointly(table.T, covariates.T).T
+        return self(table.T, len(covariates) - len(table)).T
 
     def read(self, series: Float[ArrayLike, "*series rows"], horizon: int) -> tuple[Array, Array]:
-        """The forecasts, and the head's inputs. A tuned head adds a linear map of those."""
+        """Forecast each series, and keep the head's inputs, of which a tuned head is a linear map.
+
+        Args:
+            series: ``[..., rows]``.
+            horizon: How many steps.
+
+        Returns:
+            The forecasts, ``[..., horizon]``, and the head's inputs, ``[..., features]``.
+        """
         series = jnp.asarray(series, jnp.float32)
         rows = series.reshape(-1, series.shape[-1])[:, -self.context :]
         forecast, features = self.family(self.weights, rows, horizon)
@@ -99,6 +138,8 @@ def read_on(following: Callable[[Array], Array], context: Array, rounds: int) ->
 
 @dataclass(frozen=True)
 class OwnFamily:
+    """The family of ``SeriesModel.of``."""
+
     function: Callable[[Array], Array]
 
     def __call__(self, weights: None, series: Array, horizon: int) -> Reading:

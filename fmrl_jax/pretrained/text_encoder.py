@@ -1,6 +1,5 @@
 """A pretrained encoder of texts, which compiled code can call."""
 
-import functools
 import os
 import threading
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from jaxtyping import Array, Float, Int
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located, require_extra
+from fmrl_jax.pretrained.loaded import load_once
 
 MOST_TOKENS, TEXTS_AT_ONCE = 512, 64
 _in_use = threading.RLock()
@@ -24,18 +24,35 @@ _in_use = threading.RLock()
 class TextEncoder:
     """Embeds a text as the mean of its tokens' last states, scaled to length one.
 
-    ``name`` is on Hugging Face, or a folder. A long text keeps its end, where an answer stands.
+    A long text keeps its end, where an answer stands.
+
+    Attributes:
+        name: A name on Hugging Face, or a folder.
     """
 
     name: str | os.PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2"
 
     def __call__(self, tokens: Int[Array, " tokens"]) -> Float[Array, " size"]:
-        """The embedding of one row of ``tokenize``, through the bridge."""
+        """Embed one text from compiled code. There is no gradient.
+
+        Args:
+            tokens: One row of ``tokenize``, ``[tokens]``.
+
+        Returns:
+            The embedding, ``[size]``.
+        """
         result = jax.ShapeDtypeStruct((self._host()[1].config.hidden_size,), np.float32)
         return call_host(self._embed, result, tokens, chunk=TEXTS_AT_ONCE)
 
     def tokenize(self, texts: Sequence[str]) -> Int[np.ndarray, "texts tokens"]:
-        """Rows of one length, filled up with -1."""
+        """Turn texts into an array that compiled code can take.
+
+        Args:
+            texts: One or more.
+
+        Returns:
+            ``[texts, tokens]``, with the shorter rows filled up with -1.
+        """
         with _in_use:
             tokenizer, model = self._host()
             # RoBERTa spends two of its positions on padding.
@@ -45,7 +62,14 @@ class TextEncoder:
         return np.array([row + [-1] * (width - len(row)) for row in rows], np.int32)
 
     def encode(self, texts: Sequence[str]) -> Float[np.ndarray, "texts size"]:
-        """The embeddings of texts on the host. Each distinct one is read once."""
+        """Embed texts on the host. Each distinct one is read once.
+
+        Args:
+            texts: One or more.
+
+        Returns:
+            The embeddings, ``[texts, size]``.
+        """
         places = {text: place for place, text in enumerate(sorted(set(texts), key=_by_length))}
         distinct = list(places)
         parts = [distinct[at : at + TEXTS_AT_ONCE] for at in range(0, len(places), TEXTS_AT_ONCE)]
@@ -64,15 +88,14 @@ class TextEncoder:
             return torch.nn.functional.normalize(sums).cpu().numpy()
 
     def _host(self) -> tuple[Any, Any]:
-        with _in_use:
-            return _load(located(self.name))
+        return _load(located(self.name))
 
 
 def _by_length(text: str) -> tuple[int, str]:
     return len(text), text
 
 
-@functools.cache
+@load_once
 def _load(name: str) -> tuple[Any, Any]:
     require_extra("pretrained", "Text encoders")
     from fmrl_jax.pretrained.text_models import ENCODER, load_tokenizer, load_weights

@@ -16,7 +16,7 @@ import trl
 
 from fmrl_jax.pretrained.chat_model import ChatModel
 from fmrl_jax.pretrained.text_models import only_errors
-from fmrl_jax.pretrained.tuning_state import TuningState, all_sane
+from fmrl_jax.pretrained.tuning_state import TuningState, all_bounded
 
 WARM_UP = 0.05
 _LOGGED = {
@@ -66,7 +66,7 @@ class Tuner:
 
     @property
     def diverged(self) -> bool:
-        return not all_sane(self.weights)
+        return not all_bounded(self.weights)
 
     def train(
         self,
@@ -100,13 +100,13 @@ class Tuner:
             return min(share / WARM_UP, (1 + np.cos(np.pi * (done + step) / stage.steps)) / 2)
 
         schedule = torch.optim.lr_scheduler.LambdaLR(state.optimiser, rate)
-        watcher = _Watcher(state, self.seed, checkpoint_every, on_log)
+        callback = _StepCallback(state, self.seed, checkpoint_every, on_log)
         with _quiet():
             trainer = self._trainer(stage, chosen, stage.steps - done, checkpoints)(
                 model=self.model,
                 processing_class=self.chat.tokenizer,
                 optimizers=(state.optimiser, schedule),
-                callbacks=[watcher],
+                callbacks=[callback],
             )
             # TRL keeps near a copy of the adapter as it is now, which may be a resumed one.
             named = dict(self.model.named_parameters())
@@ -184,12 +184,12 @@ def _reply(row: Row) -> Any:
     return [{"role": "assistant", "content": row["answer"]}]
 
 
-class _Private:
+class _NoTelemetry:
     def _send_telemetry(self) -> None:
         """TRL would report each run to Hugging Face."""
 
 
-class _Grpo(_Private, trl.GRPOTrainer):
+class _Grpo(_NoTelemetry, trl.GRPOTrainer):
     def _get_per_token_logps_and_entropies(
         self, model: Any, tokens: Any, mask: Any, logits_to_keep: int, *rest: Any, **named: Any
     ) -> Any:
@@ -208,11 +208,11 @@ class _Grpo(_Private, trl.GRPOTrainer):
         )
 
 
-class _Supervised(_Private, trl.SFTTrainer):
+class _Supervised(_NoTelemetry, trl.SFTTrainer):
     pass
 
 
-class _Watcher(transformers.TrainerCallback):
+class _StepCallback(transformers.TrainerCallback):
     """Seeds each step, and keeps the log and the checkpoints."""
 
     def __init__(
@@ -236,7 +236,7 @@ class _Watcher(transformers.TrainerCallback):
             if key in logs
         }
         self.state.logs.append(log := {"step": len(self.state.logs) + 1} | log)
-        control.should_training_stop |= not all_sane(self.state.weights)
+        control.should_training_stop |= not all_bounded(self.state.weights)
         now = time.monotonic()
         if control.should_training_stop or 2 * now - self.saved_at - self.began >= self.every:
             self.state.save()

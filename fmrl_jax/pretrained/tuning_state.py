@@ -14,7 +14,7 @@ LARGEST_WEIGHT = 1e3
 _MOMENTS = ("step", "exp_avg", "exp_avg_sq")
 
 
-def all_sane(weights: dict[str, Any]) -> bool:
+def all_bounded(weights: dict[str, Any]) -> bool:
     """Far short of infinite weights, the logits overflow and sampling would raise."""
     return all((weight.abs() < LARGEST_WEIGHT).all() for weight in weights.values())
 

@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Float
 from fmrl_jax.bridge import call_host
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.extras import located, model_file, require_extra
+from fmrl_jax.pretrained.loaded import load_once
 
 SMALLEST, PICTURES_AT_ONCE = 64, 16
 _MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -72,7 +73,7 @@ def stages(weights: dict[str, Any], x: Any) -> list[Any]:
     return found
 
 
-@functools.cache
+@load_once
 def load_resnet(name: str) -> dict[str, Any]:
     require_extra("pretrained", "Distances between pictures")
     from safetensors.torch import load_file

@@ -1,18 +1,18 @@
 """Principal and independent components (Benechehab 2026, section C.3)."""
 
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Protocol, Self, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from fmrl_jax.backend.batching import on_host
 from fmrl_jax.errors import InputError
+from fmrl_jax.pytrees import Node
 
 NEGLIGIBLE = 1e-5
-"""A deviation this small beside the largest is float32's rounding."""
+"""A deviation this small a share of the largest is float32's rounding."""
 _exact = jax.default_matmul_precision("highest")  # A GPU's default keeps only three digits.
 
 
@@ -20,25 +20,59 @@ _exact = jax.default_matmul_precision("highest")  # A GPU's default keeps only t
 class Transform(Protocol):
     """A fitted encoder and its decoder, on ``[rows, features]`` and ``[rows, components]``."""
 
-    def transform(self, values: Any) -> Any: ...
+    def transform(self, values: Float[Array, "rows features"]) -> Float[Array, "rows components"]:
+        """Encode rows.
 
-    def inverse(self, components: Any) -> Any: ...
+        Args:
+            values: ``[rows, features]``.
+
+        Returns:
+            ``[rows, components]``.
+        """
+
+    def inverse(self, components: Float[Array, "rows components"]) -> Float[Array, "rows features"]:
+        """Decode rows.
+
+        Args:
+            components: ``[rows, components]``.
+
+        Returns:
+            ``[rows, features]``.
+        """
 
 
-class _Linear(struct.PyTreeNode):
-    mean: Float[Any, " features"]
+class _Linear(Node):
+    mean: Float[Array | np.ndarray, " features"]
     """In float64 after a fit to a NumPy array, so that a small signal on a large level survives."""
     encoder: Float[Array, "components features"]
+    """Each row gives one component from the centred values."""
     decoder: Float[Array, "components features"]
+    """Each row is what one component adds to the mean."""
 
     @_exact
     def transform(self, values: Float[ArrayLike, "*rows features"]) -> Array:
-        """The components of these values."""
+        """Encode values.
+
+        Args:
+            values: ``[..., features]``.
+
+        Returns:
+            Their components, ``[..., components]``.
+        """
         return jnp.asarray(values - self.mean) @ self.encoder.T
 
     @_exact
-    def inverse(self, components: Float[ArrayLike, "*rows components"]) -> Any:
-        """The values that have these components, and no others."""
+    def inverse(
+        self, components: Float[ArrayLike, "*rows components"]
+    ) -> Float[Array | np.ndarray, "*rows features"]:
+        """Decode components. Those that were not kept count as zero.
+
+        Args:
+            components: ``[..., components]``.
+
+        Returns:
+            The values, ``[..., features]``. They are NumPy's float64 if ``mean`` is, unless traced.
+        """
         centred = jnp.asarray(components) @ self.decoder
         precise = isinstance(self.mean, np.ndarray) and on_host(centred)
         return (np.asarray(centred) if precise else centred) + self.mean
@@ -55,15 +89,24 @@ class PCA(_Linear):
     """
 
     variances: Float[Array, " components"]
+    """The variance of each component in the fitted rows."""
 
     @classmethod
     def fit(cls, values: Float[ArrayLike, "rows features"], components: int | None = None) -> Self:
-        """By default every component is kept. Standardise columns of unlike scales first."""
+        """Find the principal components.
+
+        Args:
+            values: ``[rows, features]``. Standardise columns of unlike scales first.
+            components: How many to keep; by default all.
+
+        Returns:
+            The fitted transform.
+        """
         values = (np if isinstance(values, np.ndarray) else jnp).asarray(values, float)
         rows, features = values.shape
         components = features if components is None else components
         if not 1 <= components <= features:
-            raise InputError(f"components is {components}. Choose from 1 to {features}.")
+            raise InputError(f"`components` is {components}. Choose from 1 to {features}.")
         mean = values[0] + (values - values[0]).mean(axis=0)  # exact for a constant column
         # The covariance would square the condition number, which float32 cannot afford.
         centred = jnp.pad(values - mean, ((0, max(features - rows, 0)), (0, 0)))
@@ -94,7 +137,17 @@ class ICA(_Linear):
         iterations: int = 200,
         tolerance: float = 1e-5,
     ) -> Self:
-        """Rotate the leading principal components. Those past the data's rank stay zero."""
+        """Rotate the leading principal components. Those past the data's rank stay zero.
+
+        Args:
+            values: ``[rows, features]``.
+            components: How many to keep; by default all.
+            iterations: The most steps of the search.
+            tolerance: It stops once no direction's cosine with its last is this far from one.
+
+        Returns:
+            The fitted transform.
+        """
         pca, rows = PCA.fit(values, components), jnp.shape(values)[0]
         real = pca.variances > 0
         deviations = jnp.sqrt(jnp.where(real, pca.variances * (rows - 1) / rows, 1))[:, None]

@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Float, Int
 
 from fmrl_jax.data.files.tables import Table, fold
+from fmrl_jax.pytrees import Node
 from fmrl_jax.transforms.scaling import Scaler
 
 MOST_CATEGORIES = 64
@@ -20,6 +21,8 @@ WORDS = ("none",)
 
 @dataclass(frozen=True)
 class Column:
+    """How one column of a table is encoded: as a number, as categories, or as both."""
+
     name: str
     numeric: bool
     categories: tuple[str | float | None, ...]
@@ -38,7 +41,7 @@ class Column:
         return cls(name, numeric, (*sorted(kept, key=repr), *[None] * (None in counts)))
 
 
-class Features(struct.PyTreeNode):
+class Features(Node):
     """Standardised numbers, in which a missing one is the mean, and an input for each category.
 
     A category that training did not see twice has none.

@@ -1,12 +1,13 @@
 """Removing a frequency from an observation ("Stable basis deep neural policy training")."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped
 
 from fmrl_jax.errors import InputError
 
@@ -15,7 +16,14 @@ _EXACT = jax.lax.Precision.HIGHEST
 
 
 def harmonic_basis(size: int) -> Float[np.ndarray, "size size"]:
-    """Hartley's real and orthonormal Fourier basis. Rows k and ``size - k`` share a frequency."""
+    """Make Hartley's real and orthonormal Fourier basis.
+
+    Args:
+        size: The length of a vector.
+
+    Returns:
+        ``[size, size]``, with a wave in each row. Rows k and ``size - k`` share a frequency.
+    """
     angles = 2 * np.pi * np.outer(np.arange(size), np.arange(size)) / size
     return ((np.cos(angles) + np.sin(angles)) / np.sqrt(size)).astype(np.float32)
 
@@ -31,17 +39,25 @@ def highest_frequency(shape: tuple[int, ...], mask: Mask = "corners") -> int:
 
 
 def remove_frequency(
-    image: Shaped[ArrayLike, "*frames height width"], frequency: Any, mask: Mask = "corners"
+    image: Shaped[ArrayLike, "*frames height width"],
+    frequency: Int[ArrayLike, ""],
+    mask: Mask = "corners",
 ) -> Float[Array, "*frames height width"]:
-    """Every frame without one frequency, in cycles for each image. It may be traced.
+    """Remove one spatial frequency from every frame.
 
-    Of a wave's two frequencies, down and across, ``corners`` looks at the lesser, as Algorithm 2
-    does. ``band`` looks at the greater, as the paper's text does.
+    Args:
+        image: ``[..., height, width]``.
+        frequency: In cycles for each image. It may be traced.
+        mask: Of a wave's two frequencies, down and across, ``corners`` looks at the lesser, as
+            Algorithm 2 does. ``band`` looks at the greater, as the paper's text does.
+
+    Returns:
+        The filtered frames, in the same shape.
     """
-    image = jnp.asarray(image, float)
+    image, frequency = jnp.asarray(image, float), jnp.asarray(frequency)
     highest_frequency(image.shape, mask)
 
-    def along(size: int, strict: bool) -> tuple[Array, Any]:
+    def along(size: int, strict: bool) -> tuple[Array, Callable[[Array], Array]]:
         """The two waves of that frequency, and a filter for the frequencies that pair with it."""
         basis, index = jnp.asarray(harmonic_basis(size)), np.arange(size)
         exists = jnp.stack([2 * frequency <= size, (frequency > 0) & (2 * frequency < size)])
@@ -67,10 +83,20 @@ def remove_frequency(
 
 
 def stable_basis_noise(
-    key: PRNGKeyArray, vector: Float[ArrayLike, " size"], basis: Any = None
+    key: PRNGKeyArray,
+    vector: Float[ArrayLike, " size"],
+    basis: Float[ArrayLike, "rows size"] | None = None,
 ) -> Float[Array, " size"]:
-    """Algorithm 1: the vector less its part along one row, drawn at random, of an orthonormal
-    basis. The default is ``harmonic_basis``."""
+    """Remove a vector's part along one random direction of a basis (Algorithm 1).
+
+    Args:
+        key: For the choice of the direction.
+        vector: ``[size]``.
+        basis: Orthonormal rows of that size; by default ``harmonic_basis``.
+
+    Returns:
+        What is left of the vector, ``[size]``.
+    """
     vector = jnp.asarray(vector, float)
     rows = jnp.asarray(harmonic_basis(len(vector)) if basis is None else basis)
     direction = jax.random.choice(key, rows)
@@ -80,9 +106,15 @@ def stable_basis_noise(
 def harmonic_transform(
     key: PRNGKeyArray, observation: Shaped[ArrayLike, "..."], mask: Mask = "corners"
 ) -> Float[Array, "..."]:
-    """Algorithm 2: an image or a stack of them, less one frequency drawn from 1 to the highest.
+    """Remove one frequency, drawn from 1 to the highest, from an observation (Algorithm 2).
 
-    The height and the width come last. A vector gets ``stable_basis_noise``.
+    Args:
+        key: For the choice of the frequency.
+        observation: ``[..., height, width]``. A vector gets ``stable_basis_noise`` instead.
+        mask: As in ``remove_frequency``.
+
+    Returns:
+        The filtered observation, in the same shape.
     """
     if jnp.ndim(observation) == 1:
         return stable_basis_noise(key, observation)
@@ -93,8 +125,15 @@ def harmonic_transform(
 def random_shift(
     key: PRNGKeyArray, image: Shaped[ArrayLike, "*frames height width"]
 ) -> Float[Array, "*frames height width"]:
-    """The usual augmentation (Kostrikov et al. 2020): a move of up to a twentieth of the image,
-    or one pixel, each way. The edges repeat."""
+    """Shift an image by up to a twentieth of its size, or one pixel (Kostrikov et al. 2020).
+
+    Args:
+        key: For the shift, which all frames share.
+        image: ``[..., height, width]``.
+
+    Returns:
+        The shifted frames, in the same shape. The edges repeat.
+    """
     image = jnp.asarray(image)
     size, most = image.shape[-2:], max(min(image.shape[-2:]) // 20, 1)
     padded = jnp.pad(image, [(0, 0)] * (image.ndim - 2) + [(most, most)] * 2, mode="edge")
