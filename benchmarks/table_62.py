@@ -15,7 +15,7 @@ from benchmarks.trained import SEEDS, trained
 from fmrl_jax.data import load_trajectories, split_trajectories
 from fmrl_jax.dynamics import EnsembleLearner, TrainingData
 from fmrl_jax.dynamics.loss import gaussian_nll, squared_error
-from fmrl_jax.dynamics.network import Member
+from fmrl_jax.dynamics.member import Member, bind
 from fmrl_jax.dynamics.training_data import standard_windows
 from fmrl_jax.envs import collect_episodes, make_env
 from fmrl_jax.jobs import SacConfig
@@ -34,15 +34,12 @@ SIZES: Any = {"members": 1, "hidden": (64, 64), "batch_size": 256, "patience": S
 
 @jax.jit
 def _scores(model: Any, windows: Any) -> Any:
-    member = Member(
-        model.architecture, model.coordinates, jax.tree.map(lambda x: x[0], model.params)
-    )
+    network = bind(model.architecture, coordinates := model.coordinates)
+    member = Member(network, coordinates, jax.tree.map(lambda x: x[0], model.params))
 
     def one(window: Any) -> Any:
-        _, found = member.advance(
-            window.context[-1], model.coordinates.action_features(window.actions[0])
-        )
-        mean, log_std = jax.tree.map(lambda leaf: leaf[: member.size], found)
+        _, found = member.predict(window.context[-1], window.actions[0])
+        mean, log_std = jax.tree.map(lambda leaf: leaf[: coordinates.size], found)
         return jnp.array(
             [
                 squared_error(mean, window.targets[0]),

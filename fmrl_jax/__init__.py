@@ -34,7 +34,7 @@ if TYPE_CHECKING:
         Transition,
         WorldModel,
     )
-    from fmrl_jax.runs.models import load
+    from fmrl_jax.runs.models import load, save
 
 __version__ = "0.1.0"
 __all__ = [
@@ -64,10 +64,11 @@ __all__ = [
     "register",
     "rewards",
     "runs",
+    "save",
     "transforms",
 ]
 __getattr__ = lazy_exports(
     __name__,
     {name: "interfaces" if name[0].isupper() else name for name in __all__}
-    | {"call_host": "bridge", "load": "runs.models"},
+    | {"call_host": "bridge", "load": "runs.models", "save": "runs.models"},
 )

@@ -55,7 +55,8 @@ class Registry(Mapping[str, Any]):
         """The name of a class or function, found without importing any entry."""
         for name in self:
             entry = self._entries[name]
-            if entry == (_address(value) if isinstance(entry, str) else value):
+            named = isinstance(entry, str) and hasattr(value, "__qualname__")
+            if entry is value or (named and entry == _address(value)):
                 return name
         return None
 
@@ -97,23 +98,32 @@ WORLD_MODELS = Registry(
     }
 )
 """A name that ends in a colon is followed by that of a pretrained model."""
+OBJECTIVES = Registry(
+    dict.fromkeys(
+        ("identity", "heuristic", "implicit"), "fmrl_jax.rewards.dynamics:RewardEnsembleLearner"
+    )
+)
+"""The learners of ensembles for the values of ``loss`` that other methods bring."""
 CLASSES = Registry(
     {
-        "architecture": "fmrl_jax.dynamics.network:Architecture",
+        "architecture": "fmrl_jax.dynamics.networks.mlp:MLP",
         "actor": "fmrl_jax.agents.policies:Actor",
         "actor-value": "fmrl_jax.agents.policies:ActorValue",
         "adapted": "fmrl_jax.adapters.forecaster:Adapted",
         "adapter": "fmrl_jax.adapters.adapter:Adapter",
         "calibration": "fmrl_jax.dynamics.calibration:Calibration",
+        "calibrated": "fmrl_jax.dynamics.calibrated:Calibrated",
         "column": "fmrl_jax.transforms.features:Column",
         "context-kernel": "fmrl_jax.incontext.kernel:ContextKernel",
         "context-linear": "fmrl_jax.incontext.baselines:ContextLinear",
+        "context-mean": "fmrl_jax.incontext.baselines:ContextMean",
         "context-mpc": "fmrl_jax.planning.context_mpc:ContextMPC",
         "coordinates": "fmrl_jax.dynamics.coordinates:Coordinates",
         "design": "fmrl_jax.adapters.adapter:Design",
         "dicl": "fmrl_jax.incontext.dicl:DICL",
         "encoder": "fmrl_jax.agents.networks:Encoder",
         "ensemble": "fmrl_jax.dynamics.ensemble:Ensemble",
+        "env-spec": "fmrl_jax.envs.spec:EnvSpec",
         "error-paths": "fmrl_jax.adapters.calibration:ErrorPaths",
         "features": "fmrl_jax.transforms.features:Features",
         "filtered-actor": "fmrl_jax.agents.policies:FilteredActor",
@@ -124,9 +134,12 @@ CLASSES = Registry(
         "iq-policy": "fmrl_jax.imitation.policy:IqPolicy",
         "language-model": "fmrl_jax.pretrained.language_model:LanguageModel",
         "linear-family": "fmrl_jax.adapters.baselines:LinearFamily",
+        "linear": "fmrl_jax.dynamics.baselines:Linear",
+        "model-env": "fmrl_jax.dynamics.model_env:ModelEnv",
         "mpc": "fmrl_jax.planning.mpc:MPC",
         "network": "fmrl_jax.agents.networks:Network",
         "past": "fmrl_jax.data.windows:Past",
+        "persistence": "fmrl_jax.incontext.baselines:Persistence",
         "planner": "fmrl_jax.planning.planners:NamedPlanner",
         "q-policy": "fmrl_jax.agents.policies:QPolicy",
         "row-policy": "fmrl_jax.rewards.policies:RowPolicy",
@@ -144,11 +157,14 @@ CLASSES = Registry(
 FUNCTIONS = Registry(
     {
         "cartpole-reward": "fmrl_jax.envs.goals:cartpole_reward",
+        "cem": "fmrl_jax.planning.planners:cem",
         "hopper-done": "fmrl_jax.envs.goals:hopper_done",
         "ica": "fmrl_jax.transforms.components:ICA.fit",
+        "mppi": "fmrl_jax.planning.planners:mppi",
         "never-done": "fmrl_jax.envs.goals:never_done",
         "pca": "fmrl_jax.transforms.components:PCA.fit",
         "pendulum-reward": "fmrl_jax.envs.goals:pendulum_reward",
+        "random-shooting": "fmrl_jax.planning.planners:random_shooting",
         "walker2d-done": "fmrl_jax.envs.goals:walker2d_done",
     }
 )

@@ -160,3 +160,16 @@ def refuse_idle(settings: Any, defaults: type, cases: Mapping[str, Sequence[str]
 def check_range(label: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise InputError(f"{label} is {value:,}. Give a value from {low:,} to {high:,}.")
+
+
+def same_fingerprint(stored: object, given: object) -> bool:
+    """Whether two digests are equal, or two lists of numbers are but for rounding."""
+    if not (isinstance(stored, list | tuple) and isinstance(given, list | tuple)):
+        return stored == given
+    # JSON holds None for what is not finite.
+    both = [
+        [x if x is not None and math.isfinite(x) else math.inf for x in y] for y in (stored, given)
+    ]
+    return len(stored) == len(given) and all(
+        math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-4) for a, b in zip(*both, strict=True)
+    )

@@ -10,6 +10,7 @@ RECEIVED = {
 HELPERS = {
     "Actor": ("draw", "from_unit", "to_unit"),
     "Adapted": ("finish", "moments", "read"),
+    "Ensemble": ("from_stored", "to_stored"),
     "EnsembleLearner": ("gradient",),
     "InContextBatches": ("advance", "init", "policy", "sample"),
     "ModelBatches": ("advance", "init", "policy", "sample"),
@@ -25,7 +26,7 @@ HELPERS = {
     "SeriesForecaster": ("samples",),
     "SeriesModel": ("continue_table",),
     "SeriesSplit": ("between", "fits", "folds"),
-    "Simulation": ("estimate", "no_past", "particle", "start", "step"),
+    "Simulation": ("estimate", "no_past", "particle", "remember", "start", "step"),
     "Steps": ("whole_starts",),
 }
 """Other modules of ours use these, so they have no underscore."""

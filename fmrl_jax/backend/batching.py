@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array
 
+from fmrl_jax.backend.devices import on_cpu
+
 Value = TypeVar("Value")
 MEMBER_AXIS = "members"
 """The runner's name for the devices that share one run."""
@@ -51,7 +53,7 @@ def when(flag: Array, function: Callable[[Value], Value], value: Value) -> Value
 
 def map_members(function: Callable[[Any], Any], members: Any) -> Any:
     """``vmap`` over networks. On a CPU they take turns, so that a rollout stays in the cache."""
-    if jax.default_backend() == "cpu":
+    if on_cpu():
         return jax.lax.map(function, members)
     return jax.vmap(function)(members)
 
@@ -78,11 +80,7 @@ def on_cores(function: Callable[..., Value], *arguments: Any) -> Value:
     ``cores`` is None under a transformation, on an accelerator, and with one device.
     """
     probe = jax.device_put(0)  # Under jit it is traced, even if no argument is.
-    if (
-        not on_host(probe, arguments)
-        or jax.default_backend() != "cpu"
-        or jax.local_device_count() == 1
-    ):
+    if not on_host(probe, arguments) or not on_cpu() or jax.local_device_count() == 1:
         return function(None, *arguments)
     cores = Mesh(jax.local_devices()[:MOST_CORES], "cores")
     result = function(cores, *jax.device_put(arguments, NamedSharding(cores, jax.P())))

@@ -1,36 +1,91 @@
-"""Learned dynamics: the multi-step loss, and ensembles trained by it."""
+"""Learned dynamics: networks, the multi-step loss, ensembles, calibration and scores."""
 
-from fmrl_jax.dynamics.ensemble import Ensemble, Uncertainty
-from fmrl_jax.dynamics.learner import EnsembleLearner
-from fmrl_jax.dynamics.loss import (
-    effective_horizon,
-    gaussian_nll,
-    horizon_weights,
-    implied_weights,
-    multistep_loss,
-    squared_error,
-)
-from fmrl_jax.dynamics.model_env import ModelEnv, model_spec
-from fmrl_jax.dynamics.rollouts import rollout_forecast
-from fmrl_jax.dynamics.sensitivities import sensitivity, task_sensitivity
-from fmrl_jax.dynamics.simulation import Simulation
-from fmrl_jax.dynamics.training_data import TrainingData
+from typing import TYPE_CHECKING
+
+from fmrl_jax.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from fmrl_jax.dynamics.ensemble import Ensemble, Uncertainty
+    from fmrl_jax.dynamics.learner import EnsembleLearner
+    from fmrl_jax.dynamics.loss import (
+        effective_horizon,
+        gaussian_nll,
+        horizon_weights,
+        implied_weights,
+        multistep_loss,
+        squared_error,
+    )
+    from fmrl_jax.dynamics.model_env import ModelEnv, model_spec
+    from fmrl_jax.dynamics.networks.flax_module import FlaxNetwork
+    from fmrl_jax.dynamics.networks.gru import GRU
+    from fmrl_jax.dynamics.networks.mlp import MLP
+    from fmrl_jax.dynamics.networks.protocols import Prediction, PredictiveNetwork, UsesCoordinates
+    from fmrl_jax.dynamics.recipe import fit_dynamics
+    from fmrl_jax.dynamics.rollouts import rollout_forecast
+    from fmrl_jax.dynamics.scoring import Scores, calibrate, score
+    from fmrl_jax.dynamics.sensitivities import sensitivity, task_sensitivity
+    from fmrl_jax.dynamics.settings import FitSettings
+    from fmrl_jax.dynamics.simulation import Simulation
+    from fmrl_jax.dynamics.training_data import TrainingData
 
 __all__ = [
+    "GRU",
+    "MLP",
     "Ensemble",
     "EnsembleLearner",
+    "FitSettings",
+    "FlaxNetwork",
     "ModelEnv",
+    "Prediction",
+    "PredictiveNetwork",
+    "Scores",
     "Simulation",
     "TrainingData",
     "Uncertainty",
+    "UsesCoordinates",
+    "calibrate",
     "effective_horizon",
+    "fit_dynamics",
     "gaussian_nll",
     "horizon_weights",
     "implied_weights",
     "model_spec",
     "multistep_loss",
     "rollout_forecast",
+    "score",
     "sensitivity",
     "squared_error",
     "task_sensitivity",
 ]
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "Ensemble": "ensemble",
+        "Uncertainty": "ensemble",
+        "EnsembleLearner": "learner",
+        "effective_horizon": "loss",
+        "gaussian_nll": "loss",
+        "horizon_weights": "loss",
+        "implied_weights": "loss",
+        "multistep_loss": "loss",
+        "squared_error": "loss",
+        "ModelEnv": "model_env",
+        "model_spec": "model_env",
+        "rollout_forecast": "rollouts",
+        "sensitivity": "sensitivities",
+        "task_sensitivity": "sensitivities",
+        "Simulation": "simulation",
+        "TrainingData": "training_data",
+        "fit_dynamics": "recipe",
+        "FitSettings": "settings",
+        "calibrate": "scoring",
+        "score": "scoring",
+        "Scores": "scoring",
+        "MLP": "networks.mlp",
+        "GRU": "networks.gru",
+        "FlaxNetwork": "networks.flax_module",
+        "Prediction": "networks.protocols",
+        "PredictiveNetwork": "networks.protocols",
+        "UsesCoordinates": "networks.protocols",
+    },
+)

@@ -34,6 +34,10 @@ class Linear(FittedModel):
     order: int = struct.field(pytree_node=False)
     weights: Float[Array, "inputs obs"]
 
+    @property
+    def history(self) -> int:
+        return self.order
+
     def _start(self, key: PRNGKeyArray, context: Array, actions: Any) -> State:
         applied = self.coordinates.action_features(actions, (len(context) - 1,))
         missing = ((max(self.order - len(context), 0), 0), (0, 0))

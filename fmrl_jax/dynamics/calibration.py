@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
+
+from fmrl_jax.pytrees import Node
 
 LEVEL = 0.9
 SPREAD_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
@@ -14,7 +15,7 @@ MOST_SPREAD = 10
 TINY = 1e-12
 
 
-class Calibration(struct.PyTreeNode):
+class Calibration(Node):
     """Turns a model's own deviations from its mean into those of what will be observed.
 
     A calibrated deviation is ``spread`` times the model's own, plus Gaussian ``noise``. The share

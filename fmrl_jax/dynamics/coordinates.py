@@ -12,6 +12,7 @@ from jaxtyping import Array, Float
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.data.windows import Steps
 from fmrl_jax.interfaces import Forecast
+from fmrl_jax.pytrees import Node
 from fmrl_jax.transforms.scaling import Scaler
 
 TURN = 2 * math.pi
@@ -21,7 +22,12 @@ def _namespace(values: Any) -> Any:
     return np if isinstance(values, np.ndarray) else jnp
 
 
-class Coordinates(struct.PyTreeNode):
+def action_size(schema: Schema) -> int:
+    """The length of an action as a network sees it, which is one-hot if it is discrete."""
+    return schema.num_actions or len(schema.actions)
+
+
+class Coordinates(Node):
     """The scales of the training rows, and which observations are angles."""
 
     schema: Schema = struct.field(pytree_node=False)
@@ -42,6 +48,14 @@ class Coordinates(struct.PyTreeNode):
         changes = np.diff(data.observations, axis=0)[applied]
         actions, rewards = (None if x is None else x[applied] for x in (data.actions, data.rewards))
         return cls._of_rows(data.schema, data.observations, changes, actions, rewards)
+
+    @classmethod
+    def neutral(cls, size: int) -> "Coordinates":
+        """Those of observations that are in standard units already, and of nothing else."""
+        zeros: Any = np.zeros(size, np.float32)
+        scaler = Scaler(zeros, zeros, zeros + 1, zeros - 5, zeros + 5)
+        schema = Schema(observations=tuple(map(str, range(size))))
+        return cls(schema, scaler, None, None, zeros + 1, zeros, zeros)
 
     @classmethod
     def of_steps(cls, schema: Schema, steps: Steps) -> "Coordinates":
@@ -80,6 +94,11 @@ class Coordinates(struct.PyTreeNode):
             wrap_centre=scaler.transform(xp.where(bounded & ~signed, math.pi, 0.0)) * bounded,
             wrap_period=(bounded * TURN / scale).astype(np.float32),
         )
+
+    @property
+    def size(self) -> int:
+        """The length of an observation."""
+        return len(self.schema.observations)
 
     @property
     def is_angle(self) -> np.ndarray:

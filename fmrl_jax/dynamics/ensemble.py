@@ -7,15 +7,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 
 from fmrl_jax.dynamics.fitted import FittedModel
-from fmrl_jax.dynamics.network import Architecture, Member
+from fmrl_jax.dynamics.member import Member, bind
+from fmrl_jax.dynamics.networks.protocols import PredictiveNetwork
 from fmrl_jax.dynamics.rollouts import check_request, sample_path
-from fmrl_jax.interfaces import Forecast, State
+from fmrl_jax.dynamics.stored_networks import describe_network, restore_network
+from fmrl_jax.interfaces import DynamicsNetwork, Forecast, Params, State
+from fmrl_jax.pytrees import Node
 
 
-class Uncertainty(struct.PyTreeNode):
+class Uncertainty(Node):
     """Variances along a forecast, in the user's units squared."""
 
     aleatoric: Float[ArrayLike, "horizon obs"]
@@ -28,12 +31,15 @@ class Uncertainty(struct.PyTreeNode):
 class Ensemble(FittedModel):
     """Networks trained side by side. A sample path, or a ``start``, follows one of them."""
 
-    architecture: Architecture = struct.field(pytree_node=False)
-    params: Any
-    """The members' weights, stacked along the first axis."""
+    architecture: DynamicsNetwork = struct.field(pytree_node=False)
+    """The members' network."""
+    params: Params
+    """The members' weights, stacked along the first axis. Those that a plain ``DynamicsNetwork``
+    drew are under ``"network"``."""
 
     @property
     def members(self) -> int:
+        """How many networks there are."""
         return len(jax.tree.leaves(self.params)[0])
 
     @property
@@ -41,48 +47,118 @@ class Ensemble(FittedModel):
         """How many of the latest observations a forecast uses."""
         return self.architecture.history
 
-    def uncertainty(self, observations: Any, actions: Any = None, *, horizon: int) -> Uncertainty:
-        """The two kinds of uncertainty apart, along the members' mean paths."""
+    def uncertainty(
+        self,
+        observations: Float[ArrayLike, "context obs"],
+        actions: Shaped[ArrayLike, "rows act"] | None = None,
+        *,
+        horizon: int,
+    ) -> Uncertainty:
+        """Tell the two kinds of uncertainty apart, along the members' mean paths.
+
+        Args:
+            observations: ``[context, obs]``, in the user's units.
+            actions: ``[context - 1 + horizon, act]``, or None if there are none.
+            horizon: How many steps to predict.
+
+        Returns:
+            The aleatoric and the epistemic variance, each ``[horizon, obs]``.
+        """
         context, applied = self._standardise(observations, actions)
         check_request(context, applied, horizon, 1)
         standard = standard_uncertainty(self, context, applied, horizon)
         return jax.tree.map(lambda part: part * self.coordinates.observations.scale**2, standard)
 
     def start(
-        self, key: PRNGKeyArray, observations: Any, actions: Any = None, mask: Any = None
+        self,
+        key: PRNGKeyArray,
+        observations: Float[ArrayLike, "context obs"],
+        actions: Shaped[ArrayLike, "rows act"] | None = None,
+        mask: Bool[Array, " context"] | None = None,
     ) -> State:
-        """See ``Dynamics``. ``mask`` marks the real rows of a context that is padded in front."""
+        """Draw a member, and let it read a context.
+
+        Args:
+            key: For the choice of the member.
+            observations: ``[context, obs]``, in the user's units.
+            actions: The ``[context - 1, act]`` actions between them, or None if there are none.
+            mask: ``[context]``, false for the rows that pad a context in front.
+
+        Returns:
+            The state to ``step`` from.
+        """
         return self._start(key, *self._standard_context(observations, actions), mask)
 
-    def estimate(self, observations: Any, actions: Any = None, mask: Any = None) -> Any:
-        """The context's last observation, less the noise that the rows before it reveal."""
+    def estimate(
+        self,
+        observations: Float[ArrayLike, "context obs"],
+        actions: Shaped[ArrayLike, "rows act"] | None = None,
+        mask: Bool[Array, " context"] | None = None,
+    ) -> Float[Array, " obs"]:
+        """Filter the last observation of a context.
+
+        Args:
+            observations: ``[context, obs]``, in the user's units.
+            actions: The ``[context - 1, act]`` actions between them, or None if there are none.
+            mask: ``[context]``, false for the rows that pad a context in front.
+
+        Returns:
+            The last observation ``[obs]``, less the noise that the rows before it reveal. Only a
+            ``PredictiveNetwork`` shows its estimate; with any other, it is left as it is.
+        """
         states = self._states(*self._standard_context(observations, actions), mask)
-        mean = states[:, : len(self.schema.observations)].mean(axis=0)
+        mean = jax.vmap(self._network.observation)(states).mean(axis=0)
         return self._restore(observations, (mean,), None)[0]
 
-    def member(self, index: Any) -> "Ensemble":
-        """One member alone, which steps that many times faster. The index may be traced."""
+    def member(self, index: Int[ArrayLike, ""]) -> "Ensemble":
+        """Select one member of the ensemble.
+
+        Stepping it costs ``1 / members`` of stepping the whole, which suits planning.
+
+        Args:
+            index: Which member, from 0. It may be traced.
+
+        Returns:
+            An ensemble of that one member, with the same scaling and calibration.
+        """
         return self.replace(params=jax.tree.map(lambda x: jnp.asarray(x)[index][None], self.params))
 
-    def _member(self, params: Any, noisy: bool = True) -> Member:
-        return Member(self.architecture, self.coordinates, params, noisy)
+    def to_stored(self) -> dict[str, Any]:
+        """The fields to store; see ``runs.stored_form.HoldsNetwork``."""
+        network, params = describe_network(self.architecture, self.params, self.schema)
+        shared = {"coordinates": self.coordinates, "calibration": self.calibration}
+        return shared | {"architecture": network, "params": params}
 
-    def _states(self, context: Array, actions: Any, mask: Any) -> Array:
-        def one(params: Any) -> Array:
+    @classmethod
+    def from_stored(cls, fields: dict[str, Any], network: object) -> "Ensemble":
+        """The ensemble again. ``network`` is the code of one that the folder only names."""
+        stored = fields["architecture"], fields["params"], fields["coordinates"]
+        return cls(fields["coordinates"], fields["calibration"], *restore_network(*stored, network))
+
+    @property
+    def _network(self) -> PredictiveNetwork:
+        return bind(self.architecture, self.coordinates)
+
+    def _member(self, params: Params, noisy: bool = True) -> Member:
+        return Member(self._network, self.coordinates, params, noisy)
+
+    def _states(self, context: Array, actions: Array | None, mask: Array | None) -> State:
+        def one(params: Params) -> State:
             return self._member(params).start(jax.random.key(0), context, actions, mask)
 
         return jax.vmap(one)(self.params)
 
-    def _start(self, key: PRNGKeyArray, context: Array, actions: Any, mask: Any = None) -> State:
-        if self.members == 1:
-            return jnp.zeros((), int), self._states(context, actions, mask)[0]
-        index = jax.random.randint(key, (), 0, self.members)
-        return index, self._states(context, actions, mask)[index]
+    def _start(
+        self, key: PRNGKeyArray, context: Array, actions: Array | None, mask: Array | None = None
+    ) -> State:
+        index = 0 if self.members == 1 else jax.random.randint(key, (), 0, self.members)
+        state = jax.tree.map(lambda leaf: leaf[index], self._states(context, actions, mask))
+        return jnp.asarray(index, int), state
 
     def _step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Array, Any]:
         index, inner = state
 
-        def one(params: Any) -> Any:
+        def one(params: Params) -> Any:
             return self._member(params).step(key, inner, action)
 
         if self.members == 1:
@@ -96,7 +172,7 @@ class Ensemble(FittedModel):
     def _paths(
         self, key: PRNGKeyArray, context: Array, actions: Any, horizon: int, num_samples: int
     ) -> Forecast:
-        def path(noisy: bool, params: Any, key: PRNGKeyArray) -> Any:
+        def path(noisy: bool, params: Params, key: PRNGKeyArray) -> Any:
             return sample_path(self._member(params, noisy), key, context, actions, horizon)
 
         paths = jax.vmap(partial(path, False), (0, None))(self.params, key)
@@ -106,7 +182,7 @@ class Ensemble(FittedModel):
         first = (jax.random.key_data(key)[-1] % self.members).astype(int)
         turns = (first + np.arange(num_samples)) % self.members
         chosen: tuple[Any, ...] = (turns,)
-        if self.architecture.gaussian:
+        if self._network.gaussian:
             keys = jax.random.split(key, (self.members, -(-num_samples // self.members)))
             paths = jax.vmap(jax.vmap(partial(path, True), (None, 0)))(self.params, keys)
             chosen = turns, np.arange(num_samples) // self.members
@@ -122,12 +198,11 @@ def standard_uncertainty(
     coordinates = model.coordinates
     applied = None if actions is None else actions[len(context) - 1 :]
 
-    def predictions(params: Any) -> Any:
+    def predictions(params: Params) -> Any:
         member = model._member(params)
         state = member.start(jax.random.key(0), context, actions)
-        return jax.lax.scan(
-            member.advance, state, coordinates.action_features(applied, (horizon,))
-        )[1]
+        features = coordinates.action_features(applied, (horizon,))
+        return jax.lax.scan(member.predict, state, features)[1]
 
     means, log_stds = jax.tree.map(
         lambda leaf: leaf[..., : context.shape[1]], jax.vmap(predictions)(model.params)

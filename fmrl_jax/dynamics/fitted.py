@@ -6,8 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
 from fmrl_jax.backend.batching import on_host
 from fmrl_jax.data.trajectories import Schema
@@ -16,9 +15,10 @@ from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast, State
+from fmrl_jax.pytrees import Node
 
 
-class FittedModel(struct.PyTreeNode):
+class FittedModel(Node):
     """A ``WorldModel`` and a ``Dynamics``. Subclasses work in standard units.
 
     Float64 arguments give float64 results, so a small signal on a large level survives. Under
@@ -26,7 +26,9 @@ class FittedModel(struct.PyTreeNode):
     """
 
     coordinates: Coordinates
+    """The scales of the training rows."""
     calibration: Calibration
+    """What widens or narrows the sample paths at each step."""
 
     @property
     def schema(self) -> Schema:
@@ -36,13 +38,25 @@ class FittedModel(struct.PyTreeNode):
     def forecast(
         self,
         key: PRNGKeyArray,
-        observations: Any,
-        actions: Any = None,
+        observations: Float[ArrayLike, "context obs"],
+        actions: Shaped[ArrayLike, "rows act"] | None = None,
         *,
         horizon: int,
         num_samples: int = 32,
     ) -> Forecast:
-        """The mean path and calibrated sample paths; see ``WorldModel``."""
+        """Predict the observations that follow a context.
+
+        Args:
+            key: For the samples.
+            observations: ``[context, obs]``, in the user's units. One row is enough.
+            actions: ``[context - 1 + horizon, act]``, row t applied at observation t, or None if
+                there are none.
+            horizon: How many steps to predict.
+            num_samples: How many paths to draw.
+
+        Returns:
+            The mean path ``[horizon, obs]``, and calibrated paths ``[num_samples, horizon, obs]``.
+        """
         context, applied = self._standardise(observations, actions)
         check_request(context, applied, horizon, num_samples)
         forecast = standard_forecast(self, key, context, applied, horizon, num_samples)
@@ -51,8 +65,22 @@ class FittedModel(struct.PyTreeNode):
         )
         return Forecast(mean=mean, samples=samples, rewards=rewards)
 
-    def start(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> State:
-        """The state after a context; see ``Dynamics``."""
+    def start(
+        self,
+        key: PRNGKeyArray,
+        observations: Float[ArrayLike, "context obs"],
+        actions: Shaped[ArrayLike, "rows act"] | None = None,
+    ) -> State:
+        """Read a context.
+
+        Args:
+            key: For a random start.
+            observations: ``[context, obs]``, in the user's units.
+            actions: The ``[context - 1, act]`` actions between them, or None if there are none.
+
+        Returns:
+            The state to ``step`` from.
+        """
         return self._start(key, *self._standard_context(observations, actions))
 
     def _standard_context(self, observations: Any, actions: Any) -> tuple[Any, Any]:
@@ -64,8 +92,19 @@ class FittedModel(struct.PyTreeNode):
             raise InputError(f"A context of {len(context)} rows takes {len(context) - 1} actions.")
         return context, applied
 
-    def step(self, key: PRNGKeyArray, state: State, action: Any) -> tuple[State, Any, Any]:
-        """One step of the model itself, without the calibration; see ``Dynamics``."""
+    def step(
+        self, key: PRNGKeyArray, state: State, action: Shaped[ArrayLike, " act"] | None
+    ) -> tuple[State, Array, Array | None]:
+        """Apply one action, in the model itself and without the calibration.
+
+        Args:
+            key: For a Gaussian network's draw.
+            state: From ``start`` or from the step before.
+            action: ``[act]`` in the user's units, or None if there are no actions.
+
+        Returns:
+            The next state, its observation ``[obs]``, and the reward, or None without one.
+        """
         state, observation, reward = self._step(key, state, self._standard_actions(action))
         return state, *self._restore(action, (observation,), reward)
 

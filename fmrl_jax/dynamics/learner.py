@@ -2,25 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from fmrl_jax.backend.batching import map_members
 from fmrl_jax.backend.columns import Precision
 from fmrl_jax.data.windows import Steps, Window
+from fmrl_jax.dynamics.batch_loss import batch_loss
 from fmrl_jax.dynamics.calibration import Calibration
-from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.ensemble import Ensemble
-from fmrl_jax.dynamics.loss import gaussian_nll, horizon_weights, multistep_loss, squared_error
-from fmrl_jax.dynamics.network import Architecture, Member, Prediction
+from fmrl_jax.dynamics.loss import horizon_weights, multistep_loss
+from fmrl_jax.dynamics.member import Member, bind, new_params
+from fmrl_jax.dynamics.networks.lookup import check_network, make_network, name_of
+from fmrl_jax.dynamics.networks.mlp import MLP
+from fmrl_jax.dynamics.settings import MLP_ONLY
 from fmrl_jax.dynamics.training_data import TrainingData
-from fmrl_jax.interfaces import Hparams, Info
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import DynamicsNetwork, Hparams, Info, Params
+from fmrl_jax.settings import check_settings, freeze, refuse_idle
 
 DEFAULTS = {"beta": 1.0, "learning_rate": 1e-2, "weight_decay": 1e-2}
 WARM_UP = 0.3
@@ -28,22 +33,20 @@ BOOTSTRAP_BLOCKS = 1024
 """Members resample blocks of time: neighbouring windows overlap, so single ones differ little."""
 SHORT_CONTEXT_SHARE = 0.125
 """The share of training windows whose context is cut short, so that any length works later."""
-LONGEST_UNROLLED = 10
-"""Up to this many steps, unrolling saves more in copies than it costs in compiling."""
 
 
 class MemberState(struct.PyTreeNode):
     key: PRNGKeyArray
     count: Int[Array, ""]
     blocks: Int[Array, " blocks"]
-    params: Any
+    params: Params
     optimiser: optax.OptState
-    best_params: Any
+    best_params: Params
     best_error: Array
     stale: Int[Array, ""]
     """How many validations have passed since the best one."""
-    objective: Any = None
-    """What an objective learns beside the weights."""
+    objective: PyTree = None
+    """What an objective learns in addition to the weights."""
 
 
 class EnsembleState(struct.PyTreeNode):
@@ -59,29 +62,53 @@ class EnsembleLearner:
     Its hparams, all optional, are ``learning_rate``, ``weight_decay``, ``beta`` or free
     ``weights``, and ``decay_steps``. Given the last, the learning rate falls over that many steps,
     and the loss reaches its full horizon only after 30% of them.
+
+    Attributes:
+        network: The members' architecture, as an object or a name. By default it is an ``MLP``
+            made from ``hidden``, ``activation``, ``history``, ``loss`` and ``rollout``. Any other
+            brings its own history, and those settings are refused.
+        members: How many networks are trained.
+        hidden: The sizes of their hidden layers.
+        activation: Gated networks extrapolate better, and train badly on long rollouts.
+        history: The observations that the state is estimated from.
+        loss_horizon: The steps that the loss rolls out.
+        loss: Deterministic networks and the squared error, or Gaussian ones and the likelihood.
+        rollout: What a Gaussian network's rollout feeds back.
+        batch_size: The windows in each member's batch.
+        precision: That of the factors in an ``MLP``'s matrix products. All else stays float32.
+        patience: A member stops after this many validations without a new best.
     """
 
+    network: DynamicsNetwork | str | None = None
     members: int = 4
     hidden: tuple[int, ...] = (64, 64)
     activation: Literal["silu", "gated"] = "silu"
-    """Gated networks extrapolate better, and train badly on long rollouts."""
     history: int = 1
     loss_horizon: int = 1
     loss: Literal["mse", "nll"] = "mse"
     rollout: Literal["mean", "sampled"] = "mean"
     batch_size: int = 32
     precision: Precision = "float32"
-    """Of the factors in training's matrix products. All else stays float32."""
     patience: int = 10
-    """A member stops after this many validations without a new best."""
+
+    hparam_names: ClassVar[tuple[str, ...]] = (*DEFAULTS, "weights", "decay_steps")
+
+    def __post_init__(self) -> None:
+        freeze(self)
+        check_settings(self)
+        object.__setattr__(self, "network", network := make_network(self.network))
+        if network is not None:
+            # Its own history is accepted too, so that `replace` works on such a learner.
+            idle = [x for x in MLP_ONLY if x != "history" or self.history != network.history]
+            refuse_idle(self, EnsembleLearner, {f"the network {name_of(network)}": idle})
+            object.__setattr__(self, "history", network.history)
 
     @property
-    def member_axes(self) -> EnsembleState:
-        return EnsembleState(coordinates=None, members=0)
-
-    @property
-    def _architecture(self) -> Architecture:
-        return Architecture(
+    def architecture(self) -> DynamicsNetwork:
+        """The members' network."""
+        if self.network is not None:
+            return cast(DynamicsNetwork, self.network)
+        return MLP(
             hidden=self.hidden,
             activation=self.activation,
             history=self.history,
@@ -89,10 +116,30 @@ class EnsembleLearner:
             rollout=self.rollout,
         )
 
+    @property
+    def member_axes(self) -> EnsembleState:
+        """Where the members lie in a state; see ``runs.HasMembers``."""
+        return EnsembleState(coordinates=None, members=0)
+
     def init(self, key: PRNGKeyArray, hparams: Hparams, data: TrainingData) -> EnsembleState:
+        """Draw each member's weights and its bootstrap sample.
+
+        Args:
+            key: From the run's seed.
+            hparams: The run's rates and weights.
+            data: The training steps and the validation windows.
+
+        Returns:
+            The state before training, with the members along the first axis.
+        """
+        if self.network is not None:
+            check_network(self.architecture, data.coordinates.schema)
+        if np.shape(hparams.get("weights", [0] * self.loss_horizon)) != (self.loss_horizon,):
+            raise InputError(f"`weights` needs one weight for each of {self.loss_horizon} steps.")
+
         def one(key: PRNGKeyArray) -> MemberState:
             key, network_key, bootstrap_key = jax.random.split(key, 3)
-            params = Member.create(network_key, self._architecture, data.coordinates).params
+            params = new_params(network_key, self.architecture, data.coordinates)
             blocks = jax.random.uniform(bootstrap_key, (BOOTSTRAP_BLOCKS,)) * BOOTSTRAP_BLOCKS
             return MemberState(
                 key=key,
@@ -110,7 +157,18 @@ class EnsembleLearner:
     def step(
         self, state: EnsembleState, hparams: Hparams, data: TrainingData
     ) -> tuple[EnsembleState, Info]:
-        hparams = {**DEFAULTS, **hparams}
+        """Take one gradient step for each member, on a batch of its own.
+
+        Args:
+            state: From ``init`` or from the step before.
+            hparams: The run's rates and weights.
+            data: The training steps and the validation windows.
+
+        Returns:
+            The next state, and each member's ``loss``.
+        """
+        hparams, coordinates = {**DEFAULTS, **hparams}, state.coordinates
+        network = bind(self.architecture, coordinates)
 
         def one(member: MemberState) -> tuple[MemberState, Info]:
             def on_batch(params: Any, *gaussian: Any, stream: int = 0) -> Array:
@@ -120,8 +178,8 @@ class EnsembleLearner:
                 )
                 windows = self._sample(batch_key, member.blocks, data.train)
                 weights = self._weights(hparams, member.count)
-                shared = params, noise_key, state.coordinates, windows, weights
-                return self._loss(*shared, *gaussian)
+                trained = Member(network, coordinates, params)
+                return batch_loss(trained, noise_key, windows, weights, self.precision, *gaussian)
 
             info, gradients, objective = self.gradient(member, hparams, on_batch)
             updates, optimiser = _optimiser(hparams).update(
@@ -151,11 +209,20 @@ class EnsembleLearner:
     def validate(
         self, state: EnsembleState, hparams: Hparams, data: TrainingData
     ) -> tuple[EnsembleState, Info]:
-        """Keep each member's best weights so far, by its error over the validation horizon."""
+        """Keep each member's best weights so far, by its error over the validation horizon.
+
+        Args:
+            state: From ``step``.
+            hparams: The run's rates and weights.
+            data: The training steps and the validation windows.
+
+        Returns:
+            The state, and each member's ``validation_mse`` and whether it has ``stopped``.
+        """
         coordinates = state.coordinates
 
         def error_of(params: Any, key: PRNGKeyArray, window: Window) -> Array:
-            member = Member(self._architecture, coordinates, params, noisy=False)
+            member = Member(bind(self.architecture, coordinates), coordinates, params, noisy=False)
             past, horizon = len(window.context) - 1, len(window.targets)
             total, _ = multistep_loss(
                 member.step,
@@ -184,7 +251,15 @@ class EnsembleLearner:
         return state.replace(members=members), info
 
     def export(self, state: EnsembleState) -> Ensemble:
-        """The members at their best validation, or as they are if there was none."""
+        """Take the ensemble out of a state.
+
+        Args:
+            state: From ``step`` or ``validate``.
+
+        Returns:
+            The members at their best validation, or as they are if there was none. They are not
+            calibrated yet.
+        """
         members = state.members
         xp = members.best_error.__array_namespace__()
         params = jax.tree.map(
@@ -193,17 +268,17 @@ class EnsembleLearner:
             members.params,
         )
         calibration = Calibration.neutral(1, len(state.coordinates.schema.observations))
-        return Ensemble(state.coordinates, calibration, self._architecture, params)
+        return Ensemble(state.coordinates, calibration, self.architecture, params)
 
-    def _weights(self, hparams: Hparams, count: Array) -> Array:
+    def _weights(self, hparams: Hparams, count: Array) -> Float[Array, " horizon"]:
         weights = hparams.get("weights")
         if weights is None:
             weights = horizon_weights(hparams["beta"], self.loss_horizon)
         if "decay_steps" not in hparams:
-            return weights
+            return jnp.asarray(weights)
         # An untrained model's long rollouts explode, and training may never recover from them.
         reach = self.loss_horizon * (count + 1) / (WARM_UP * hparams["decay_steps"])
-        return weights * (jnp.arange(self.loss_horizon) < reach)
+        return warm_up_weights(jnp.asarray(weights), reach)
 
     def _sample(self, key: PRNGKeyArray, blocks: Array, steps: Steps) -> Window:
         block, place, shorten, length = jax.random.uniform(key, (4, self.batch_size))
@@ -216,55 +291,16 @@ class EnsembleLearner:
         kept = jnp.arange(self.history, 0, -1) <= rows[:, None]
         return windows.replace(context_mask=windows.context_mask & kept)
 
-    def _loss(
-        self,
-        params: Any,
-        key: PRNGKeyArray,
-        coordinates: Coordinates,
-        windows: Window,
-        weights: Array,
-        gaussian: Callable[[Array, Array, Any], Array] | None = None,
-        extras: Any = None,
-    ) -> Array:
-        member = Member(self._architecture, coordinates, params, precision=self.precision)
-        size, horizon = member.size, self.loss_horizon
-        # Errors count against how far each dimension can move within the loss's horizon.
-        unit = jnp.clip(coordinates.step_scale * horizon, 1e-6, 1.0)
-        if coordinates.rewards is not None:
-            unit = jnp.append(unit, 1.0)
 
-        def step(key: PRNGKeyArray, states: Array, actions: Array) -> tuple[Array, Prediction]:
-            states, prediction = member.advance(states, actions)
-            if self.loss == "nll" and self.rollout == "sampled":
-                states, _ = member.draw(key, states, prediction)
-            return states, prediction
+def warm_up_weights(weights: Float[Array, " horizon"], reach: Array) -> Float[Array, " horizon"]:
+    """The weights of the steps within ``reach``. The last of those stands in for the later ones.
 
-        def loss(prediction: Prediction, target: tuple[Array, Array, Any]) -> Array:
-            truth, real, extra = target
-            error, log_std, zeros = (
-                prediction.mean - truth,
-                prediction.log_std,
-                jnp.zeros_like(truth),
-            )
-            if coordinates.schema.angles:
-                error = error.at[:size].set(coordinates.difference(error[:size].T, 0).T)
-            if log_std is None:
-                losses = jax.vmap(squared_error, 1)(error * (1 / unit)[:, None], zeros)
-            elif gaussian is None:
-                losses = jax.vmap(gaussian_nll, 1)((error, log_std), zeros)
-            else:
-                losses = jax.vmap(gaussian, (1, 1, None))(error, log_std, extra)
-            return jnp.where(real, losses, 0).mean()
-
-        states = member.estimate(windows.context, windows.actions, windows.context_mask)
-        applied = None if windows.actions is None else windows.actions[:, self.history - 1 :]
-        actions, truths = coordinates.action_features(applied, windows.mask.shape), windows.targets
-        if windows.rewards is not None:
-            truths = jnp.dstack([truths, windows.rewards])
-        # The whole batch rolls out as columns: see ``nets.columns``.
-        actions, truths, real = (jnp.moveaxis(x, 0, -1) for x in (actions, truths, windows.mask))
-        rollout = step, key, states, actions, (truths, real, extras), weights
-        return multistep_loss(*rollout, loss=loss, unroll=horizon <= LONGEST_UNROLLED)[0]
+    >>> warm_up_weights(jnp.array([0.25, 0.0, 0.0, 0.75]), jnp.array(1.5)).tolist()
+    [0.25, 0.75, 0.0, 0.0]
+    """
+    steps = jnp.arange(len(weights))
+    beyond = steps + 1 >= reach
+    return jnp.where(beyond, jnp.max(weights * beyond), weights) * (steps < reach)
 
 
 def _optimiser(hparams: Hparams) -> optax.GradientTransformation:

@@ -1,21 +1,28 @@
-"""Calibrating a fitted model on one batch of windows, and scoring it on another."""
+"""Calibrating a model on some recordings, and scoring it on others."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from fmrl_jax import metrics
+from fmrl_jax.data.segments import align
+from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.data.windows import Window
+from fmrl_jax.dynamics.calibrated import Calibrated
 from fmrl_jax.dynamics.calibration import Calibration, stretch_needed
+from fmrl_jax.dynamics.context import history_of
 from fmrl_jax.dynamics.fitted import FittedModel
-
-Model = TypeVar("Model", bound=FittedModel)
+from fmrl_jax.dynamics.training_data import standard_windows
+from fmrl_jax.dynamics.window_sizes import CONTEXT, most_windows, stretch_lengths, window_sizes
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Dynamics, WorldModel
+from fmrl_jax.settings import RANGES, check_range
 
 SAMPLES = 32
 BATCH_VALUES = 2**21
@@ -24,11 +31,19 @@ BATCH_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Scores:
+    """How well a model forecasts. Constant dimensions are left out of all means.
+
+    Attributes:
+        metrics: Those of ``fmrl fit`` by name, such as ``r2_mean``, ``crps`` and ``coverage_90``.
+        r2: For each step and dimension, ``[horizon, obs]``; NaN for a constant dimension.
+        coverage: The share of truths inside the central 90% interval at each step, ``[horizon]``.
+        reliability: The share of truths below each of evenly spaced quantiles, ``[levels]``.
+    """
+
     metrics: dict[str, float]
-    r2: Float[np.ndarray, "horizon obs"]
-    """NaN for a constant dimension."""
-    coverage: Float[np.ndarray, " horizon"]
-    reliability: Float[np.ndarray, " levels"]
+    r2: Float[np.ndarray, "horizon obs"] = field(repr=False)
+    coverage: Float[np.ndarray, " horizon"] = field(repr=False)
+    reliability: Float[np.ndarray, " levels"] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -42,8 +57,29 @@ class Examples:
     upper: Float[np.ndarray, "examples horizon obs"]
 
 
-def calibrate(model: Model, key: PRNGKeyArray, windows: Window) -> Model:
-    """The model with intervals that hold on these windows, which are in standard units."""
+def calibrate(
+    model: Dynamics,
+    key: PRNGKeyArray,
+    data: Trajectories | Window,
+    *,
+    horizon: int | None = None,
+    context: int | None = None,
+) -> FittedModel:
+    """Give a model intervals that hold at each step of the horizon.
+
+    Args:
+        model: Any ``Dynamics``, deterministic or not, that JAX can trace.
+        key: For the sample paths.
+        data: Recordings that the model was not trained on. Or a batch of windows in
+            the model's standard units, such as ``TrainingData.validation``.
+        horizon: The steps to forecast in each window: 100, or fewer for short episodes.
+        context: The rows that the model reads first: 32, or fewer for short episodes.
+
+    Returns:
+        The model with a ``forecast`` whose samples are calibrated: its central 90% interval holds
+        90% of these truths. An ``Ensemble`` stays one. ``start`` and ``step`` are unchanged.
+    """
+    model, windows = _with_windows(model, data, horizon, context)
     errors, variances = _gather(
         (errors, np.mean(deviations**2, axis=1))
         for errors, deviations, _ in _forecasts(model, key, windows, None)
@@ -55,8 +91,31 @@ def calibrate(model: Model, key: PRNGKeyArray, windows: Window) -> Model:
     return model.replace(calibration=calibration.widened(np.concatenate(stretches)))
 
 
-def score(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Scores:
-    """Accuracy and calibration on these windows, without the constant dimensions."""
+def score(
+    model: Dynamics | WorldModel,
+    key: PRNGKeyArray,
+    data: Trajectories | Window,
+    *,
+    horizon: int | None = None,
+    context: int | None = None,
+) -> Scores:
+    """Measure a model's accuracy and calibration, as ``fmrl fit`` does.
+
+    Errors are scaled by the deviations of the rows that the model was fitted or calibrated on,
+    and for any other model by those of ``data``.
+
+    Args:
+        model: Any ``Dynamics`` or ``WorldModel`` that JAX can trace.
+        key: For the sample paths.
+        data: Recordings that neither training nor calibration saw. Or a batch of windows in
+            the model's standard units, such as ``TrainingData.validation``.
+        horizon: The steps to forecast in each window: 100, or fewer for short episodes.
+        context: The rows that the model reads first: 32, or fewer for short episodes.
+
+    Returns:
+        The metrics, and their course over the horizon.
+    """
+    model, windows = _with_windows(model, data, horizon, context)
     varying = np.asarray(model.coordinates.varying)
 
     def of_batch(errors: Any, deviations: Any, rewards: Any) -> tuple[Any, ...]:
@@ -115,6 +174,27 @@ def example_forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) ->
     mean = truth[:, windows.context.shape[1] :] - errors[::32]
     scaler = model.coordinates.observations
     return Examples(*map(scaler.inverse, (truth, mean, mean + lower, mean + upper)))
+
+
+def _with_windows(
+    model: Any, data: Trajectories | Window, horizon: int | None, context: int | None
+) -> tuple[FittedModel, Window]:
+    if isinstance(data, Window):
+        if not isinstance(model, FittedModel) or (horizon, context) != (None, None):
+            raise InputError("Windows serve a fitted model, at their own sizes. Give Trajectories.")
+        return model, data
+    if not isinstance(data, Trajectories):
+        raise InputError(f"`data` is a {type(data).__name__}. Read it with load_trajectories.")
+    for name, size in (("horizon", horizon), ("context", context)):
+        check_range(f"`{name}`", 1 if size is None else size, *RANGES[name])
+    if not isinstance(model, FittedModel):
+        model = Calibrated.of(model, data)
+    schema = model.schema if data.rewards is not None else replace(model.schema, rewards=None)
+    data = align(data, schema, source="`data`", reference="the model")
+    wanted = context or max(history_of(model), CONTEXT)
+    horizon, context = window_sizes([stretch_lengths(data)], horizon, context, "`data`", wanted)
+    limit = most_windows(context, horizon, model.coordinates.size)
+    return model, standard_windows(model.coordinates, data, context, horizon, limit)
 
 
 def _r2(model: FittedModel, errors: np.ndarray, windows: Window) -> np.ndarray:

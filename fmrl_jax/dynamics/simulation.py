@@ -1,15 +1,36 @@
 """A model and a goal: what planners and agents imagine the task to be."""
 
-from typing import Any
+from typing import Any, Protocol
 
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
-from fmrl_jax.data.windows import Past
-from fmrl_jax.dynamics.lockstep import Lockstep
+from fmrl_jax.backend.batching import on_host
+from fmrl_jax.capabilities import follows
+from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.data.windows import Past, remember
+from fmrl_jax.dynamics.context import RecentSteps, history_of
+from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.lockstep import HasMembers, Lockstep, LockstepState, OwnLockstep
 from fmrl_jax.envs.own_goal import StepFunction
-from fmrl_jax.interfaces import State, Transition
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Dynamics, State, Transition
+from fmrl_jax.pytrees import Node
+
+Memory = Past | RecentSteps | None
+"""What a policy keeps of its episode for the model. One without history needs nothing."""
+
+
+class Filters(Protocol):
+    """A ``Dynamics`` that filters its context. Its ``start`` also takes the mask, last."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def estimate(self, observations: Array, actions: Array, mask: Array) -> Array:
+        """The last observation less its noise. The mask is false for the rows of padding."""
 
 
 class SimulationState(struct.PyTreeNode):
@@ -17,54 +38,94 @@ class SimulationState(struct.PyTreeNode):
     observation: Array
 
 
-class Simulation(struct.PyTreeNode):
+class Simulation(Node):
     """Any ``Dynamics``, with the reward and the terminations of a task.
 
-    An ``Ensemble`` also brings its members and its history.
+    A policy that plans in it starts the model from the episode's latest observations: as many as
+    the model's ``history``, or 32 if it has no such attribute. If the model has ``members`` and
+    ``member(index)``, as an ``Ensemble`` does, they take turns in the rollouts.
+
+    Attributes:
+        model: The dynamics, a pytree.
+        reward_fn: A function of the observation, the action and the next observation. By default
+            the model's own reward, or zero if it has none.
+        done_fn: The same for whether the episode terminates. By default it never does.
+        penalty: The reward loses this much for each unit of the members' disagreement, as in MOPO.
+            For an ``Ensemble`` the unit is the typical change in one step, and otherwise that of
+            the observations. A model without members is refused.
     """
 
-    model: Any
+    model: Dynamics
     reward_fn: StepFunction | None = struct.field(pytree_node=False, default=None)
-    """By default the model's own reward, or zero if it has none."""
     done_fn: StepFunction | None = struct.field(pytree_node=False, default=None)
-    penalty: Any = None
-    """An ensemble's reward loses this much for each unit of its members' disagreement, as in MOPO.
-    The unit is the typical change in one step."""
+    penalty: Float[ArrayLike, ""] | None = None
+
+    def __post_init__(self) -> None:
+        if self.penalty is None or isinstance(self.model, Ensemble | OwnLockstep):
+            return
+        # The class is asked, since JAX also builds a pytree around leaves that are no arrays.
+        if follows(type(self.model), HasMembers) or follows(self.model, HasMembers):
+            return
+        if not on_host(self.penalty) or np.any(self.penalty):
+            raise InputError(
+                f"`penalty` needs members that can disagree, and {type(self.model).__name__} has "
+                "none. Give it members and member(index), or subtract your own from its reward."
+            )
+        object.__setattr__(self, "penalty", None)
 
     @property
     def history(self) -> int:
-        return getattr(self.model, "history", 1)
+        """How many of the latest observations the model starts from."""
+        return history_of(self.model)
 
     @property
     def members(self) -> int:
-        return getattr(self.model, "members", 1)
+        """How many members the model has, or 1."""
+        return self.model.members if follows(self.model, HasMembers) else 1
 
-    def no_past(self) -> Past | None:
-        """What is known before an episode. A model without history needs no past."""
+    def no_past(self) -> Any:
+        """The ``Memory`` before an episode."""
         if self.history == 1:
             return None
+        if not follows(self.model, Filters):
+            return RecentSteps.blank(self.history - 1)
         schema = self.model.schema
         return Past.blank(self.history - 1, len(schema.observations), len(schema.actions))
 
-    def estimate(self, past: Past | None, observation: Array) -> Array:
-        """The observation, less the noise that the past reveals."""
-        return observation if past is None else self.model.estimate(*past.context(observation))
+    def remember(self, past: Memory, observation: Array, action: Array) -> Memory:
+        """The memory one step later."""
+        if isinstance(past, RecentSteps):
+            return past.add(observation, action)
+        return remember(past, observation, action)
 
-    def particle(self, index: Any) -> "Simulation":
+    def estimate(self, past: Memory, observation: Array) -> Array:
+        """The observation, less the noise that the past reveals."""
+        model = self.model.model if isinstance(self.model, OwnLockstep) else self.model
+        if isinstance(past, Past) and follows(model, Filters):
+            return model.estimate(*past.context(observation))
+        return observation
+
+    def particle(self, index: Int[Array, ""]) -> "Simulation":
         """The simulation that follows one member. Members take turns as the index grows."""
-        if self.members == 1:
+        model, index = self.model, index % self.members
+        if self.members == 1 or not follows(model, HasMembers):
             return self
         if self.penalty is None:
-            return self.replace(model=self.model.member(index % self.members))
-        return self.replace(model=Lockstep.of(self.model, index % self.members))
+            return self.replace(model=model.member(index))
+        together = Lockstep.of if isinstance(model, Ensemble) else OwnLockstep
+        return self.replace(model=together(model, index))  # type: ignore[arg-type]
 
     def start(
-        self, key: PRNGKeyArray, past: Past | None, observation: Array, action_size: int
+        self, key: PRNGKeyArray, past: Memory, observation: Array, action_size: int
     ) -> SimulationState:
+        observation = jnp.asarray(observation)
         if past is None:
             state = self.model.start(key, observation[None], jnp.zeros((0, action_size)))
+        elif isinstance(past, RecentSteps):
+            state = past.start(self.model, key, observation, action_size)
         else:
-            state = self.model.start(key, *past.context(observation))
+            context: Any = past.context(observation)
+            state = self.model.start(key, *context)
         return SimulationState(state, self.estimate(past, observation))
 
     def step(
@@ -75,7 +136,7 @@ class Simulation(struct.PyTreeNode):
         if self.reward_fn is not None:
             reward = self.reward_fn(*step)
         reward = jnp.asarray(0 if reward is None else reward, float)
-        if isinstance(self.model, Lockstep):
+        if self.penalty is not None and isinstance(model, LockstepState):
             reward -= self.penalty * model.disagreement
         terminated = jnp.asarray(self.done_fn is not None and self.done_fn(*step), bool)
         transition = Transition(

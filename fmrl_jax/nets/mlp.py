@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from fmrl_jax.backend.columns import Precision, times_columns
+from fmrl_jax.backend.columns import Precision, dense
 
 
 @jax.custom_jvp
@@ -53,7 +53,7 @@ class MLP(nn.Module):
     skip: bool = True
     """Whether the head also sees the inputs."""
     precision: Precision = "float32"
-    """Of the factors in the products of columns."""
+    """Of the factors in the matrix products."""
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "inputs *batch"]) -> Float[Array, "outputs *batch"]:
@@ -64,19 +64,16 @@ class MLP(nn.Module):
             # Flax would trace the initialiser again to check the shapes.
             layers = self.get_variable("params", "layers")
 
-        def dense(name: str, x: Array) -> Array:
-            kernel, bias = layers[name]["kernel"], layers[name]["bias"]
-            if x.ndim == 1:
-                return x @ kernel + bias
-            return times_columns(kernel, x, self.precision) + bias[:, None]
+        def layer(name: str, x: Array) -> Array:
+            return dense(layers[name]["kernel"], layers[name]["bias"], x, self.precision)
 
         x = inputs
         for index in range(len(self.hidden)):
-            x = dense(f"hidden_{index}", x)
+            x = layer(f"hidden_{index}", x)
             # Each gated layer doubles the degree, so deeper ones stay plain.
             plain = self.activation == "gated" and index >= 2
             x = silu(x) if plain else ACTIVATIONS[self.activation](x)
-        return dense("head", jnp.concatenate([x, inputs]) if self.skip else x)
+        return layer("head", jnp.concatenate([x, inputs]) if self.skip else x)
 
     @nn.nowrap
     def of_rows(self, variables: Any, rows: Float[Array, "*batch inputs"]) -> Array:

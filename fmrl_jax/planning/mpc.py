@@ -7,32 +7,58 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fmrl_jax.backend.batching import map_members, on_cores, share_among
-from fmrl_jax.data.windows import Past, remember
-from fmrl_jax.dynamics.simulation import Simulation
+from fmrl_jax.dynamics.simulation import Memory, Simulation
+from fmrl_jax.interfaces import Policy
 from fmrl_jax.planning.planners import Plan, cem, choose_elites, middle_plan, shift_plan
+from fmrl_jax.pytrees import Node
 
 
-class MPC(struct.PyTreeNode):
-    """The ``Policy`` of a planner. A plan's score is its mean return over the particles."""
+class MPC(Node):
+    """The ``Policy`` of a planner. A plan's score is its mean return over the particles.
+
+    Attributes:
+        simulation: The model and the goal.
+        low: The least value of each action, ``[act]``.
+        high: The greatest, ``[act]``.
+        horizon: The steps in a plan.
+        planner: The search, such as ``cem`` or a ``functools.partial`` of it.
+        particles: Rollouts of each plan, which the members take in turn. By default one for each.
+    """
 
     simulation: Simulation
-    low: Any
-    high: Any
-    """The action bounds, one for each action."""
+    low: Float[ArrayLike, " act"]
+    high: Float[ArrayLike, " act"]
     horizon: int = struct.field(pytree_node=False, default=20)
     planner: Callable[..., Plan] = struct.field(pytree_node=False, default=cem)
     particles: int | None = struct.field(pytree_node=False, default=None)
-    """Rollouts of each plan, which the members take in turn. By default one for each member."""
 
-    def reset(self, key: PRNGKeyArray) -> tuple[Past | None, Plan]:
+    def reset(self, key: PRNGKeyArray) -> tuple[Memory, Plan]:
+        """Start an episode.
+
+        Args:
+            key: Not used.
+
+        Returns:
+            The memory: an empty past, and a plan ``[horizon, act]`` in the middle of the bounds.
+        """
         return self.simulation.no_past(), middle_plan(self.low, self.high, self.horizon)
 
     def act(
-        self, key: PRNGKeyArray, memory: tuple[Past | None, Plan], observation: ArrayLike
-    ) -> tuple[tuple[Past | None, Plan], Array]:
+        self, key: PRNGKeyArray, memory: tuple[Memory, Plan], observation: Float[ArrayLike, " obs"]
+    ) -> tuple[tuple[Memory, Plan], Float[Array, " act"]]:
+        """Improve the last plan, and take its first action.
+
+        Args:
+            key: For the candidates and the particles.
+            memory: From ``reset`` or from the call before.
+            observation: ``[obs]``, in the task's units.
+
+        Returns:
+            The new memory, and the action ``[act]``.
+        """
         if self.simulation.members == 1:  # It may be anyone's model, with host callbacks.
             return _plan(None, self, key, memory, observation)
         return on_cores(_plan, self, key, memory, observation)
@@ -41,44 +67,69 @@ class MPC(struct.PyTreeNode):
 @partial(jax.jit, static_argnums=0)
 def _plan(cores: Any, mpc: MPC, key: PRNGKeyArray, memory: Any, observation: Any) -> Any:
     (past, plan), (model_key, planner_key) = memory, jax.random.split(key)
-    outlook = _Outlook(mpc.simulation, model_key, past, observation, mpc.particles)
+    particles = _Particles(mpc.simulation, model_key, past, observation, mpc.particles)
 
     def score(plan: Plan) -> Array:
         actions = share_among(cores, plan)
-        return outlook.mean_return(lambda action, _: action, actions, plan.shape[1])
+        return particles.mean_return(lambda action, _: action, actions, plan.shape[1])
 
     plan = mpc.planner(planner_key, score, plan, mpc.low, mpc.high)
-    return (remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
+    return (mpc.simulation.remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
 
 
-class GuidedMPC(struct.PyTreeNode):
+class GuidedMPC(Node):
     """MPC whose candidates are a policy's own rollouts, ending in its value (section B.2).
 
     A candidate makes the same draw at every step, so that its score speaks of its first action and
     not of later luck. The action is the mean of the best candidates' first actions.
+
+    Attributes:
+        simulation: The model and the goal.
+        policy: A ``Policy`` that draws its actions and needs no memory.
+        value: A pytree that, called with an observation, gives the discounted return from there.
+        discount: The factor on a reward that comes one step later.
+        horizon: The steps of a rollout, before the value takes over.
+        candidates: Rollouts of the policy for each action.
+        elites: The share of candidates that count as the best. One always does.
+        particles: Rollouts of each candidate. By default one for each member.
     """
 
     simulation: Simulation
-    policy: Any
-    """A ``Policy`` that draws its actions and needs no memory."""
-    value: Any
-    """A pytree that, called with an observation, gives the discounted return from there."""
-    discount: Any = 0.99
+    policy: Policy
+    value: Callable[[Array], Array]
+    discount: Float[ArrayLike, ""] = 0.99
     horizon: int = struct.field(pytree_node=False, default=20)
     candidates: int = struct.field(pytree_node=False, default=32)
     elites: float = struct.field(pytree_node=False, default=0.25)
-    """The share of candidates that count as the best. One always does."""
     particles: int | None = struct.field(pytree_node=False, default=None)
 
-    def reset(self, key: PRNGKeyArray) -> Past | None:
+    def reset(self, key: PRNGKeyArray) -> Memory:
+        """Start an episode.
+
+        Args:
+            key: Not used.
+
+        Returns:
+            The memory: an empty past, or None for a model without history.
+        """
         return self.simulation.no_past()
 
     @jax.jit
     def act(
-        self, key: PRNGKeyArray, memory: Past | None, observation: Array
-    ) -> tuple[Past | None, Array]:
+        self, key: PRNGKeyArray, memory: Memory, observation: Float[Array, " obs"]
+    ) -> tuple[Memory, Float[Array, " act"]]:
+        """Choose one action.
+
+        Args:
+            key: For the candidates and the particles.
+            memory: From ``reset`` or from the call before.
+            observation: ``[obs]``, in the task's units.
+
+        Returns:
+            The new memory, and the action ``[act]``.
+        """
         model_key, policy_key = jax.random.split(key)
-        outlook = _Outlook(self.simulation, model_key, memory, observation, self.particles)
+        particles = _Particles(self.simulation, model_key, memory, observation, self.particles)
         estimate = self.simulation.estimate(memory, observation)
 
         def draw(key: PRNGKeyArray, observation: Array) -> Array:
@@ -86,23 +137,25 @@ class GuidedMPC(struct.PyTreeNode):
 
         def candidate(key: PRNGKeyArray) -> tuple[Array, Array]:
             first, keys = draw(key, estimate), jnp.broadcast_to(key, (self.horizon,))
-            score = outlook.mean_return(draw, keys, len(first), self.discount, self.value, estimate)
+            score = particles.mean_return(
+                draw, keys, len(first), self.discount, self.value, estimate
+            )
             return first, score
 
         firsts, scores = jax.vmap(candidate)(jax.random.split(policy_key, self.candidates))
         best, weights = choose_elites(scores, self.elites)
         action = jnp.where(weights.any(), weights @ firsts[best], firsts.mean(axis=0))
-        return remember(memory, observation, action), action
+        return self.simulation.remember(memory, observation, action), action
 
 
-class _Outlook:
+class _Particles:
     """The particles at one moment. All candidates meet the same noise, so they compare fairly."""
 
     def __init__(
         self,
         simulation: Simulation,
         key: PRNGKeyArray,
-        past: Past | None,
+        past: Memory,
         observation: Array,
         particles: int | None,
     ) -> None:

@@ -1,26 +1,27 @@
 """Searches for the action sequence with the highest score. They know nothing of models.
 
-Each takes a key, the ``score`` of one ``[horizon, act]`` sequence, a ``plan`` to start from, and
-the action bounds. A score that is not finite ranks last; if none is finite, the plan comes back.
-``correlation`` is that of the random part of two successive actions. Smooth candidates reach
-further than white noise, whose pushes cancel.
+A score that is not finite ranks last; if none is finite, the plan comes back as it was. Candidates
+are smooth in time, because they then reach further than white noise, whose pushes cancel.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fmrl_jax.errors import InputError
 
 Plan: TypeAlias = Float[Array, "horizon act"]
 Score: TypeAlias = Callable[[Plan], Float[Array, ""]]
+Bound: TypeAlias = Float[ArrayLike, "..."] | Sequence[float]
 
 CORRELATION = 0.7
+LONGEST_MIXED = 256
+"""Up to this horizon, correlating the noise by one matrix product is faster than by a loop."""
 MOMENTUM = 0.1
 """The share of its last distribution that CEM keeps, so that it does not collapse in one round."""
 
@@ -29,13 +30,26 @@ def random_shooting(
     key: PRNGKeyArray,
     score: Score,
     plan: Plan,
-    low: Any,
-    high: Any,
+    low: Bound,
+    high: Bound,
     *,
     candidates: int = 512,
     correlation: float = CORRELATION,
 ) -> Plan:
-    """The best of the plan and of uniform draws (Benechehab 2026, Algorithm 10)."""
+    """The best of the plan and of uniform draws (Benechehab 2026, Algorithm 10).
+
+    Args:
+        key: For the candidates.
+        score: A function of one plan ``[horizon, act]``; higher is better.
+        plan: Where the search starts, ``[horizon, act]``.
+        low: The least value of each action, or of all.
+        high: The greatest.
+        candidates: How many plans to score.
+        correlation: That of the random parts of two successive actions, from 0 to below 1.
+
+    Returns:
+        The plan found, ``[horizon, act]``, within the bounds.
+    """
     plan, low, high = _bounded(plan, low, high)
     shares = jax.scipy.special.ndtr(_noise(key, (candidates, *plan.shape), correlation))
     drawn = (low + (high - low) * shares).at[0].set(plan)
@@ -46,8 +60,8 @@ def cem(
     key: PRNGKeyArray,
     score: Score,
     plan: Plan,
-    low: Any,
-    high: Any,
+    low: Bound,
+    high: Bound,
     *,
     candidates: int = 128,
     rounds: int = 4,
@@ -55,6 +69,20 @@ def cem(
     correlation: float = CORRELATION,
 ) -> Plan:
     """The cross-entropy method (Algorithm 11): fit a Gaussian to the best share, and draw again.
+
+    Args:
+        key: For the candidates.
+        score: A function of one plan ``[horizon, act]``; higher is better.
+        plan: Where the search starts, ``[horizon, act]``.
+        low: The least value of each action, or of all.
+        high: The greatest.
+        candidates: The plans in each round.
+        rounds: How often to draw and score them.
+        elites: The share of the candidates that the Gaussian is fitted to.
+        correlation: That of the random parts of two successive actions, from 0 to below 1.
+
+    Returns:
+        The plan found, ``[horizon, act]``, within the bounds.
 
     Examples:
         >>> score = lambda plan: -jnp.sum((plan - 0.5) ** 2)
@@ -83,19 +111,32 @@ def mppi(
     key: PRNGKeyArray,
     score: Score,
     plan: Plan,
-    low: Any,
-    high: Any,
+    low: Bound,
+    high: Bound,
     *,
     candidates: int = 128,
     rounds: int = 4,
-    temperature: Any = 0.1,
-    spread: Any = 0.25,
+    temperature: Float[ArrayLike, ""] = 0.1,
+    spread: Float[ArrayLike, ""] = 0.25,
     correlation: float = CORRELATION,
 ) -> Plan:
     """Path-integral control (Williams et al. 2017): average the draws by a softmax of their scores.
 
-    ``temperature`` is a share of the gap between the best score and the median, so the scores'
-    units do not matter. ``spread`` is the draws' deviation, as a share of the actions' range.
+    Args:
+        key: For the candidates.
+        score: A function of one plan ``[horizon, act]``; higher is better.
+        plan: Where the search starts, ``[horizon, act]``.
+        low: The least value of each action, or of all.
+        high: The greatest.
+        candidates: The plans in each round.
+        rounds: How often to draw and score them.
+        temperature: As a share of the gap between the best score and the median, so that the
+            scores' units do not matter.
+        spread: The draws' deviation, as a share of the actions' range.
+        correlation: That of the random parts of two successive actions, from 0 to below 1.
+
+    Returns:
+        The plan found, ``[horizon, act]``, within the bounds.
     """
     plan, low, high = _bounded(plan, low, high)
 
@@ -112,13 +153,20 @@ def mppi(
     return jnp.clip(jax.lax.scan(refine, plan, noise)[0], low, high)
 
 
-def middle_plan(low: Any, high: Any, horizon: int) -> Plan:
+def middle_plan(low: Bound, high: Bound, horizon: int) -> Plan:
     """The start of an episode's first search."""
     return jnp.tile((jnp.asarray(low, float) + jnp.asarray(high, float)) / 2, (horizon, 1))
 
 
 def shift_plan(plan: Plan) -> Plan:
-    """The warm start for the next step: what is left of a plan, with its last action held."""
+    """Make the warm start for the next step's search.
+
+    Args:
+        plan: ``[horizon, act]``, whose first action has been taken.
+
+    Returns:
+        What is left of it, with its last action held: ``[horizon, act]``.
+    """
     return jnp.concatenate([plan[1:], plan[-1:]])
 
 
@@ -155,18 +203,26 @@ def _average(weights: Array, plans: Array) -> Plan:
     return jnp.sum(weights[:, None, None] * plans, axis=0)
 
 
-def _bounded(plan: Any, low: Any, high: Any) -> tuple[Plan, Array, Array]:
+def _bounded(plan: Any, low: Bound, high: Bound) -> tuple[Plan, Array, Array]:
     plan, low, high = (jnp.asarray(values, float) for values in (plan, low, high))
     if plan.ndim != 2 or not plan.size:
-        raise InputError(f"plan has shape {plan.shape}; give [horizon, act].")
+        raise InputError(f"`plan` has shape {plan.shape}; give [horizon, act].")
     return jnp.clip(plan, low, high), low, high
 
 
 def _noise(key: PRNGKeyArray, shape: tuple[int, ...], correlation: float) -> Array:
     """Standard normal ``[..., candidates, horizon, act]``. The first candidate is left as it is."""
     if not 0 <= correlation < 1:
-        raise InputError(f"correlation is {correlation}. Give a value from 0 to below 1.")
-    steps = np.arange(shape[-2])
-    mixing = np.linalg.cholesky(correlation ** np.abs(steps[:, None] - steps).astype(float))
-    noise = jnp.einsum("ts,...sa->...ta", mixing, jax.random.normal(key, shape))
+        raise InputError(f"`correlation` is {correlation}. Give a value from 0 to below 1.")
+    white, steps = jax.random.normal(key, shape), np.arange(shape[-2])
+    if len(steps) <= LONGEST_MIXED:
+        mixing = np.linalg.cholesky(correlation ** np.abs(steps[:, None] - steps).astype(float))
+        noise = jnp.einsum("ts,...sa->...ta", mixing, white)
+    else:
+
+        def follow(last: Array, fresh: Array) -> tuple[Array, Array]:
+            return correlation * last + (1 - correlation**2) ** 0.5 * fresh, last
+
+        by_step = jnp.moveaxis(white, -2, 0)
+        noise = jnp.moveaxis(jax.lax.scan(follow, by_step[0], jnp.roll(by_step, -1, 0))[1], 0, -2)
     return noise.at[..., 0, :, :].set(0)

@@ -153,9 +153,11 @@ def selection_table(result: dict[str, Any]) -> list[list[str]]:
             ]
             for row in result["selection"]
         ]
-    return [["Run", "History", "Loss horizon", "Activation", "Validation R²", ""]] + [
+    return [["Run", "Network", "History", "Loss horizon", "Activation", "Validation R²", ""]] + [
         [
-            *(str(row[name]) for name in ("run", "history", "loss_horizon", "activation")),
+            str(row["run"]),
+            row.get("network", "mlp"),
+            *(str(row[name] or "") for name in ("history", "loss_horizon", "activation")),
             number(row["validation_r2_mean"], 4),
             "chosen" * row["chosen"],
         ]

@@ -31,6 +31,8 @@ class RewardEnsembleLearner(EnsembleLearner):
     loss: Literal["mse", "nll"] = "nll"
     method: Literal["identity", "heuristic", "implicit"] = "heuristic"
 
+    hparam_names = (*EnsembleLearner.hparam_names, "entropy")
+
     def init(self, key: PRNGKeyArray, hparams: Hparams, data: TrainingData) -> EnsembleState:
         state = super().init(key, hparams, data)
         # The other two start as if an untrained member's error were one usual step.

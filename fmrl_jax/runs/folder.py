@@ -1,7 +1,6 @@
 """The run folder: who may write to it, and whether it holds the same job."""
 
 import json
-import math
 import shutil
 import tempfile
 import time
@@ -17,6 +16,7 @@ from fmrl_jax.backend.memory import Demand
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.files import PARTIAL, plain, write_json
 from fmrl_jax.runs.tracking import TRACKERS, Tracker
+from fmrl_jax.settings import same_fingerprint
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
@@ -139,7 +139,7 @@ class RunFolder:
         """
         given = plain({k: v for k, v in (fingerprints or {}).items() if v is not None})
         for name, stored in (self._stored or {}).get("fingerprints", {}).items():
-            if not _same_fingerprint(stored, given.get(name)):
+            if not same_fingerprint(stored, given.get(name)):
                 raise InputError(
                     f"{self.path} holds a run with another {name}: its code or its files have "
                     "changed. Give --out a new folder."
@@ -159,15 +159,6 @@ class RunFolder:
     def end(self, finished: bool) -> None:
         for tracker in self.trackers:
             tracker.close(read_result(self.path, [self._command]) if finished else None)
-
-
-def _same_fingerprint(stored: Any, given: Any) -> bool:
-    if not (isinstance(stored, list) and isinstance(given, list) and len(stored) == len(given)):
-        return bool(stored == given)
-    return all(
-        a == b or (None not in (a, b) and math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-4))
-        for a, b in zip(stored, given, strict=True)
-    )
 
 
 @contextmanager

@@ -1,6 +1,5 @@
 """Trained models on disk: their structure as JSON, their arrays through orbax, and no pickle."""
 
-import dataclasses
 import json
 import os
 from collections.abc import Callable, Sequence
@@ -9,33 +8,52 @@ from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Array, PyTree
 
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
-from fmrl_jax.pretrained.series_model import OwnFamily, SeriesModel
-from fmrl_jax.registry import CLASSES, FUNCTIONS
-from fmrl_jax.runs.checkpoints import Arrays, read_arrays, write_arrays
+from fmrl_jax.interfaces import DynamicsNetwork
+from fmrl_jax.runs.checkpoints import read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
-from fmrl_jax.runs.folder import locate, read_config
+from fmrl_jax.runs.folder import locate, open_folder, read_config
+from fmrl_jax.runs.stored_form import Reader, Writer
 
-_OWN = "own"
-"""Stands for a function of the user's, which is not stored."""
 _STRUCTURE = Path("checkpoints", "models.json")
 _ARRAYS = Path("checkpoints", "models")
 _SEEN = Path("checkpoints", "seen")
 
 
-def save_models(folder: Path, models: Sequence[Any]) -> None:
-    """Store one model for each run; None stands for a run that diverged."""
-    held: dict[int, tuple[str, Any]] = {}
-    structure = [_describe(model, held) for model in models]
-    arrays: Arrays = {name: np.asarray(array) for name, array in held.values()}
-    # Without its structure a folder reads as unfinished, so a kill in between misleads no one.
-    (folder / _STRUCTURE).parent.mkdir(exist_ok=True)
-    (folder / _STRUCTURE).unlink(missing_ok=True)
-    if arrays:
-        write_arrays(folder / _ARRAYS, arrays)
-    write_json(folder / _STRUCTURE, structure)
+def save(model: PyTree, folder: str | os.PathLike[str]) -> None:
+    """Store a model, a policy, or whatever pytree a ``Learner`` exports, for ``load``.
+
+    The folder holds arrays and names, and no code. Commands that take a run folder take it too.
+
+    Args:
+        model: Any pytree of arrays. The library's classes, registered ones, dictionaries, lists
+            and tuples load as they are. For any other class, ``load`` needs ``like``.
+        folder: A new or empty one. One that holds anything is refused and left as it is.
+    """
+    leaves = jax.tree.leaves(model)
+    for leaf in leaves:
+        if not isinstance(leaf, np.ndarray | np.generic | jax.Array | int | float | str):
+            raise InputError(
+                f"`model` holds a {type(leaf).__name__}, which is no pytree of arrays, so its "
+                "numbers would be lost. Make its class a flax.struct.PyTreeNode."
+            )
+    writer = Writer()
+    # The leaves alone serve a caller who brings the structure. They share the model's arrays.
+    described = {"model": writer.describe(model), "leaves": writer.describe(tuple(leaves))}
+    with open_folder(Path(folder), "save", {}) as opened:
+        if (opened.path / _STRUCTURE).exists():
+            raise InputError(f"{folder} holds a model already. Save to a new folder.")
+        opened.begin("")
+        _write(opened.path, [described], writer)
+
+
+def save_models(folder: Path, models: Sequence[PyTree]) -> None:
+    """Store one model for each run of a job; None stands for a run that diverged."""
+    writer = Writer()
+    _write(folder, list(map(writer.describe, models)), writer)
 
 
 def save_seen(folder: Path, fingerprints: np.ndarray) -> None:
@@ -45,6 +63,9 @@ def save_seen(folder: Path, fingerprints: np.ndarray) -> None:
 
 
 def load_seen(folder: Path) -> np.ndarray:
+    """A folder of ``save`` does not know which rows its model saw."""
+    if read_config(folder).get("command") == "save":
+        return np.zeros(1, np.uint64)
     return read_arrays(folder / _SEEN)["fingerprints"]
 
 
@@ -54,13 +75,27 @@ def load(
     *,
     reward_fn: StepFunction | None = None,
     done_fn: StepFunction | None = None,
-    model: Callable[..., Any] | None = None,
-) -> Any:
-    """What a run made, ready to use. It needs neither the training data nor the simulator.
+    model: Callable[..., Array] | None = None,
+    network: DynamicsNetwork | type | str | None = None,
+    like: PyTree = None,
+) -> PyTree:
+    """Open what a command or ``save`` stored. It needs neither the data nor the simulator.
 
-    ``run`` counts the entries of ``runs`` in the folder's ``result.json``. A policy that plans
-    with functions of your own needs them again, because a folder holds no code. Other functions
-    give a policy that plans another goal. A run of ``forecast`` needs your own ``model`` again.
+    A folder holds no code and never makes this import any, so your own is given again.
+
+    Args:
+        folder: A run folder, or one from ``save``.
+        run: Which entry of ``runs`` in the folder's ``result.json``.
+        reward_fn: For a policy that plans. Another function than it had gives it another goal.
+        done_fn: The same for the terminations.
+        model: For a run of ``forecast`` on a function of your own: that function.
+        network: For an ensemble of your own network: that network, as ``fit_dynamics`` takes it.
+            It is ignored if the folder needs none.
+        like: For a folder of ``save`` that holds classes or functions of your own: a model of the
+            same structure, which may come from ``jax.eval_shape``. Its arrays are replaced.
+
+    Returns:
+        The ``WorldModel``, ``Policy`` or other pytree, with its arrays on the default device.
     """
     folder, run = locate(Path(folder), run)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate", "robustness"):
@@ -73,6 +108,8 @@ def load(
             f"{folder} holds a LoRA adapter for torch. Load it with "
             f"peft.AutoPeftModelForCausalLM.from_pretrained({str(folder / 'adapter')!r})."
         )
+    if like is not None and command != "save":
+        raise InputError(f"`like` serves a folder of save, and {folder} is one of {command}.")
     path = folder / _STRUCTURE
     if not path.is_file():
         raise InputError(f"{folder} has no model yet. Run its command again to finish it.")
@@ -80,53 +117,45 @@ def load(
         structure = json.loads(path.read_bytes())
         if not 0 <= run < len(structure):
             raise InputError(f"{folder} has no run {run}. Choose from 0 to {len(structure) - 1}.")
-        if structure[run] is None:
+        if (described := structure[run]) is None:
             raise InputError(f"Run {run} in {folder} diverged, and has no model.")
-        given = {"reward_fn": reward_fn, "done_fn": done_fn, "model": model}
-        return jax.device_put(_build(structure[run], read_arrays(folder / _ARRAYS), given))
+        given = {"reward_fn": reward_fn, "done_fn": done_fn, "model": model, "network": network}
+        reader = Reader(read_arrays(folder / _ARRAYS) if _has_arrays(described) else {}, given)
+        if like is not None:
+            found = _filled(like, reader.build(described["leaves"]))
+        else:
+            found = reader.build(described["model"] if command == "save" else described)
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Run the folder's command again.") from error
+    return jax.tree.map(_on_device, found) if command == "save" else jax.device_put(found)
 
 
-def _describe(value: Any, arrays: dict[int, tuple[str, Any]]) -> Any:
-    if dataclasses.is_dataclass(value) and (CLASSES.name_of(type(value)) or not callable(value)):
-        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return {"class": CLASSES.name_of(type(value)), **_describe(fields, arrays)}
-    if isinstance(value, dict):
-        return {"fields": {name: _describe(item, arrays) for name, item in value.items()}}
-    if isinstance(value, tuple):
-        return [_describe(item, arrays) for item in value]
-    if isinstance(value, np.ndarray | np.generic | jax.Array):
-        # What several runs share, such as a pretrained model, is stored once.
-        name, _ = arrays.setdefault(id(value), (f"array_{len(arrays)}", value))
-        return {"array": name}
-    if callable(value):
-        return {"function": FUNCTIONS.name_of(value) or _OWN}
-    return value
+def _write(folder: Path, structure: list[Any], writer: Writer) -> None:
+    # Without its structure a folder reads as unfinished, so a kill in between misleads no one.
+    (folder / _STRUCTURE).parent.mkdir(exist_ok=True)
+    (folder / _STRUCTURE).unlink(missing_ok=True)
+    if arrays := writer.arrays:
+        write_arrays(folder / _ARRAYS, arrays)
+    write_json(folder / _STRUCTURE, structure)
 
 
-def _build(description: Any, arrays: Arrays, given: dict[str, Any]) -> Any:
-    if isinstance(description, list):
-        return tuple(_build(item, arrays, given) for item in description)
-    if not isinstance(description, dict):
-        return description
-    if "array" in description:
-        return arrays[description["array"]]
-    if "function" in description:
-        return _OWN if description["function"] == _OWN else FUNCTIONS[description["function"]]
-    fields = {name: _build(item, arrays, given) for name, item in description["fields"].items()}
-    if description.get("class") in ("simulation", "context-mpc"):
-        fields |= {name: _again(name, fields[name], given) for name in ("reward_fn", "done_fn")}
-    if description.get("class") == "series-model" and fields["family"] == _OWN:
-        own = _again("model", _OWN, given)
-        fields["family"] = own.family if isinstance(own, SeriesModel) else OwnFamily(own)
-    return CLASSES[description["class"]](**fields) if "class" in description else fields
+def _has_arrays(described: Any) -> bool:
+    return '"array": "array_' in json.dumps(described)
 
 
-def _again(name: str, stored: Any, given: dict[str, Any]) -> Any:
-    if given[name] is None and stored == _OWN:
+def _filled(like: PyTree, leaves: tuple[Any, ...]) -> PyTree:
+    wanted, structure = jax.tree.flatten(like)
+    stored, given = ([np.shape(leaf) for leaf in part] for part in (leaves, wanted))
+    if stored != given:
         raise InputError(
-            f"This run needs your own {name}, which a folder does not store. Pass it again: "
-            f"{name}= in Python, or --{name.replace('_', '-')} MODULE:NAME."
+            f"The folder holds arrays of the shapes {stored[:8]}, {len(stored)} in all, and `like` "
+            f"has {given[:8]}, {len(given)} in all. Give a model of the saved one's sizes."
         )
-    return given[name] or stored
+    return jax.tree.unflatten(structure, leaves)
+
+
+def _on_device(leaf: Any) -> Any:
+    """A device would round float64 and int64 to 32 bits, so those stay on the host."""
+    if isinstance(leaf, np.ndarray) and jax.dtypes.canonicalize_dtype(leaf.dtype) == leaf.dtype:
+        return jax.device_put(leaf)
+    return leaf

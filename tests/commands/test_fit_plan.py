@@ -3,11 +3,11 @@ from io import BytesIO
 import pytest
 
 from fmrl_jax import InputError
-from fmrl_jax.commands.common.episode_cache import Shelf
+from fmrl_jax.commands.common.episode_cache import EpisodeCache
 from fmrl_jax.commands.common.sources import read_fit_sources
 from fmrl_jax.commands.fit.plan import make_plan, plan_runs
-from fmrl_jax.commands.fit.selection import Fold
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.dynamics.selection import Fold
 from fmrl_jax.jobs import FitConfig
 from fmrl_jax.runs.trainer import Trainer
 from tests.systems import spring
@@ -15,7 +15,7 @@ from tests.systems import spring
 
 def plan_for(data, **settings):
     config = FitConfig(**settings)
-    return make_plan(config, read_fit_sources(config, None, data, None, Shelf(BytesIO())))
+    return make_plan(config, read_fit_sources(config, None, data, None, EpisodeCache(BytesIO())))
 
 
 def shapes(learners):

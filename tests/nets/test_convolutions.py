@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fmrl_jax.nets.convolutions import by_patches, directly
+from fmrl_jax.backend.convolution import by_patches, directly
 
 
 @pytest.mark.parametrize(("size", "stride"), [(8, 4), (4, 2), (3, 1)])

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.backend.process import available_cores
 
 
@@ -29,7 +30,7 @@ def matrix_peak() -> float:
         return jax.lax.fori_loop(0, 8, lambda _, y: y @ x, x)
 
     rates = []
-    for size in (256, 512, 1024) if jax.default_backend() == "cpu" else (4096, 8192):
+    for size in (256, 512, 1024) if on_cpu() else (4096, 8192):
         shape = (jax.device_count(), size, size)
         x = jax.device_put(np.full(shape, 1 / size, np.float32), sharding)
         best = min(seconds(partial(products, x)) for _ in range(12))

@@ -1,60 +1,21 @@
 """What ``fmrl fit`` takes. Nothing here imports JAX."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from tyro.conf import arg
 
 from fmrl_jax.commands.common.config import Out, SourceConfig, SweepConfig
+from fmrl_jax.dynamics.settings import FitSettings
 
 
 @dataclass(frozen=True)
-class FitConfig(SweepConfig, SourceConfig):
+class FitConfig(FitSettings, SweepConfig, SourceConfig):
     """Learn a dynamics model of a task or of recordings, and score it against baselines."""
 
     _: KW_ONLY
     test: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
     """Held-out recordings to score on, in place of a fifth of the sources."""
-    horizon: int | None = None
-    """Steps to predict: 100, or fewer if the episodes are short."""
-
-    history: int | None = None
-    """Observations that the starting state is estimated from; 1 starts from the last one as it is.
-    By default chosen on validation data."""
-    loss_horizon: int | None = None
-    """Steps that the loss rolls out. By default chosen on validation data."""
-    beta: float | None = None
-    """Each step of the loss weighs this much of the one before (1)."""
-    weights: tuple[float, ...] = ()
-    """A weight for each step of the loss, in place of --beta and --loss-horizon."""
-    loss: Literal["mse", "nll", "identity", "heuristic", "implicit"] = "mse"
-    """Deterministic networks and the squared error, or Gaussian ones and the likelihood. The other
-    three train Gaussian ones by policy gradient, on the rewards of fmrl reward."""
-    entropy: float = 1.0
-    """λ, the weight of the entropy in policy gradient."""
-    rollout: Literal["mean", "sampled"] = "mean"
-    """What a Gaussian network's rollout feeds back."""
-    members: int = 4
-    """Networks in the ensemble."""
-    hidden: tuple[int, ...] = (64, 64)
-    """The sizes of their hidden layers."""
-    activation: Literal["auto", "silu", "gated"] = "auto"
-    """Gated units multiply, which suits clean mechanics. For a loss of up to 4 steps, auto chooses
-    on validation data; past that it is silu."""
-    steps: int | None = None
-    """Gradient steps for each candidate; by default 2,000 to 12,000, growing with the data."""
-    batch_size: int | None = None
-    """Windows in a batch; by default as many as hold 1,024 transitions."""
-    learning_rate: float = 1e-2
-    """AdamW's peak rate."""
-    weight_decay: float = 1e-2
-    """AdamW's decay."""
-    precision: Literal["float32", "bfloat16"] = "float32"
-    """Of the factors in training's matrix products. bfloat16 is faster for wide networks, where
-    the hardware has it. The model is float32 either way."""
-    folds: int | None = None
-    """Choose among candidates by cross-validation with this many folds, and report its scores."""
-
     seed: int = 0
     """The first seed of training."""
     seeds: int = 1

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from fmrl_jax.commands.common.episode_cache import Shelf
+from fmrl_jax.commands.common.episode_cache import EpisodeCache
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.common.sources import (
@@ -20,9 +20,8 @@ from fmrl_jax.commands.common.sources import (
     source_settings,
 )
 from fmrl_jax.commands.fit.config import FitConfig
-from fmrl_jax.commands.fit.plan import SWEPT, Plan, make_plan, plan_runs
+from fmrl_jax.commands.fit.plan import SWEPT, make_plan, plan_runs
 from fmrl_jax.commands.fit.report import fit_figures, fit_verdict
-from fmrl_jax.commands.fit.selection import Choice, Fold, choose
 from fmrl_jax.commands.reward.report import unsolved
 from fmrl_jax.commands.sweeps.driver import Sweep
 from fmrl_jax.data import Trajectories, Window
@@ -30,8 +29,14 @@ from fmrl_jax.data.overlap import fingerprints
 from fmrl_jax.dynamics import Ensemble, effective_horizon, horizon_weights, implied_weights
 from fmrl_jax.dynamics.baselines import fit_linear
 from fmrl_jax.dynamics.ensemble import standard_uncertainty
+from fmrl_jax.dynamics.fitted import FittedModel
+from fmrl_jax.dynamics.networks import network_fingerprint
+from fmrl_jax.dynamics.plan import Plan
 from fmrl_jax.dynamics.ranges import outside_range
-from fmrl_jax.dynamics.scoring import Model, Scores, calibrate, example_forecasts, score
+from fmrl_jax.dynamics.recipe import Fitting
+from fmrl_jax.dynamics.scoring import Scores, example_forecasts
+from fmrl_jax.dynamics.selection import Choice, Fold, describe
+from fmrl_jax.interfaces import Env
 from fmrl_jax.reports.verdict import best_runs
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder
@@ -44,48 +49,54 @@ from fmrl_jax.runs.trainer import Trainer
 
 @command
 def fit(
-    config: FitConfig, data: InMemory | None = None, *, test: InMemory | None = None
+    config: FitConfig, data: InMemory | Env | None = None, *, test: InMemory | None = None
 ) -> dict[str, Any]:
     """Learn a dynamics model, score it against baselines, and write its run folder.
 
-    ``data`` and ``test`` are recordings in memory, in place of ``config.sources`` and
-    ``config.test``. ``fmrl_jax.load(result["out"])`` gives the model.
+    Args:
+        config: The command's flags. Its source and its network may be objects.
+        data: Recordings in memory, or a task, in place of ``config.sources``.
+        test: Held-out recordings in memory, in place of ``config.test``.
+
+    Returns:
+        The result object. ``fmrl_jax.load(result["out"])`` gives the model.
     """
     with tempfile.TemporaryFile(buffering=0) as file:
-        job = partial(_fit, data=data, test=test, shelf=Shelf(file))
+        job = partial(_fit, data=data, test=test, cache=EpisodeCache(file))
         return Sweep("fit", job, config, SWEPT, free=["num_envs"]).run()
 
 
 def _fit(
-    config: FitConfig, data: InMemory | None, test: InMemory | None, shelf: Shelf
+    config: FitConfig, data: InMemory | Env | None, test: InMemory | None, cache: EpisodeCache
 ) -> dict[str, Any]:
     config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
     runs = plan_runs(config)
     settings = source_settings(config)
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "fit", settings) as folder:
-        sources = read_fit_sources(config, folder, data, test, shelf)
+        sources = read_fit_sources(config, folder, data, test, cache)
         plan = make_plan(config, sources, len(runs))
         collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())
-        folder.begin(sources.digest, demand=replace(plan.demand, data=collected))
+        network = network_fingerprint(plan.candidates[0].network, sources.data.schema)
+        folder.begin(
+            sources.digest,
+            demand=replace(plan.demand, data=collected),
+            fingerprints={"task": sources.fingerprint, "network": network},
+        )
         sources.keep(folder)
         notes = [*sources.data.notes, *(sources.test.notes if sources.test else ()), *plan.notes]
         notes = list(dict.fromkeys(notes))
 
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
-        main = Fold.prepare("", plan, trainer, runs, plan.split.train, plan.split.validation)
-        warnings = plan.warnings + _test_outside_range(main, plan.test)
+        fitting = Fitting.prepare(plan, runs, trainer)
+        main, warnings = fitting.main, plan.warnings + _test_outside_range(fitting.main, plan.test)
         announce(config, notes, warnings, folder.path)
-        folds = [
-            Fold.prepare(f"fold{number}-", plan, trainer, runs, *parts)
-            for number, parts in enumerate(plan.folds, start=1)
-        ]
-        choices = choose(plan.candidates, main, folds)
-        one_steps = [choice.fitted for choice in choose(plan.one_step, main, folds)]
+        choices = fitting.choose()
+        one_steps = [choice.fitted for choice in fitting.choose(one_step=True)]
 
         say("Calibrating and scoring")
-        judge = _Judge(main)
-        models, scores = zip(*(judge(choice.fitted.model) for choice in choices), strict=True)
+        scored = _Scorer(fitting)
+        models, scores = zip(*(scored(choice.fitted.model) for choice in choices), strict=True)
         save_seen(folder.path, fingerprints(plan.split.train, plan.split.validation))
         save_models(folder.path, models)
         entries = [
@@ -96,15 +107,15 @@ def _fit(
         warnings += unsolved([entries[index].get("linear_residual", 0) for index in best])
         linear = fit_linear(main.data.coordinates, main.data.train, main.data.validation)
         baselines = {
-            "persistence": [judge(linear.persistence())[1]],
-            "linear": [judge(linear)[1]],
+            "persistence": [scored(linear.persistence())[1]],
+            "linear": [scored(linear)[1]],
             # The same seeds and rates as the runs that the verdict is about.
-            "one-step": [judge(one_steps[index].model)[1] for index in best or [0]],
+            "one-step": [scored(one_steps[index].model)[1] for index in best or [0]],
         }
         result: dict[str, Any] = {
             "command": "fit",
             "config": asdict(config) | _resolved(plan, choices),
-            "data": _describe(sources, plan, judge.windows),
+            "data": _describe(sources, plan, main.test_windows),
             "runs": entries,
             "best_runs": best,
             "baselines": {name: _average(found) for name, found in baselines.items()},
@@ -123,27 +134,25 @@ def _fit(
             figures = fit_figures(
                 plan.test.schema,
                 {name: found for name, found in by_name.items() if found is not None},
-                example_forecasts(models[shown], judge.key, judge.windows),
+                example_forecasts(models[shown], jax.random.key(0), main.test_windows),
                 {"ensemble": choices[shown].fitted.curves, "one-step": one_steps[shown].curves},
             )
         return write_result(result, figures, stopwatch, trainer.resumed_steps)
 
 
-class _Judge:
-    """Calibrates a model on the validation windows and scores it on the test windows, once."""
+class _Scorer:
+    """Calibrates and scores each model once, though it may be several runs' and a baseline too."""
 
-    def __init__(self, fold: Fold) -> None:
-        self.validation, self.windows = fold.validation, fold.test_windows()
-        self.key = jax.random.key(0)
-        self._seen: dict[int, tuple[Any, Any, Scores]] = {}
+    def __init__(self, fitting: Fitting) -> None:
+        self._fitting = fitting
+        self._seen: dict[int, tuple[FittedModel, Any, Scores]] = {}
 
-    def __call__(self, model: Model | None) -> tuple[Model | None, Scores | None]:
+    def __call__(self, model: FittedModel | None) -> tuple[Any, Scores | None]:
         if model is None:
             return None, None
         if id(model) not in self._seen:
-            calibration_key, test_key = jax.random.split(self.key)
-            calibrated = calibrate(model, calibration_key, self.validation)
-            self._seen[id(model)] = model, calibrated, score(calibrated, test_key, self.windows)
+            calibrated = self._fitting.calibrate(model)
+            self._seen[id(model)] = model, calibrated, self._fitting.score(calibrated)
         return self._seen[id(model)][1:]
 
 
@@ -160,9 +169,7 @@ def _entry(
         "hparams": dict(run.hparams),
         "status": "diverged" if scores is None else "finished",
         "metrics": {} if scores is None else scores.metrics,
-        "history": learner.history,
-        "loss_horizon": learner.loss_horizon,
-        "activation": learner.activation,
+        **describe(learner),
         "effective_horizon": effective_horizon(weights),
         "validation_r2_mean": choice.validation_r2,
     }
@@ -191,8 +198,12 @@ def _implied_weights(model: Ensemble, windows: Window, loss_horizon: int) -> Any
 def _resolved(plan: Plan, choices: list[Choice]) -> dict[str, Any]:
     """The settings that were left unset, where all runs ended up with the same."""
     settings: dict[str, Any] = {"horizon": plan.horizon, "steps": plan.steps}
-    for name in ("history", "loss_horizon", "activation", "batch_size"):
-        values = {getattr(choice.fitted.learner, name) for choice in choices}
+    learners = [choice.fitted.learner for choice in choices]
+    chosen = [describe(learner) | {"batch_size": learner.batch_size} for learner in learners]
+    # With any other network these two are no settings, and a config that has them is refused.
+    sizes = ("history", "activation") if learners[0].network is None else ()
+    for name in (*sizes, "loss_horizon", "batch_size"):
+        values = {one[name] for one in chosen}
         if len(values) == 1:
             settings[name] = values.pop()
     return settings

@@ -1,17 +1,20 @@
-"""Training the candidates of ``fit``, and choosing one for each run on validation data."""
+"""Training the candidates of a fit, and choosing one for each run on validation data."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import jax
 import numpy as np
 
-from fmrl_jax.commands.fit.plan import Plan
 from fmrl_jax.data import Trajectories, Window
-from fmrl_jax.dynamics import Ensemble, EnsembleLearner, TrainingData
+from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.learner import EnsembleLearner
+from fmrl_jax.dynamics.networks.lookup import name_of
+from fmrl_jax.dynamics.plan import Plan
 from fmrl_jax.dynamics.scoring import mean_r2
-from fmrl_jax.dynamics.training_data import standard_windows
+from fmrl_jax.dynamics.training_data import TrainingData, standard_windows
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.trainer import Trainer
 
@@ -25,6 +28,16 @@ class Fitted:
     """None if it diverged."""
     validation_r2: float
     curves: dict[str, np.ndarray]
+
+
+def describe(learner: EnsembleLearner) -> dict[str, Any]:
+    """What tells a candidate from the others. Only ``mlp`` has an activation to choose."""
+    return {
+        "network": name_of(learner.architecture),
+        "history": learner.history,
+        "loss_horizon": learner.loss_horizon,
+        "activation": learner.activation if learner.network is None else None,
+    }
 
 
 @dataclass
@@ -54,6 +67,7 @@ class Fold:
         windows = standard_windows(data.coordinates, validation, **sizes, limit=plan.windows // 2)
         return cls(name, plan, trainer, runs, data, windows)
 
+    @cached_property
     def test_windows(self) -> Window:
         plan = self.plan
         return standard_windows(
@@ -79,9 +93,12 @@ class Fold:
         return Run(run.seed, hparams)
 
     def _train(self, learner: EnsembleLearner, runs: dict[int, Run]) -> Iterable[Fitted]:
-        history, reach, activation = learner.history, learner.loss_horizon, learner.activation
-        title = f"history {history}, loss horizon {reach}, {activation}"
-        stage = f"{self.name}history{history}-loss{reach}-{activation}-batch{learner.batch_size}"
+        history, reach, about = learner.history, learner.loss_horizon, describe(learner)
+        title = (
+            f"history {history}, loss horizon {reach}, {about['activation'] or about['network']}"
+        )
+        kind = about["activation"] or "network"  # A user's name may be no name for a folder.
+        stage = f"{self.name}history{history}-loss{reach}-{kind}-batch{learner.batch_size}"
         if any(trained == learner for trained, _ in self._fitted):
             stage += f"-from{min(runs)}"  # Other runs of this candidate have the plain name.
         training = self.trainer.train(
@@ -125,16 +142,14 @@ def choose(candidates: list[EnsembleLearner], main: Fold, folds: list[Fold]) -> 
     winners = np.nan_to_num(means, nan=np.finfo(float).min, neginf=-np.inf).argmax(axis=0)
     for place, learner in enumerate(candidates):
         main.fit(learner, np.flatnonzero(winners == place).tolist())
-    tests = [fold.test_windows() for fold in folds]
+    tests = [fold.test_windows for fold in folds]
 
     choices = []
     for index, winner in enumerate(winners):
         selection = [
             {
                 "run": index,
-                "history": learner.history,
-                "loss_horizon": learner.loss_horizon,
-                "activation": learner.activation,
+                **describe(learner),
                 "validation_r2_mean": means[place, index],
                 "chosen": place == winner,
             }

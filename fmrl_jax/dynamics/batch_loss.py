@@ -1,0 +1,87 @@
+"""The multi-step loss of one member on a batch of windows."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from fmrl_jax.backend.columns import ROWS, BatchLayout, Precision, batch_layout, per_feature
+from fmrl_jax.capabilities import follows
+from fmrl_jax.data.windows import Window
+from fmrl_jax.dynamics.loss import gaussian_nll, multistep_loss, squared_error
+from fmrl_jax.dynamics.member import Member
+from fmrl_jax.dynamics.networks.protocols import ColumnNetwork, Prediction
+from fmrl_jax.interfaces import State
+
+GaussianLoss = Callable[[Array, Array, PyTree], Array]
+"""A function of one example's error and log deviation, and of what belongs to that step."""
+LONGEST_UNROLLED = 10
+"""Up to this many steps, unrolling saves more in copies than it costs in compiling."""
+
+
+def batch_loss(
+    member: Member,
+    key: PRNGKeyArray,
+    windows: Window,
+    weights: Float[Array, " horizon"],
+    precision: Precision,
+    gaussian_loss: GaussianLoss | None = None,
+    by_step: PyTree = None,
+) -> Float[Array, ""]:
+    """The squared error or, for a Gaussian network, the negative log-likelihood.
+
+    ``gaussian_loss`` takes the place of the likelihood. It gets its step's part of ``by_step``.
+    """
+    coordinates, network, horizon = member.coordinates, member.network, len(weights)
+    past, size = network.history - 1, coordinates.size
+    actions = coordinates.action_features(windows.actions, (len(windows.mask), past + horizon))
+    context = windows.context, jnp.asarray(actions[:, :past]), windows.context_mask
+    member, layout, states = _encode(member, precision, *context)
+    # Errors count against how far each dimension can move within the loss's horizon.
+    unit, truths = jnp.clip(coordinates.step_scale * horizon, 1e-6, 1.0), windows.targets
+    if windows.rewards is not None:
+        unit, truths = jnp.append(unit, 1.0), jnp.dstack([truths, windows.rewards])
+
+    def step(key: PRNGKeyArray, states: State, actions: Array) -> tuple[State, Prediction]:
+        states, prediction = layout.apply(member.predict)(states, actions)
+        if network.gaussian and network.rollout == "sampled":
+            noise = jax.random.normal(key, prediction.mean.shape)
+            states, _ = layout.apply(member.sample)(states, prediction, noise)
+        return states, prediction
+
+    def error_of(mean: Array, truth: Array) -> Array:
+        error = mean - truth
+        if coordinates.schema.angles:
+            error = error.at[:size].set(coordinates.difference(error[:size].T, 0).T)
+        return error if network.gaussian else error * per_feature(1 / unit, error)
+
+    def loss(prediction: Prediction, target: tuple[Array, Array, PyTree]) -> Array:
+        truths, real, extra = target
+
+        def of_example(error: Array, log_std: Array | None) -> Array:
+            if log_std is None:
+                return squared_error(error, jnp.zeros_like(error))
+            if gaussian_loss is None:
+                return gaussian_nll((error, log_std), jnp.zeros_like(error))
+            return gaussian_loss(error, log_std, extra)
+
+        errors = layout.apply(error_of)(prediction.mean, truths)
+        return jnp.where(real, layout.vmap(of_example)(errors, prediction.log_std), 0).mean()
+
+    applied, truths, real = layout.arrange((actions[:, past:], truths, windows.mask), leading=1)
+    rollout = step, key, states, applied, (truths, real, by_step), weights
+    return multistep_loss(*rollout, loss=loss, unroll=horizon <= LONGEST_UNROLLED)[0]
+
+
+def _encode(
+    member: Member, precision: Precision, *contexts: Array
+) -> tuple[Member, BatchLayout, State]:
+    """The member as it trains, the layout that it trains in, and a state for each context."""
+    network = member.network
+    if follows(network, ColumnNetwork):
+        member = replace(member, network=(rounded := network.with_precision(precision)))
+        if (layout := batch_layout()) != ROWS:
+            return member, layout, rounded.encode_columns(member.params, *contexts)
+    return member, ROWS, jax.vmap(member.network.encode, (None, 0, 0, 0))(member.params, *contexts)

@@ -1,0 +1,104 @@
+"""What a ``DynamicsNetwork`` may offer beyond its four members. Each protocol is optional."""
+
+from typing import Literal, NamedTuple, Protocol, Self
+
+from jaxtyping import Array, Bool, Float
+
+from fmrl_jax.backend.columns import Precision
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.interfaces import DynamicsNetwork, Params, State
+
+
+class Prediction(NamedTuple):
+    """A network's output for one step, in standard units.
+
+    Attributes:
+        mean: The next observation, followed by the reward if the coordinates have one.
+        log_std: The logarithm of each one's deviation, or None from a deterministic network.
+    """
+
+    mean: Float[Array, " outputs"]
+    log_std: Float[Array, " outputs"] | None
+
+
+class UsesCoordinates(Protocol):
+    """A network that makes use of the data's scales, ranges and angles."""
+
+    def with_coordinates(self, coordinates: Coordinates) -> DynamicsNetwork:
+        """Specialise the network to one data set. The library then calls only the result.
+
+        Args:
+            coordinates: Those of the training rows. Their arrays may be traced.
+
+        Returns:
+            A network with the same history. It need not be hashable.
+        """
+
+
+class PredictiveNetwork(DynamicsNetwork, Protocol):
+    """A network that predicts its own reward and variances, and whose state holds an observation.
+
+    The library calls ``predict`` in place of ``step``, and learns no reward of its own.
+    """
+
+    @property
+    def gaussian(self) -> bool:
+        """Whether ``predict`` gives deviations. Such a network trains by the likelihood."""
+
+    @property
+    def rollout(self) -> Literal["mean", "sampled"]:
+        """Whether a Gaussian network's rollout goes on from the mean, or from a sample."""
+
+    def predict(
+        self, params: Params, state: State, action: Float[Array, " act"]
+    ) -> tuple[State, Prediction]:
+        """Apply one action, as ``step`` does.
+
+        Args:
+            params: From ``init``.
+            state: From ``encode`` or from the step before.
+            action: ``[act]``.
+
+        Returns:
+            The next state, and what is predicted of the step.
+        """
+
+    def observation(self, state: State) -> Float[Array, " obs"]:
+        """Read the observation that a state stands for.
+
+        Args:
+            state: From ``encode`` or ``predict``.
+
+        Returns:
+            ``[obs]``, less any noise that the network has filtered out.
+        """
+
+    def with_observation(self, state: State, observation: Float[Array, " obs"]) -> State:
+        """Move a state to another observation, such as a sample.
+
+        Args:
+            state: From ``encode`` or ``predict``.
+            observation: ``[obs]``.
+
+        Returns:
+            The state with that observation, and the memory that it had.
+        """
+
+
+class ColumnNetwork(PredictiveNetwork, Protocol):
+    """A network whose ``predict`` also takes a batch with one example in each column.
+
+    A CPU trains it in that layout, which is faster there: see ``backend.columns``.
+    """
+
+    def with_precision(self, precision: Precision) -> Self:
+        """The network with the factors of its matrix products rounded to this type."""
+
+    def encode_columns(
+        self,
+        params: Params,
+        observations: Float[Array, "batch history obs"],
+        actions: Float[Array, "batch past act"],
+        mask: Bool[Array, "batch history"],
+    ) -> State:
+        """``encode`` for a batch. The states come with the batch along their last axis."""
