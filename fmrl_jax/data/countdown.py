@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Sequence
-from typing import Any
 
 from fmrl_jax.data.arithmetic import value_of
 from fmrl_jax.data.files.examples import Example
@@ -17,7 +16,7 @@ _SHOWN = ((30, 21), 9, "30 - 21"), ((22, 3), 66, "22 * 3")
 def countdown(difficulty: str, seed: int) -> list[Example]:
     """Distinct problems, each with one solution as its example answer."""
     (count, greatest, signs), draw = DIFFICULTIES[difficulty], random.Random(seed)
-    problems: dict[Any, Example] = {}
+    problems: dict[tuple[tuple[int, ...], int], Example] = {}
     for _ in range(DRAWS):
         numbers = draw.sample(range(1, greatest + 1), count)
         terms = [str(number) for number in numbers]

@@ -11,23 +11,24 @@ from fmrl_jax.backend.batching import unbatched
 from fmrl_jax.data.files.frames import images_at
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.interfaces import Transition
+from fmrl_jax.pytrees import Node
 
 
-class FrameReplay(struct.PyTreeNode):
+class FrameReplay(Node):
     """It is added to and sampled like a ``Replay``, whose observations here are indices."""
 
     indices: Replay
-    frames: UInt8[Array, "rows lanes channels height width"]
+    frames: UInt8[Array, "rows envs channels height width"]
     complete: bool = struct.field(pytree_node=False, default=False)
     """Whether it was made whole, from recordings. It then takes no more rows."""
 
     @classmethod
     def create(cls, example: Transition, rows: int, stack: int) -> "FrameReplay":
         """An empty buffer for rows like ``example``, whose images are ``stack`` frames each."""
-        lanes, channels, *size = example.observation.shape
-        places: Any = jax.ShapeDtypeStruct((lanes, stack), jnp.int32)
+        envs, channels, *size = example.observation.shape
+        places: Any = jax.ShapeDtypeStruct((envs, stack), jnp.int32)
         indices = Replay.create(example.replace(observation=places, next_observation=places), rows)
-        return cls(indices, jnp.zeros((rows + stack, lanes, channels // stack, *size), jnp.uint8))
+        return cls(indices, jnp.zeros((rows + stack, envs, channels // stack, *size), jnp.uint8))
 
     @property
     def written(self) -> Array:
@@ -48,7 +49,7 @@ class FrameReplay(struct.PyTreeNode):
         return FrameReplay(indices, frames)
 
     def cut(self) -> "FrameReplay":
-        """End every lane's episode at its latest step."""
+        """End every environment's episode at its latest step."""
         return self.replace(indices=self.indices.cut())
 
     def sample(self, key: PRNGKeyArray, count: int) -> Transition:
@@ -57,14 +58,14 @@ class FrameReplay(struct.PyTreeNode):
         An episode's first frame takes the place of the last one before it. After a termination
         that one does not count, and a step that met a time limit gives way to the latest step.
         """
-        ages, lanes = self.indices.draw(key, count)
+        ages, envs = self.indices.draw(key, count)
         if not self.complete:
-            drawn = self.indices.at(ages, lanes)
+            drawn = self.indices.at(ages, envs)
             ages = jnp.where(drawn.truncated & ~drawn.terminated, 0, ages)
-        found, frames = self.indices.at(ages, lanes), jnp.asarray(self.frames)
+        found, frames = self.indices.at(ages, envs), jnp.asarray(self.frames)
 
         def images(rows: Array) -> Array:
-            places = rows.astype(int) * frames.shape[1] + lanes[:, None]
+            places = rows.astype(int) * frames.shape[1] + envs[:, None]
             return images_at(frames.reshape(-1, *frames.shape[2:]), places)
 
         return found.replace(

@@ -47,6 +47,9 @@ def load_trajectories(
         discrete: Whether a table's one action column holds choices numbered from 0.
         dt: Resample to steps of this many seconds.
 
+    Returns:
+        The episodes, cut into segments at gaps and missing values.
+
     Raises:
         InputError: A ``ValueError`` that names the file, the row or column, and the remedy.
 
@@ -69,7 +72,7 @@ def load_amended(
 ) -> Trajectories:
     """``load_trajectories``, with a change to each source's rows before any is left out."""
     if dt is not None and not 0 < dt < math.inf:
-        raise InputError(f"--dt is {dt}. Give a positive number of seconds.")
+        raise InputError(f"`dt` is {dt}. Give a positive number of seconds.")
     sources = list(source) if isinstance(source, list | tuple) else [cast(Source, source)]
     if not sources:
         raise InputError("No data was given. Name one file or more.")
@@ -132,7 +135,7 @@ def _cut_into_segments(source: str, recording: Recording, dt: float | None) -> T
     if dt is None:
         return data
     if timeline.times is None:
-        raise InputError(f"{source} has no clock for --dt to resample. Name one with --time.")
+        raise InputError(f"{source} has no clock for `dt` to resample. Name one with `time`.")
     return resample(source, data, timeline.times[linked_rows(links)], dt)
 
 
@@ -154,7 +157,7 @@ def _too_short(source: str, recording: Recording) -> str:
         return (
             f"{source} has no two complete rows in succession, because values are missing in "
             f"{listed(_incomplete_columns(recording, successive))}. "
-            "Fill them in, or name other columns with --observations and --actions."
+            "Fill them in, or name other columns with `observations` and `actions`."
         )
     if len(successive) > 1:
         return (

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fmrl_jax.data.files.clocks import names_a_zone
 from fmrl_jax.data.files.recordings import Recording, check_choices, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, matching
-from fmrl_jax.data.files.timelines import names_a_zone
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.resampling import in_steps, interpolate, latest_rows
 from fmrl_jax.data.segments import clocks_differ

@@ -5,17 +5,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jaxtyping import Array, Int, PRNGKeyArray
 
 from fmrl_jax.backend.batching import unbatched
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.data.windows import Past, Steps
 from fmrl_jax.interfaces import Transition
+from fmrl_jax.pytrees import Node
 
 
-class Replay(struct.PyTreeNode):
-    """The latest steps of some environments, in a ring of ``[rows, lanes, ...]`` arrays.
+class Replay(Node):
+    """The latest steps of some environments, in a ring of ``[rows, envs, ...]`` arrays.
 
     Buffers under one ``vmap`` must all have been added to equally often.
     """
@@ -26,13 +26,13 @@ class Replay(struct.PyTreeNode):
 
     @classmethod
     def create(cls, example: Transition, rows: int) -> "Replay":
-        """An empty buffer for rows like ``example``, which has the lanes first."""
+        """An empty buffer for rows like ``example``, which has the environments first."""
         blank = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), example)
         return cls(blank, jnp.zeros((), jnp.int32))
 
     @classmethod
     def from_trajectories(cls, data: Trajectories) -> "Replay":
-        """A full buffer of one lane. Missing rewards are zeros."""
+        """A full buffer of one environment. Missing rewards are zeros."""
         steps: Any = Steps.from_trajectories(data)
         count = len(steps.last)
         ends, terminated = steps.last == np.arange(count), np.zeros(count, bool)
@@ -46,13 +46,14 @@ class Replay(struct.PyTreeNode):
         ]
         return cls(Transition(*(field[:, None] for field in fields)), jnp.array(count, jnp.int32))
 
-    def blank(self, rows: int, lanes: int) -> "Replay":
+    def blank(self, rows: int, envs: int) -> "Replay":
         """An empty buffer of other sizes for the same kind of transition."""
-        row = jax.tree.map(lambda x: jnp.zeros((lanes, *x.shape[2:]), x.dtype), self.transitions)
+        row = jax.tree.map(lambda x: jnp.zeros((envs, *x.shape[2:]), x.dtype), self.transitions)
         return self.create(row, rows)
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """How many rows it has room for, and how many environments."""
         return self.transitions.terminated.shape
 
     @property
@@ -61,7 +62,7 @@ class Replay(struct.PyTreeNode):
         return jnp.minimum(self.written, self.shape[0])
 
     def add(self, row: Transition) -> "Replay":
-        """Store one step of every lane, over the oldest if the buffer is full."""
+        """Store one step of every environment, over the oldest if the buffer is full."""
         place = unbatched(self.written) % self.shape[0]
 
         def write(ring: Array, new: Array) -> Array:
@@ -70,7 +71,7 @@ class Replay(struct.PyTreeNode):
         return Replay(jax.tree.map(write, self.transitions, row), self.written + 1)
 
     def cut(self) -> "Replay":
-        """End every lane's episode at its latest step."""
+        """End every environment's episode at its latest step."""
         last, rows = (self.written - 1) % self.shape[0], self.transitions
         truncated = rows.truncated.at[last].set(~rows.terminated[last])
         return self.replace(transitions=rows.replace(truncated=truncated))
@@ -79,33 +80,35 @@ class Replay(struct.PyTreeNode):
         """Transitions drawn uniformly, with replacement."""
         return self.at(*self.draw(key, count))
 
-    def sample_starts(self, key: PRNGKeyArray, count: int, history: int) -> tuple[Any, Array]:
+    def sample_starts(
+        self, key: PRNGKeyArray, count: int, history: int
+    ) -> tuple[Past | None, Array]:
         """Observations drawn uniformly, each after the ``Past`` of its own episode."""
-        ages, lanes = self.draw(key, count)
-        observations = self.at(ages, lanes).observation
+        ages, envs = self.draw(key, count)
+        observations = self.at(ages, envs).observation
         if history == 1:
             return None, observations
         earlier = ages[:, None] + np.arange(history - 1, 0, -1)
-        rows = self.at(earlier, lanes[:, None])
+        rows = self.at(earlier, envs[:, None])
         broken = rows.terminated | rows.truncated | (earlier >= self.filled)
         mask = jnp.cumsum(broken[:, ::-1], axis=1)[:, ::-1] == 0
         return Past(rows.observation, rows.action, mask), observations
 
     def latest(self, count: int) -> Transition:
-        """The last ``count`` steps, as ``[lanes, count, ...]``."""
+        """The last ``count`` steps, as ``[envs, count, ...]``."""
         return self.at(np.arange(count)[None, ::-1], np.arange(self.shape[1])[:, None])
 
     def in_order(self) -> tuple[Transition, Array]:
-        """Lane after lane from the oldest step, and how many of these transitions are real.
+        """Each environment's steps in turn, oldest first, and how many of them are real.
 
-        A lane's unfinished episode counts as truncated.
+        An environment's unfinished episode counts as truncated.
         """
-        rows, lanes = self.shape
+        rows, envs = self.shape
         filled = jnp.maximum(self.filled, 1)
-        lane, step = jnp.divmod(jnp.arange(rows * lanes), filled)
-        found = self.at(filled - 1 - step, lane % lanes)
+        env, step = jnp.divmod(jnp.arange(rows * envs), filled)
+        found = self.at(filled - 1 - step, env % envs)
         truncated = found.truncated | ((step == filled - 1) & ~found.terminated)
-        return found.replace(truncated=truncated), self.filled * lanes
+        return found.replace(truncated=truncated), self.filled * envs
 
     def steps(self) -> Steps:
         """What it holds, ready for cutting windows."""
@@ -113,11 +116,12 @@ class Replay(struct.PyTreeNode):
         return Steps.from_transitions(jax.tree.map(lambda x: x[None], ordered)).replace(count=count)
 
     def draw(self, key: PRNGKeyArray, count: int) -> tuple[Array, Array]:
-        lanes = self.shape[1]
-        stored = jnp.maximum(self.filled * lanes, 1).astype(jnp.uint32)
-        return jnp.divmod((jax.random.bits(key, (count,), jnp.uint32) % stored).astype(int), lanes)
+        """The ages and the environments of transitions drawn uniformly, for ``at``."""
+        envs = self.shape[1]
+        stored = jnp.maximum(self.filled * envs, 1).astype(jnp.uint32)
+        return jnp.divmod((jax.random.bits(key, (count,), jnp.uint32) % stored).astype(int), envs)
 
-    def at(self, ages: Any, lanes: Any) -> Transition:
-        """The latest row has the age zero."""
+    def at(self, ages: Array | np.ndarray, envs: Array | np.ndarray) -> Transition:
+        """The transitions of these ages and environments. The latest row has the age zero."""
         rows = (self.written - 1 - ages) % self.shape[0]
-        return jax.tree.map(lambda ring: jnp.asarray(ring)[rows, lanes], self.transitions)
+        return jax.tree.map(lambda ring: jnp.asarray(ring)[rows, envs], self.transitions)

@@ -49,17 +49,17 @@ def resample(source: str, data: Trajectories, times: np.ndarray, dt: float) -> T
     firsts, lasts, lengths = data.bounds[:-1], data.bounds[1:] - 1, np.diff(data.bounds)
     durations = times[lasts] - times[firsts]
     check_size(
-        f"{source} at --dt {dt:g}",
+        f"{source} at `dt={dt:g}`",
         float(durations.sum()) / dt,
         len(data.schema.observations) + len(data.schema.actions) + 1,
-        "Choose a longer --dt.",
+        "Choose a longer `dt`.",
     )
     elapsed = in_steps(times - np.repeat(times[firsts], lengths), dt)
     counts = np.floor(elapsed[lasts]).astype(np.int64) + 1
     if counts.max() < 2:
         raise InputError(
-            f"{source}: --dt {dt:g} is longer than its longest unbroken stretch, "
-            f"{durations.max():.4g} s. Choose a shorter --dt."
+            f"{source}: `dt={dt:g}` is longer than its longest unbroken stretch, "
+            f"{durations.max():.4g} s. Choose a shorter `dt`."
         )
     # Segments lie end to end on one axis, each starting on the tick after the last one's end.
     ends = np.cumsum(counts)

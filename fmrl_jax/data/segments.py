@@ -52,6 +52,7 @@ def linked_rows(links: np.ndarray) -> np.ndarray:
 
 
 def row_episodes(data: Trajectories) -> np.ndarray:
+    """The episode of each row."""
     return np.repeat(data.episodes, np.diff(data.bounds))
 
 
@@ -76,7 +77,7 @@ def take_rows(data: Trajectories, chosen: np.ndarray) -> Trajectories:
 def first_episodes(data: Trajectories, count: int) -> Trajectories:
     """The first ``count`` episodes, or all of them if there are no more."""
     if count < 1:
-        raise InputError(f"--episodes is {count}. Ask for one episode or more.")
+        raise InputError(f"`episodes` is {count}. Ask for one episode or more.")
     if count >= data.num_episodes:
         return data
     first = take_rows(data, row_episodes(data) < count)
@@ -107,6 +108,7 @@ def concatenate(parts: Sequence[Trajectories]) -> Trajectories:
 
 
 def clocks_differ(step: float | None, reference: float | None) -> bool:
+    """Whether two time steps are both known, and too far apart to be one clock."""
     if step is None or reference is None:
         return False
     return abs(step - reference) > CLOCK_TOLERANCE * reference
@@ -129,7 +131,7 @@ def align(
         if len(names) != len(wanted) or sorted(found) != list(range(len(names))):
             raise InputError(
                 f"{source} has the {role} {listed(names)}, but {reference} has {listed(wanted)}. "
-                f"Give both the same columns, or name the shared ones with --{role}."
+                f"Give both the same columns, or name the shared ones with `{role}`."
             )
         return found
 
@@ -146,7 +148,7 @@ def align(
     if clocks_differ(own.dt, schema.dt):
         raise InputError(
             f"{source} has a time step of {own.dt:.4g} s, but {reference} has {schema.dt:.4g} s. "
-            "Resample both to one step with --dt."
+            "Resample both to one step with `dt`."
         )
     if schema.num_actions and data.actions is not None:
         wrong = ~np.isin(data.actions, np.arange(schema.num_actions))

@@ -9,11 +9,12 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fmrl_jax.data.files.cells import parse_dates
+from fmrl_jax.data.files.clocks import names_a_zone, read_timeline
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, fold, listed
-from fmrl_jax.data.files.timelines import names_a_zone, read_timeline
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
+from fmrl_jax.pytrees import MOST_NAMES
 
 CLOCKS = ("date", "datetime", "date time", "date_time", "timestamp", "time", "ds")
 """The usual names of a clock, best first."""
@@ -26,20 +27,27 @@ class Series:
     """Rows in the order of time, in float64 and in the user's units."""
 
     values: Float[np.ndarray, "rows obs"]
-    """NaN where a value is missing."""
+    """``[rows, obs]``, with NaN where a value is missing."""
     follows: Bool[np.ndarray, " rows"]
     """Whether a row comes one step after the row before it."""
     schema: Schema
+    """The names of the series and of the clock, and its step."""
     times: np.ndarray | None = None
     """The clock's numbers, or its dates as ``datetime64``."""
     utc: bool = False
     """Whether the dates named a time zone, and so were turned into UTC."""
     notes: tuple[str, ...] = ()
+    """What the reader assumed or left out, in sentences for the user."""
     warnings: tuple[str, ...] = ()
+    """What looks wrong in the data."""
+
+    def __repr__(self) -> str:
+        names = listed(self.schema.observations, MOST_NAMES)
+        return f"<Series: {len(self.values):,} row(s) of {names}>"
 
     @property
     def unbroken(self) -> Int[np.ndarray, " rows"]:
-        """How many complete rows in a row end at each one, with no gap in the clock."""
+        """For each row, how many complete rows end there, with no gap in the clock among them."""
         rows, complete = np.arange(len(self.values)), np.isfinite(self.values).all(axis=1)
         firsts = np.where(complete, np.where(self.follows, 0, rows), rows + 1)
         return rows + 1 - np.maximum.accumulate(firsts)
@@ -61,6 +69,9 @@ def load_series(
         time: The clock. By default a column with its usual name, or else the first with dates.
         missing: Values that stand for a missing one, such as -9999.
         gaps: Whether a gap in the clock breaks the series, or all rows count as successive.
+
+    Returns:
+        The rows in the order of time.
 
     Examples:
         >>> series = load_series({"date": ["2024-01-02", "2024-01-01"], "x": [2.0, 1.0]})
@@ -152,7 +163,7 @@ def _is_a_clock(table: Table, name: str) -> bool:
 
 
 def _markers(names: Sequence[str], values: np.ndarray) -> list[str]:
-    """Warnings of a run of nines that lies further from its column's rest than that is wide."""
+    """Warn of a value such as -9999, if the rest of its column spans less than the gap to it."""
     found: dict[float, list[str]] = {}
     for name, column in zip(names, values.T, strict=True):
         known = np.unique(column[~np.isnan(column)])
@@ -161,6 +172,6 @@ def _markers(names: Sequence[str], values: np.ndarray) -> list[str]:
                 found.setdefault(float(end[0]), []).append(name)
     return [
         f"{np.sum(values == marker):,} value(s) of {marker:.12g} in {listed(columns)} look like a "
-        f"marker for missing data, and were read as numbers. If so, give --missing {marker:.12g}."
+        f"marker for missing data, and were read as numbers. If so, give `missing={marker:.12g}`."
         for marker, columns in found.items()
     ]

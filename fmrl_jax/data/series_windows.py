@@ -6,7 +6,7 @@ targets may not.
 
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 import numpy as np
@@ -23,14 +23,24 @@ FEWEST_WINDOWS = 8
 class SeriesSplit:
     """The training, validation and test rows of a series, in order of time."""
 
-    unbroken: np.ndarray
+    unbroken: np.ndarray = field(repr=False)
     """As ``Series.unbroken``."""
     edges: tuple[int, ...]
     """The first row of each part, and the row after the last part."""
     context: int
+    """How many rows a window shows."""
     horizon: int
+    """How many rows it predicts."""
 
     def windows(self, part: str) -> np.ndarray:
+        """List the windows whose targets lie in one part, and that have no gap or missing value.
+
+        Args:
+            part: ``"training"``, ``"validation"`` or ``"test"``.
+
+        Returns:
+            The first target row of each window, ``[windows]``.
+        """
         index = PARTS.index(part)
         return self.between(*self.edges[index : index + 2])
 
@@ -49,13 +59,17 @@ class SeriesSplit:
 
     @property
     def fits(self) -> bool:
+        """Whether each part has enough windows."""
         return all(len(self.windows(part)) >= FEWEST_WINDOWS for part in PARTS)
 
 
 def split_series(
     series: Series, source: str, split: Sequence[float], horizon: int, context: int, shrink: bool
 ) -> SeriesSplit:
-    """With ``shrink``, a context that leaves too few windows gives way."""
+    """Split a series in time, or refuse with the sizes that would fit.
+
+    With ``shrink``, a context that leaves too few windows is shortened first.
+    """
     unbroken, rows = series.unbroken, len(series.values)
     edges = part_edges(source, split, rows)
 
@@ -77,12 +91,12 @@ def split_series(
     count = edges[PARTS.index(part) + 1] - edges[PARTS.index(part)]
     remedies = []
     if (most := longest(range(1, context + 1), lambda size: of(size, horizon).fits)) > 1:
-        remedies.append(f"--context {most} or less")
+        remedies.append(f"`context={most}` or less")
     steps = range(1, horizon + 1)
     if most := longest(steps, lambda size: of(context, size).fits):
-        remedies.append(f"--horizon {most} or less")
+        remedies.append(f"`horizon={most}` or less")
     if not remedies and (most := longest(steps, lambda size: of(2 * size, size).fits)):
-        remedies.append(f"--horizon {most} --context {2 * most}")
+        remedies.append(f"`horizon={most}` `context={2 * most}`")
     cut = unbroken.max(initial=0) < rows
     raise InputError(
         f"{source} is too short for a context of {context:,} and a horizon of {horizon:,}: its "
@@ -90,7 +104,7 @@ def split_series(
         f"part needs {FEWEST_WINDOWS}. "
         + (
             f"Gaps and missing values leave at most {unbroken.max():,} rows in a row; "
-            "--gaps ignore joins rows across gaps in the clock. "
+            "`gaps='ignore'` joins rows across gaps in the clock. "
         )
         * bool(cut)
         + (f"What fits: {', or '.join(remedies)}." if remedies else "Give more rows.")

@@ -20,9 +20,13 @@ class Split:
     """Parts of a data set that share no row."""
 
     train: Trajectories
+    """What a model is fitted to."""
     validation: Trajectories
+    """What selects and calibrates it."""
     test: Trajectories | None
+    """What scores it, unless no such part was asked for."""
     by: Literal["episode", "time"]
+    """Whether the parts are whole episodes, or successive stretches of each episode."""
 
 
 def split_trajectories(
@@ -35,9 +39,12 @@ def split_trajectories(
         seed: Chooses the episodes. A split by time does not depend on it.
         test: If false there is no test part, and validation takes about 12%.
         min_steps: In a split by time, validation grows up to 20% to hold twice this many steps.
+
+    Returns:
+        The parts.
     """
     if seed < 0:
-        raise InputError(f"--seed is {seed}. Give a whole number of 0 or more.")
+        raise InputError(f"`seed` is {seed}. Give a whole number of 0 or more.")
     transitions = np.bincount(data.episodes, weights=np.diff(data.bounds) - 1)
     by_episode = len(transitions) >= _FEWEST_EPISODES and 2 * transitions.max() <= transitions.sum()
     roles = _by_episode(data, seed, test) if by_episode else _by_time(data, test, min_steps)
@@ -78,7 +85,7 @@ def _by_time(data: Trajectories, test: bool, min_steps: int) -> np.ndarray:
 def cross_validation_folds(split: Split, folds: int) -> list[tuple[Trajectories, Trajectories]]:
     """Pairs of (train, validation) whose validation parts cover all but the test rows, once."""
     if folds < 2:
-        raise InputError(f"--folds is {folds}. Cross-validation takes 2 folds or more.")
+        raise InputError(f"`folds` is {folds}. Cross-validation takes 2 folds or more.")
     pool = concatenate([split.train, split.validation])
     rows = len(pool.observations)
     most = pool.num_episodes if split.by == "episode" else rows // 3
@@ -92,15 +99,15 @@ def cross_validation_folds(split: Split, folds: int) -> list[tuple[Trajectories,
             return pairs
     unit = f"{pool.num_episodes} episodes" if split.by == "episode" else f"{rows} rows"
     raise InputError(
-        f"--folds is {folds}, but only {unit} are left beside the test data. "
+        f"`folds` is {folds}, but only {unit} are left beside the test data. "
         "Ask for fewer folds, or record more."
     )
 
 
 def part_edges(source: str, split: Sequence[float], rows: int) -> tuple[int, ...]:
-    """The first row of each of the three parts of ``--split``, and the row after the last."""
+    """The first row of each of the three parts of ``split``, and the row after the last."""
     sizes = np.asarray(split, float)
-    given = f"--split is {' '.join(f'{size:g}' for size in split)}."
+    given = f"`split` is {' '.join(f'{size:g}' for size in split)}."
     if sizes.shape != (3,) or not (np.isfinite(sizes) & (sizes > 0)).all():
         raise InputError(f"{given} Give three sizes above zero, as rows or as shares.")
     if (sizes < 1).all():

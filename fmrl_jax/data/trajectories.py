@@ -1,9 +1,13 @@
 """Recorded episodes, as every reader returns them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
+
+from fmrl_jax.data.files.tables import listed
+from fmrl_jax.pytrees import MOST_NAMES
+from fmrl_jax.settings import freeze
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,8 +15,11 @@ class Schema:
     """What the columns of a data set mean. Names are spelled as in the source."""
 
     observations: tuple[str, ...]
+    """The columns that a model predicts."""
     actions: tuple[str, ...] = ()
+    """The columns that are applied at each row's observation."""
     rewards: str | None = None
+    """The column of rewards."""
     angles: tuple[str, ...] = ()
     """The observations that wrap at 2π."""
     num_actions: int | None = None
@@ -20,8 +27,14 @@ class Schema:
     dt: float | None = None
     """Seconds for each step, where there is a clock."""
     time: str | None = None
+    """The column of the clock."""
     episode: str | None = None
+    """The column of episode ids."""
     episode_start: str | None = None
+    """The column that is 1 in each episode's first row."""
+
+    def __post_init__(self) -> None:
+        freeze(self, "observations", "actions", "angles")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,8 +47,11 @@ class Trajectories:
     """
 
     observations: Float[np.ndarray, "rows obs"]
+    """``[rows, obs]``."""
     actions: Float[np.ndarray, "rows act"] | None
+    """``[rows, act]``, or None for a system that runs by itself."""
     rewards: Float[np.ndarray, " rows"] | None
+    """``[rows]``, or None if none were recorded."""
     bounds: Int[np.ndarray, " edges"]
     """Segment i is the rows from ``bounds[i]`` up to ``bounds[i + 1]``."""
     episodes: Int[np.ndarray, " segments"]
@@ -43,14 +59,26 @@ class Trajectories:
     terminated: Bool[np.ndarray, " segments"]
     """Whether a segment ends in a terminal state, as opposed to a time limit or a cut."""
     schema: Schema
+    """The names of the columns."""
     dropped_rows: int = 0
-    notes: tuple[str, ...] = field(default=())
+    """How many rows of the source are in no transition, or were saved twice."""
+    notes: tuple[str, ...] = ()
     """What the reader assumed or left out, in sentences for the user."""
 
     @property
     def num_episodes(self) -> int:
+        """How many episodes there are. A cut does not start another."""
         return int(self.episodes[-1]) + 1
 
     @property
     def num_transitions(self) -> int:
+        """How many steps lead from one row to the next."""
         return len(self.observations) - len(self.episodes)
+
+    def __repr__(self) -> str:
+        episodes = self.num_episodes if self.num_transitions else 0
+        return (
+            f"<Trajectories: {episodes:,} episode(s), {self.num_transitions:,} transition(s); "
+            f"observations {listed(self.schema.observations, MOST_NAMES)}; "
+            f"actions {listed(self.schema.actions, MOST_NAMES)}>"
+        )

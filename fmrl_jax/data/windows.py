@@ -5,27 +5,41 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.interfaces import Transition
+from fmrl_jax.pytrees import Node
 
 
-class Window(struct.PyTreeNode):
-    """A context and what follows it. Masked rows repeat the nearest real one."""
+class Window(Node):
+    """A context and what follows it. Masked rows repeat the nearest real one.
+
+    Attributes:
+        context: The observations that a model is shown, ``[history, obs]``.
+        context_mask: False for those before the start of the segment, ``[history]``.
+        actions: ``[history - 1 + horizon, act]``, row t applied at observation t, or None.
+        targets: The observations that follow, ``[horizon, obs]``.
+        rewards: Those of the steps to the targets, ``[horizon]``, or None.
+        mask: False for targets after the end of the segment, ``[horizon]``.
+    """
 
     context: Float[Array, "history obs"]
     context_mask: Bool[Array, " history"]
     actions: Float[Array, "steps act"] | None
-    """``history - 1 + horizon`` rows: row t is applied at observation t."""
     targets: Float[Array, "horizon obs"]
     rewards: Float[Array, " horizon"] | None
     mask: Bool[Array, " horizon"]
 
 
-class Past(struct.PyTreeNode):
-    """The latest steps of an episode under way. Masked rows lie before its start."""
+class Past(Node):
+    """The latest steps of an episode under way, oldest first.
+
+    Attributes:
+        observations: Those before the present one, ``[rows, obs]``.
+        actions: The action applied at each, ``[rows, act]``.
+        mask: False for rows before the start of the episode, ``[rows]``.
+    """
 
     observations: Float[Array, "rows obs"]
     actions: Float[Array, "rows act"]
@@ -33,6 +47,7 @@ class Past(struct.PyTreeNode):
 
     @classmethod
     def blank(cls, rows: int, observations: int, actions: int) -> "Past":
+        """The past at the start of an episode, for observations and actions of these sizes."""
         return cls(
             jnp.zeros((rows, observations)), jnp.zeros((rows, actions)), jnp.zeros(rows, bool)
         )
@@ -54,8 +69,18 @@ def remember(past: Past | None, observation: Array, action: Array) -> Past | Non
     return jax.tree.map(lambda old, new: jnp.concatenate([old[1:], new[None]]), past, Past(*rows))
 
 
-class Steps(struct.PyTreeNode):
-    """Transitions, each with the first and the last index of the unbroken stretch it lies in."""
+class Steps(Node):
+    """Transitions end to end, from which windows are cut by their index.
+
+    Attributes:
+        observations: ``[steps, obs]``.
+        actions: ``[steps, act]``, or None.
+        rewards: ``[steps]``, or None.
+        next_observations: ``[steps, obs]``.
+        first: The index of the first transition of each one's unbroken segment, ``[steps]``.
+        last: That of the last one, ``[steps]``.
+        count: How many of the first transitions are real, if the rest is room for more.
+    """
 
     observations: Float[Array, "steps obs"]
     actions: Float[Array, "steps act"] | None
@@ -64,11 +89,17 @@ class Steps(struct.PyTreeNode):
     first: Int[Array, " steps"]
     last: Int[Array, " steps"]
     count: Int[Array, ""] | None = None
-    """How many of the first rows are real, where the rest is room for more."""
 
     @classmethod
     def from_trajectories(cls, data: Trajectories) -> "Steps":
-        """The transitions of recorded episodes, as NumPy arrays that keep their precision."""
+        """List the transitions of recorded episodes.
+
+        Args:
+            data: The episodes.
+
+        Returns:
+            Their transitions, as NumPy arrays that keep their precision.
+        """
         rows = np.delete(np.arange(len(data.observations)), data.bounds[1:] - 1)
         lengths = np.diff(data.bounds) - 1
         ends = np.cumsum(lengths, dtype=np.int32)
@@ -84,7 +115,14 @@ class Steps(struct.PyTreeNode):
 
     @classmethod
     def from_transitions(cls, transitions: Transition) -> "Steps":
-        """The rollouts ``[envs, steps, ...]`` of a batch of tasks, inside a compiled program."""
+        """List the transitions of a batch of rollouts. This works inside a compiled program.
+
+        Args:
+            transitions: ``[envs, steps, ...]``.
+
+        Returns:
+            The ``envs * steps`` transitions. A segment ends with each episode and each rollout.
+        """
         ends = (transitions.terminated | transitions.truncated).at[:, -1].set(True).ravel()
         index = jnp.arange(ends.size)
         flat = jax.tree.map(lambda x: x.reshape(ends.size, *x.shape[2:]), transitions)
@@ -97,10 +135,17 @@ class Steps(struct.PyTreeNode):
             last=jax.lax.cummin(jnp.where(ends, index, ends.size), reverse=True),
         )
 
-    def window(self, start: Any, history: int, horizon: int) -> Window:
-        """The window whose context ends at transition ``start``, masked at its stretch's ends.
+    def window(self, start: Int[ArrayLike, "*batch"], history: int, horizon: int) -> Window:
+        """Cut one window, or a batch of them.
 
-        An array of starts gives a batch of windows. NumPy starts keep NumPy steps on the host.
+        Args:
+            start: The transition whose observation ends the context, or an array of them. NumPy
+                starts keep NumPy steps on the host.
+            history: How many observations the context has.
+            horizon: How many follow it.
+
+        Returns:
+            The window, masked beyond its segment's ends, with the axes of ``start`` in front.
         """
         xp = np if isinstance(start, np.ndarray) else jnp
         start = xp.asarray(start)[..., None]

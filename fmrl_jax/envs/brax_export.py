@@ -18,7 +18,13 @@ with contextlib.redirect_stdout(io.StringIO()):
 
 
 class BraxEnv(brax.envs.Env):
-    """``env`` needs a ``spec``. Actions lie in ±1, and brax's own wrappers keep the time."""
+    """A task or a learned model as a brax environment, with actions in ±1.
+
+    brax's own wrappers keep the time: give them ``episode_length=env.spec.max_steps``.
+
+    Args:
+        env: It needs a ``spec``, with continuous actions.
+    """
 
     def __init__(self, env: Env) -> None:
         self._spec, self._env = spec_of(env), without_auto_reset(env)
@@ -26,12 +32,29 @@ class BraxEnv(brax.envs.Env):
             raise InputError("brax takes only continuous actions. Use GymnasiumEnv.")
 
     def reset(self, rng: PRNGKeyArray) -> brax.envs.State:
+        """Start an episode.
+
+        Args:
+            rng: For the start, and for all steps after it.
+
+        Returns:
+            brax's state, which holds the task's own as ``pipeline_state``.
+        """
         key, start_key = jax.random.split(rng)
         state, observation = self._env.reset(start_key)
         # brax's automatic reset restores all but the info, so noise kept there does not repeat.
         return brax.envs.State(state, observation, jnp.zeros(()), jnp.zeros(()), info={"key": key})
 
     def step(self, state: brax.envs.State, action: Array) -> brax.envs.State:
+        """Apply one action.
+
+        Args:
+            state: From ``reset`` or from the step before.
+            action: ``[act]``, in ±1, which stands for the task's bounds.
+
+        Returns:
+            The next state. Its ``done`` marks a termination, and not a time limit.
+        """
         key, step_key = jax.random.split(state.info["key"])
         low, high = jnp.array(self._spec.action_low), jnp.array(self._spec.action_high)
         scaled = low + (high - low) * (jnp.clip(action, -1, 1) + 1) / 2

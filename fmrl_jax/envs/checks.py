@@ -127,9 +127,9 @@ def _check_array(label: str, found: Array, kind: str, shape: tuple[int, ...]) ->
     is_array = isinstance(found, jax.ShapeDtypeStruct)
     if not (is_array and found.shape == shape and jnp.issubdtype(found.dtype, _KINDS[kind])):
         raise InputError(
-            f"{label} is {_layout(found)}, and the spec calls for {kind}{list(shape)}. Return that."
+            f"{label} is {_layout(found)}. Make it {kind} of shape {shape}, to fit the task's spec."
         )
 
 
 def _layout(tree: PyTree) -> PyTree:
-    return jax.tree.map(lambda leaf: f"{leaf.dtype}{list(leaf.shape)}", tree)
+    return jax.tree.map(lambda leaf: f"{leaf.dtype} of shape {leaf.shape}", tree)

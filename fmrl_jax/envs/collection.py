@@ -17,7 +17,7 @@ from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.envs.time_limit import without_auto_reset
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
-from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.interfaces import Env, Policy, Transition
 
 RANGE_EPISODES = 16
 _LANES_PER_DEVICE = 256
@@ -33,13 +33,20 @@ def collect_episodes(
     policy: Policy | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> dict[str, np.ndarray]:
-    """Play whole episodes on all devices: one row for each transition, episode after episode.
+    """Play whole episodes on all devices. Episode i depends only on ``key`` and i.
 
-    The keys are ``observations``, ``actions``, ``rewards``, ``next_observations``, ``terminals``
-    and ``timeouts``. Episode i depends only on ``key`` and i. The default policy is uniform
-    random. ``on_progress`` receives the share of the work that is done, from 0 to 1.
+    Args:
+        env: The task, which needs a ``spec``.
+        key: For the starts, the steps and the actions.
+        episodes: How many episodes to play.
+        num_envs: How many are played side by side. By default up to 256 for each device.
+        policy: What acts. By default the actions are uniform random.
+        on_progress: Receives the share of the work that is done, from 0 to 1.
 
-    Images are stored once, under ``frames``. An observation is then the indices of its frames.
+    Returns:
+        ``observations``, ``actions``, ``rewards``, ``next_observations``, ``terminals`` and
+        ``timeouts``, with one row for each transition, episode after episode. Images are stored
+        once, under ``frames``, and an observation is then the indices of its frames.
 
     Examples:
         >>> from fmrl_jax.envs import make_env
@@ -143,7 +150,7 @@ def _in_episode_order(chunks: list[Record]) -> dict[str, np.ndarray]:
     first_rows = np.cumsum(lengths) - lengths
     places = [first_rows[chunk.episode] + chunk.step for chunk in chunks]
 
-    def gather(*parts: Any) -> np.ndarray:
+    def gather(*parts: np.ndarray) -> np.ndarray:
         column = np.empty((lengths.sum(), *parts[0].shape[1:]), parts[0].dtype)
         for rows, part in zip(places, parts, strict=True):
             column[rows] = part
@@ -152,7 +159,7 @@ def _in_episode_order(chunks: list[Record]) -> dict[str, np.ndarray]:
     return as_columns(jax.tree.map(gather, *(chunk.transition for chunk in chunks)))
 
 
-def as_columns(data: Any) -> dict[str, np.ndarray]:
+def as_columns(data: Transition) -> dict[str, Any]:
     """A batch of ``Transition``s under the keys of a collected file."""
     return {
         "observations": data.observation,

@@ -4,16 +4,15 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from fmrl_jax.data import Trajectories, load_trajectories
-from fmrl_jax.data.files.array_files import HDF5_SUFFIXES, NPZ_SUFFIXES, open_arrays
 from fmrl_jax.data.files.frames import FrameStore, as_indices, image_shape
 from fmrl_jax.data.files.recordings import Recording
-from fmrl_jax.data.files.sources import readable_path
+from fmrl_jax.data.files.sources import ARRAY_SUFFIXES, Source, open_arrays, readable_path
 from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.loading import load_amended
@@ -28,43 +27,64 @@ MOST_CLIPPED = 0.1
 
 @dataclass(frozen=True)
 class Demonstrations:
+    """An expert's episodes, checked against a task."""
+
     buffer: Replay | FrameReplay
     """The ``data`` of an imitation learner. It holds no reward."""
     episodes: int
+    """How many episodes it holds."""
     transitions: int
-    returns: np.ndarray | None
-    """Each episode's, if every reward was recorded."""
+    """How many transitions it holds."""
+    returns: np.ndarray | None = field(repr=False)
+    """Each episode's return, if every reward was recorded."""
     notes: tuple[str, ...]
+    """What was assumed, clipped or left out, in sentences for the user."""
     digest: str
+    """A SHA-256 of the values, whatever file format they came from."""
 
 
 def load_demonstrations(
-    path: Any, spec: EnvSpec, *, episodes: int | None = None, **columns: Any
+    path: Source | Sequence[Source] | Trajectories,
+    spec: EnvSpec,
+    *,
+    episodes: int | None = None,
+    **columns: Sequence[str] | float | None,
 ) -> Demonstrations:
-    """The first ``episodes`` of whatever ``load_trajectories`` reads, or of arrays of images.
+    """Read an expert's episodes, and check that they fit a task.
 
     An episode as long as the task's limit counts as truncated, whatever its flags say.
+
+    Args:
+        path: Whatever ``load_trajectories`` reads or returns, or arrays of images.
+        spec: That of the task.
+        episodes: How many of the first episodes to keep. By default all.
+        **columns: The keywords of ``load_trajectories``.
+
+    Returns:
+        The transitions as a replay buffer, with their sizes and returns.
     """
-    many = isinstance(path, list | tuple)
-    sources: Sequence[Any] = path if many else [path]
+    sources: Sequence[Any] = path if isinstance(path, list | tuple) else [path]
     label = ", ".join(str(x) if isinstance(x, str | os.PathLike) else "The data" for x in sources)
     store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
-    data = path
-    if not isinstance(path, Trajectories):
-        data = _read([_opened(label, one, spec, store) for one in sources], spec, columns)
+    if isinstance(path, Trajectories):
+        data = path
+    else:
+        data = _read(
+            [_with_frame_indices(label, one, spec, store) for one in sources], spec, columns
+        )
     if (shape := data.observations.shape[1:]) != (
         (spec.stack,) if store else spec.observation_shape
     ):
-        raise _misfit(label, shape, spec)
+        raise _wrong_shape(label, shape, spec)
     if episodes is not None and episodes > data.num_episodes:
         raise InputError(
-            f"--episodes is {episodes:,}, and {label} has {data.num_episodes:,}. Ask for fewer."
+            f"`episodes` is {episodes:,}, and {label} has {data.num_episodes:,}. Ask for fewer."
         )
     data = data if episodes is None else first_episodes(data, episodes)
     data = _with_actions_of(label, _in_order_of(data, spec), spec)
     lengths = np.bincount(data.episodes, np.diff(data.bounds) - 1)
     data = replace(data, terminated=data.terminated & (lengths != spec.max_steps)[data.episodes])
-    notes = (*data.notes, *_doubts(label, int(lengths.max()), data.schema.dt, spec))
+    notes = (*data.notes, *_mismatch_notes(label, int(lengths.max()), data.schema.dt, spec))
     returns = None if data.rewards is None else np.bincount(row_episodes(data), data.rewards)
 
     buffer: Any = Replay.from_trajectories(replace(data, rewards=None))
@@ -80,7 +100,7 @@ def load_demonstrations(
     return Demonstrations(buffer, *sizes, returns, notes, identity.hexdigest())
 
 
-def _read(sources: list[Any], spec: EnvSpec, columns: dict[str, Any]) -> Trajectories:
+def _read(sources: list[Source], spec: EnvSpec, columns: dict[str, Any]) -> Trajectories:
     """A missing reward costs no step, and a missing row does not hide the time limit."""
     complete = []
 
@@ -117,25 +137,27 @@ def _in_order_of(data: Trajectories, spec: EnvSpec) -> Trajectories:
     return data
 
 
-def _doubts(label: str, longest: int, dt: float | None, spec: EnvSpec) -> Iterator[str]:
+def _mismatch_notes(label: str, longest: int, dt: float | None, spec: EnvSpec) -> Iterator[str]:
     if longest > spec.max_steps:
         yield (
             f"An episode of {label} has {longest:,} steps, and the task's end after "
-            f"{spec.max_steps:,}. If it is several, mark them with --episode or --episode-start."
+            f"{spec.max_steps:,}. If it is several, mark them with `episode` or `episode_start`."
         )
     if clocks_differ(dt, spec.dt):
         yield (
             f"{label} has a time step of {dt:.4g} s, and the task {spec.dt:.4g} s. If that clock "
-            "is in seconds, resample it with --dt."
+            "is in seconds, resample it with `dt`."
         )
 
 
-def _opened(label: str, source: Any, spec: EnvSpec, store: FrameStore | None) -> Any:
+def _with_frame_indices(
+    label: str, source: Source, spec: EnvSpec, store: FrameStore | None
+) -> Source:
     """The source, or its arrays with indices in place of images."""
     arrays: Any = nullcontext(source)
     if not isinstance(source, Mapping):
         path = readable_path(source, label)
-        held = path.suffix.lower() in NPZ_SUFFIXES + HDF5_SUFFIXES
+        held = path.suffix.lower() in ARRAY_SUFFIXES
         arrays = open_arrays(path) if held else nullcontext({})
     with arrays as found:
         # Games may share a screen and not their actions.
@@ -147,10 +169,10 @@ def _opened(label: str, source: Any, spec: EnvSpec, store: FrameStore | None) ->
             )
         if (shape := image_shape(found)) is None:
             if store is not None:
-                raise _misfit(label, load_trajectories(source).observations.shape[1:], spec)
+                raise _wrong_shape(label, load_trajectories(source).observations.shape[1:], spec)
             return source
         if store is None or spec.image_shape not in (shape, (shape[2], *shape[:2])):
-            raise _misfit(label, shape, spec)
+            raise _wrong_shape(label, shape, spec)
         converted = as_indices(label, found, store)
         return _in_memory(converted)
 
@@ -163,18 +185,18 @@ def _in_memory(arrays: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _misfit(label: str, shape: tuple[int, ...], spec: EnvSpec) -> InputError:
+def _wrong_shape(label: str, shape: tuple[int, ...], spec: EnvSpec) -> InputError:
     return InputError(
         f"{label} has observations of shape {shape}, and the task's have shape "
         f"{spec.observation_shape}. Name the task that they come from, or choose a table's "
-        "columns with --observations."
+        "columns with `observations`."
     )
 
 
 def _with_actions_of(label: str, data: Trajectories, spec: EnvSpec) -> Trajectories:
     """Actions a little past their bounds are clipped, as the task did when they were recorded."""
     if data.actions is None:
-        raise InputError(f"{label} has no actions to imitate. Name their columns with --actions.")
+        raise InputError(f"{label} has no actions to imitate. Name their columns with `actions`.")
     taken, count = np.delete(data.actions, data.bounds[1:] - 1, axis=0), spec.num_actions
     found = (
         f"{label} has actions of shape {taken.shape[1:]}, from {taken.min():.4g} to "
@@ -192,8 +214,7 @@ def _with_actions_of(label: str, data: Trajectories, spec: EnvSpec) -> Trajector
     excess = np.abs(taken - np.clip(taken, low, high))
     if (excess.mean(axis=0) > MOST_CLIPPED * (high - low)).any():
         raise refusal
-    clipped = int(np.sum(excess > 1e-6 * (high - low)))
-    notes = (f"Clipped {clipped:,} action value(s) of {label} to the task's bounds.",) * bool(
-        clipped
-    )
-    return replace(data, actions=np.clip(data.actions, low, high), notes=data.notes + notes)
+    notes = data.notes
+    if clipped := int(np.sum(excess > 1e-6 * (high - low))):
+        notes += (f"Clipped {clipped:,} action value(s) of {label} to the task's bounds.",)
+    return replace(data, actions=np.clip(data.actions, low, high), notes=notes)

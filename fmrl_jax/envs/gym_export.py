@@ -13,7 +13,11 @@ from fmrl_jax.interfaces import Env
 
 
 class GymnasiumEnv(gymnasium.Env):
-    """``env`` needs a ``spec``. Each step is one compiled call."""
+    """A task or a learned model as a Gymnasium environment. Each step is one compiled call.
+
+    Args:
+        env: It needs a ``spec``, whose ``max_steps`` truncates the episodes.
+    """
 
     def __init__(self, env: Env) -> None:
         spec, inner = spec_of(env), episodic(env)
@@ -29,17 +33,39 @@ class GymnasiumEnv(gymnasium.Env):
         self._step = jax.jit(lambda seed, *rest: inner.step(jax.random.key(seed), *rest))
         self._state = None
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Start an episode.
+
+        Args:
+            seed: For this start and all that follows it.
+            options: They have no effect.
+
+        Returns:
+            The observation, and an empty info.
+        """
         super().reset(seed=seed)
         self._state, observation = self._reset(self._draw_seed())
         return np.array(observation, self.observation_space.dtype), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(
+        self, action: np.ndarray | int
+    ) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        """Apply one action.
+
+        Args:
+            action: One from ``action_space``.
+
+        Returns:
+            The observation, the reward, whether the episode terminated, whether it was truncated,
+            and an empty info.
+        """
         if self._state is None:
             raise gymnasium.error.ResetNeeded("Call reset before step.")
         self._state, found = self._step(self._draw_seed(), self._state, np.ravel(action))
         observation = np.array(found.next_observation, self.observation_space.dtype)
         return observation, float(found.reward), bool(found.terminated), bool(found.truncated), {}
 
-    def _draw_seed(self) -> Any:
+    def _draw_seed(self) -> np.uint32:
         return self.np_random.integers(2**32, dtype=np.uint32)

@@ -23,6 +23,8 @@ CHUNK_STEPS = 25
 
 
 class Lane(struct.PyTreeNode):
+    """One of the environments that run side by side: its episode's number, and the step in it."""
+
     episode: Array
     step: Array
     play: State
@@ -40,8 +42,8 @@ class Record(struct.PyTreeNode):
 class _OpaquePolicy(struct.PyTreeNode):
     """Carries a policy that is not a pytree into a compiled program."""
 
-    reset: Any = struct.field(pytree_node=False)
-    act: Any = struct.field(pytree_node=False)
+    reset: Callable[..., State] = struct.field(pytree_node=False)
+    act: Callable[..., tuple[State, Array]] = struct.field(pytree_node=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +95,9 @@ class Program:
         return jax.vmap(act)(lanes, play, keys)
 
 
-def _run_chunk(program: Program, policy: Policy, key: PRNGKeyArray, lanes: Lane) -> Any:
+def _run_chunk(
+    program: Program, policy: Policy, key: PRNGKeyArray, lanes: Lane
+) -> tuple[Lane, Record]:
     def on_device(policy: Policy, key: PRNGKeyArray, lanes: Lane) -> tuple[Lane, Record]:
         return jax.lax.scan(
             lambda lanes, _: program.advance(policy, key, lanes), lanes, length=CHUNK_STEPS
@@ -130,7 +134,7 @@ def play_chunks(
     num_lanes = num_envs + -num_envs % mesh.size
     program = Program(env.reset, env.step, max_steps, num_lanes, mesh)
 
-    def blank(leaf: jax.ShapeDtypeStruct) -> Any:
+    def blank(leaf: jax.ShapeDtypeStruct) -> Array | np.ndarray:
         # NumPy compiles nothing, but cannot hold a random key.
         library = jnp if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else np
         return library.zeros((num_lanes, *leaf.shape), leaf.dtype)

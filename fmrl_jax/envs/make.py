@@ -102,7 +102,7 @@ def is_task(name: str | os.PathLike[str]) -> bool:
     name = os.fspath(name)
     if isinstance(name, Given) or is_mjcf(name) or _entry_of(name):
         return True
-    return is_own_task(name) and not (os.path.exists(name) or name.lower().endswith(SUFFIXES))
+    return is_own_task(name) and not (Path(name).exists() or name.lower().endswith(SUFFIXES))
 
 
 def is_own_task(name: str | os.PathLike[str]) -> bool:

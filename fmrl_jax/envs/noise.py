@@ -11,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.collection import measure_range
 from fmrl_jax.envs.spec import require_vectors, spec_of
-from fmrl_jax.envs.wrapper import WrappedState, Wrapper
+from fmrl_jax.envs.wrapper import Observed, WrappedState, Wrapper
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Transition
 
@@ -20,6 +20,7 @@ _NOISE_STREAM = 2**31 - 2
 
 
 def check_noise(noise: float) -> None:
+    """Refuse a noise that is negative or not finite."""
     if not (math.isfinite(noise) and noise >= 0):
         raise InputError(
             f"The noise is {noise}. Give a share of each observation's range, from 0: 0.02 is 2%."
@@ -31,6 +32,10 @@ class ObservationNoise(Wrapper):
 
     Each observation is drawn once: it is one step's ``next_observation`` and the next step's
     ``observation``. Rewards and terminations come from the clean state. Angles stay in [-π, π).
+
+    Args:
+        env: The task. If its spec has no range, random episodes measure one.
+        noise: A share of each dimension's range: 0.02 is 2%.
     """
 
     def __init__(self, env: Env, noise: float) -> None:
@@ -45,6 +50,14 @@ class ObservationNoise(Wrapper):
         self._is_angle = np.isin(spec.observation_names, spec.angles)
 
     def reset(self, key: PRNGKeyArray) -> tuple[WrappedState, Array]:
+        """Start an episode.
+
+        Args:
+            key: For the start and for the noise.
+
+        Returns:
+            The state, and its noisy observation ``[obs]``.
+        """
         inner, clean = self.env.reset(key)
         observation = self._disturb(clean, self._draw(key))
         return WrappedState(inner, observation), observation
@@ -52,11 +65,22 @@ class ObservationNoise(Wrapper):
     def step(
         self, key: PRNGKeyArray, state: WrappedState, action: Array
     ) -> tuple[WrappedState, Transition]:
+        """Apply one action.
+
+        Args:
+            key: For the step and for the noise.
+            state: From ``reset`` or from the step before.
+            action: ``[act]``.
+
+        Returns:
+            The next state, and the transition with noisy observations.
+        """
         inner, clean = self.env.step(key, state.inner, action)
         error = self._draw(key)
         seen = self._disturb(clean.next_observation, error)
         # A task that resets itself goes on from a new start, not from its last observation.
-        start = self._disturb(getattr(inner, "observation", clean.next_observation), error)
+        upcoming = inner.observation if isinstance(inner, Observed) else clean.next_observation
+        start = self._disturb(upcoming, error)
         following = jnp.where(clean.terminated | clean.truncated, start, seen)
         transition = dataclasses.replace(
             clean, observation=state.observation, next_observation=seen

@@ -1,7 +1,7 @@
 """What a task may offer besides its ``spec``."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 from jaxtyping import Array
 
@@ -40,4 +40,5 @@ def traits_of(env: Env | None) -> TaskTraits:
     Returns:
         Its traits, with a default for each that it does not offer.
     """
-    return TaskTraits(**{x.name: getattr(env, x.name, x.default) for x in fields(TaskTraits)})
+    defaults = vars(TaskTraits())
+    return TaskTraits(**{name: getattr(env, name, default) for name, default in defaults.items()})

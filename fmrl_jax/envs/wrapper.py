@@ -1,11 +1,19 @@
 """What the wrappers share."""
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from jaxtyping import Array
 
 from fmrl_jax.interfaces import Env, State
 from fmrl_jax.pytrees import Node
+
+
+@runtime_checkable
+class Observed(Protocol):
+    """A task's state that shows the observation to act on next, as all of ours do."""
+
+    @property
+    def observation(self) -> Array: ...
 
 
 class WrappedState(Node):

@@ -50,7 +50,7 @@ def test_the_recorded_return_is_of_whole_episodes():
 
 
 def test_a_bad_reward_is_named_as_the_cause():
-    with pytest.raises(InputError, match=r"--reward-fn failed \(IndexError"):
+    with pytest.raises(InputError, match=r"`reward_fn` failed \(IndexError"):
         make_env("pendulum", reward_fn=lambda observation, action, following: following[3])
     env = make_env("pendulum", reward_fn=lambda *step: jnp.log(step[2][0] - 2))
     with pytest.raises(InputError, match="The reward is not finite"):

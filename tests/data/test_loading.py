@@ -123,7 +123,7 @@ TABLE = {"t": [0, 1, 2], "x": [1, 2, 3]}
         ({"x": [1, 2, 3]}, {"dt": 0.1}, "no clock"),
         (TABLE, {"dt": 0}, "positive"),
         (TABLE, {"dt": NAN}, "positive"),
-        (TABLE, {"dt": 5}, "shorter --dt"),
+        (TABLE, {"dt": 5}, "shorter `dt`"),
         (TABLE, {"dt": 1e-12}, "limit is 100,000,000"),
         (TABLE, {"discrete": True}, "one column"),
         (TABLE | {"episode": [0, 1, 2]}, {}, "episode of its own"),

@@ -49,7 +49,7 @@ def test_amounts_with_units_are_refused_and_words_are_left_out():
 def test_a_marker_is_warned_of_until_it_is_named():
     columns = {"x": np.where(np.arange(40) == 9, -9999, X), "share": 99 - np.arange(40) ** 2 % 7}
     (warning,) = load_series(columns).warnings
-    assert "--missing -9999" in warning
+    assert "`missing=-9999`" in warning
     series = load_series(columns, missing=[-9999])
     assert not series.warnings
     assert series.unbroken[8:12].tolist() == [9, 0, 1, 2]
@@ -67,9 +67,9 @@ def test_no_window_crosses_a_gap_or_reaches_into_a_later_part():
 
 def test_a_short_series_is_told_what_fits():
     series = load_series({"x": np.sin(np.arange(200))})
-    with pytest.raises(InputError, match="--context 129 or less"):
+    with pytest.raises(InputError, match="`context=129` or less"):
         split_series(series, "x", (0.7, 0.1, 0.2), 4, 512, False)
-    with pytest.raises(InputError, match="--horizon 13 or less"):
+    with pytest.raises(InputError, match="`horizon=13` or less"):
         split_series(series, "x", (0.7, 0.1, 0.2), 30, 20, False)
     assert split_series(series, "x", (0.7, 0.1, 0.2), 4, 129, False).fits
     assert split_series(series, "x", (0.7, 0.1, 0.2), 4, 512, True).context == 70
@@ -79,7 +79,7 @@ def test_a_short_series_is_told_what_fits():
     "split", [(0.7, 0.3, 0.2), (70, 10, 20), (150, 40, 40), (100, 0.1, 20), (0, 9, 9)]
 )
 def test_a_split_that_cannot_be_meant_is_refused(split):
-    with pytest.raises(InputError, match="--split is"):
+    with pytest.raises(InputError, match="`split` is"):
         split_series(load_series({"x": np.sin(np.arange(200))}), "x", split, 2, 4, False)
 
 

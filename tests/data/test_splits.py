@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fmrl_jax.data import load_trajectories, split_trajectories
+from fmrl_jax.data import Schema, Steps, load_series, load_trajectories, split_trajectories
 from fmrl_jax.data.splits import cross_validation_folds
 from fmrl_jax.errors import InputError
 
@@ -78,3 +78,21 @@ def test_refusals():
     for folds, message in ((1, "2 folds or more"), (5, "only 4 episodes")):
         with pytest.raises(InputError, match=message):
             cross_validation_folds(split, folds)
+
+
+def test_data_sets_print_their_sizes_and_not_their_numbers():
+    columns = {f"x{index}": np.arange(500.0) for index in range(8)}
+    data = load_trajectories(columns)
+    assert repr(data) == (
+        "<Trajectories: 1 episode(s), 499 transition(s); "
+        "observations x0, x1, x2, x3, x4, x5 and 2 more; actions none>"
+    )
+    assert len(repr(split_trajectories(data))) < 400
+    assert len(repr(Steps.from_trajectories(data))) < 300
+    assert repr(load_series({"x": np.arange(500.0)})) == "<Series: 500 row(s) of x>"
+
+
+def test_lists_serve_in_a_schema():
+    assert {Schema(observations=["x"], angles=["x"])} == {
+        Schema(observations=("x",), angles=("x",))
+    }

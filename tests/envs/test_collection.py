@@ -73,7 +73,8 @@ def test_short_episodes_do_not_pay_for_the_time_limit():
 def test_a_policy_starts_each_episode_with_a_new_memory(countdown):
     data = collect_episodes(countdown, KEY, episodes=6, num_envs=2, policy=Counter(1.0))
     steps = rollout(countdown, KEY, 100, Counter(1.0))
-    for actions, ended in ((data["actions"], ends(data)), (steps.action, steps.terminated)):
+    rolled = steps.action, steps.terminated | steps.truncated
+    for actions, ended in ((data["actions"], ends(data)), rolled):
         assert ended.sum() > 2
         np.testing.assert_array_equal(actions[1:, 0], np.where(ended, 0, actions[:, 0] + 1)[:-1])
 

@@ -107,9 +107,9 @@ def test_actions_just_past_their_bounds_are_clipped_with_a_note():
     found = load_demonstrations(episodes(10) | {"acts": np.linspace(0, 1.1, 10)}, Slider.spec)
     assert found.buffer.transitions.action.max() == 1
     assert "Clipped 1 action" in found.notes[-1]
-    with pytest.raises(InputError, match="--episodes is 2, and The data has 1"):
+    with pytest.raises(InputError, match="`episodes` is 2, and The data has 1"):
         load_demonstrations(episodes(10), Slider.spec, episodes=2)
-    with pytest.raises(InputError, match="--episodes is 0"):
+    with pytest.raises(InputError, match="`episodes` is 0"):
         load_demonstrations(episodes(10), Slider.spec, episodes=0)
 
 

@@ -33,7 +33,9 @@ def check_replay(data, rows, reference, place, tolerance):
     np.testing.assert_array_equal(terminals, data["terminals"][rows])
 
 
-@pytest.mark.parametrize("physics", ["mujoco", pytest.param("mjx", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "physics", ["mujoco", pytest.param("mjx", marks=[pytest.mark.slow, pytest.mark.long])]
+)
 @pytest.mark.parametrize("task", LOCOMOTION)
 def test_locomotion_replays(task, physics):
     name, episodes = LOCOMOTION[task]

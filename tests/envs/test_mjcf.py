@@ -81,7 +81,7 @@ def test_a_hinge_under_a_servo_is_no_angle_and_keeps_its_own_name(write):
             '<actuator><motor name="m" joint="swing"/></actuator>',
             ": m. Give each a ctrlrange",
         ),
-        (BALL, '<option solver="PGS"/>', "MJX lacks.*PGS.*--physics mujoco"),
+        (BALL, '<option solver="PGS"/>', 'MJX lacks.*PGS.*`physics="mujoco"`'),
     ],
 )
 def test_an_unusable_model_is_refused_with_the_remedy(write, world, rest, message):

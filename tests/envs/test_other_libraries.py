@@ -89,14 +89,14 @@ def test_a_goal_of_one_s_own_replaces_the_reward_and_narrows_the_actions():
     [
         ("gym:Absent-v0", {}, "cannot be made"),
         ("gym:FrozenLake-v1", {}, "only a vector"),
-        ("gym:Unbounded-v0", {}, "--action-bounds"),
+        ("gym:Unbounded-v0", {}, "`action_bounds`"),
         ("gym:Choices-v0", {"action_bounds": (0, 1)}, "discrete"),
         ("pendulum", {"action_bounds": (-3, 1)}, "own limits, -2 to 2"),
         ("pendulum", {"action_bounds": (1, -1)}, "LOW before"),
         ("pendulum", {"action_bounds": (1, 2, 3)}, "3 numbers"),
         ("pendulum", {"reward_fn": lambda *step: step[0]}, r"shape \(3,\)"),
         ("pendulum", {"done_fn": lambda *step: float(step[0][0])}, "jax.numpy"),
-        ("pendulum", {"reward_fn": lambda observation: 0}, "--reward-fn failed"),
+        ("pendulum", {"reward_fn": lambda observation: 0}, "`reward_fn` failed"),
     ],
 )
 def test_what_cannot_work_is_refused(task, options, phrase):

@@ -15,7 +15,7 @@ class CollectConfig(GoalConfig):
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
     """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID,
-    minatar:GAME, atari:GAME, or an MJCF file."""
+    minatar:GAME, atari:GAME, an MJCF file, or your own Env as MODULE:NAME."""
     _: KW_ONLY
     policy: Annotated[Path | None, arg(metavar="RUN")] = None
     """A run folder made by train or imitate. By default the actions are random."""

@@ -11,8 +11,8 @@ from fmrl_jax.commands.common.goals import Goal
 from fmrl_jax.commands.common.messages import command
 from fmrl_jax.commands.common.playing import play, policy_for
 from fmrl_jax.data.files.saving import save_transitions
-from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.envs.spec import schema_of
+from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.runs.files import check_output, plain
 from fmrl_jax.runs.folder import new_folder
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -28,7 +28,13 @@ def collect(
 ) -> dict[str, Any]:
     """Roll out a policy and save one row for each transition.
 
-    The functions take the place of those that the config would name.
+    Args:
+        config: What to collect. Its ``task`` may also be your own ``Env``, as an object.
+        reward_fn: A function in place of the one that the config would name.
+        done_fn: The same for the terminations.
+
+    Returns:
+        The result object. Its ``out`` is the path of the .npz file.
     """
     with Stopwatch() as stopwatch:
         check_settings(config)

@@ -1,10 +1,10 @@
-"""The reward, terminations and action bounds that a user brings to a job."""
+"""The task and the goal that a user brings to a job, and how a run folder recognises them."""
 
 import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -19,8 +19,20 @@ from fmrl_jax.registry import import_named
 from fmrl_jax.runs.folder import Fingerprint
 
 
+class TaskSettings(Protocol):
+    """The config of any command that plays a task."""
+
+    @property
+    def noise(self) -> float: ...
+
+    @property
+    def physics(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Goal:
+    """What the user puts in place of a task's reward, terminations and action bounds."""
+
     reward_fn: StepFunction | None
     done_fn: StepFunction | None
     action_bounds: tuple[float, ...] | None
@@ -36,24 +48,25 @@ class Goal:
             tuple(config.action_bounds) or None,
         )
 
-    def task(self, name: str, config: Any) -> Env:
+    def task(self, name: str, config: TaskSettings) -> Env:
+        """The task of this name with this goal, and with the config's noise and physics."""
         return make_env(name, noise=config.noise, physics=config.physics, **vars(self))
 
     def digest(self, task: str, spec: EnvSpec, data: str = "") -> str:
-        """Of the task, what the functions compute, and the digest of a job's other input.
+        """A digest of the task, of what the functions compute, and of ``data``, another digest.
 
-        With it, a run never resumes on others.
+        A run folder records it, so that it never resumes with another of these.
         """
         observations, actions = len(spec.observation_names), len(spec.action_names)
         scales = np.append(np.ones(8), np.geomspace(0.01, 1000, 8192))[:, None]
-        probes = [
+        probes: list[Any] = [
             scales * np.sin(np.arange(len(scales) * n).reshape(len(scales), n) ** 2 + place)
             for place, n in enumerate((observations, actions, observations))
         ]
 
-        def summary(function: Any) -> Any:
+        def summary(function: StepFunction) -> tuple[list[str], bytes, bytes]:
             # A few values, and many signs: those find a threshold, and no rounding moves them.
-            found = np.asarray(jax.vmap(function)(*probes), float)
+            found = np.asarray(jax.vmap(function)(*probes), np.float64)
             return (
                 [f"{x:.4g}" for x in found[:8]],
                 (found > 1e-6).tobytes(),

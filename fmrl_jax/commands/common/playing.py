@@ -1,5 +1,6 @@
 """Playing a task, at random or by the policy of a run folder."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -10,7 +11,9 @@ import numpy as np
 
 from fmrl_jax.commands.common.goals import Goal
 from fmrl_jax.envs import collect_episodes
+from fmrl_jax.envs.make import is_built_in
 from fmrl_jax.envs.spec import schema_of, spec_of
+from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.runs.folder import locate, read_result
@@ -54,7 +57,13 @@ def play(
 
 def policy_for(folder: Path, run: int, env: Env, task: str, goal: Goal) -> Policy:
     """A folder's policy, if it fits this task."""
-    trained = read_result(locate(folder, run)[0], ["train", "imitate"])["data"]
+    trained = read_result(locate(folder, run)[0], ["train", "imitate"])
     sizes = asdict(schema_of(env)) | {"image_shape": spec_of(env).image_shape}
-    require_same_sizes(trained, sizes, f"The policy in {folder}", task)
-    return load(folder, run, reward_fn=goal.reward_fn, done_fn=goal.done_fn)
+    require_same_sizes(trained["data"], sizes, f"The policy in {folder}", task)
+    reward_fn, done_fn = goal.reward_fn, goal.done_fn
+    if not is_built_in(os.fspath(task)):
+        # A folder cannot store the functions of the user's own task, with which a policy may plan.
+        own, replaced = traits_of(env), trained["config"]
+        reward_fn = reward_fn if replaced.get("reward_fn") else own.reward_fn
+        done_fn = done_fn if replaced.get("done_fn") else own.done_fn
+    return load(folder, run, reward_fn=reward_fn, done_fn=done_fn)

@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 from fmrl_jax.commands.common.config import ColumnConfig, SourceConfig
 from fmrl_jax.commands.common.episode_cache import EpisodeCache
@@ -25,6 +25,7 @@ from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import Given
 from fmrl_jax.runs.folder import Fingerprint, RunFolder
 
+PathLike = str | os.PathLike[str]
 InMemory = Trajectories | Mapping[str, Any]
 
 FIT_EPISODES = 50
@@ -38,6 +39,8 @@ _TASK_ONLY = ("noise", "physics", "num_envs")
 
 @dataclass(frozen=True)
 class Sources:
+    """A job's trajectories, with their name for messages and their digest."""
+
     label: str
     data: Trajectories
     test: Trajectories | None
@@ -48,6 +51,7 @@ class Sources:
     """That of a task's files or code, for ``folder.begin``. Recordings have only their digest."""
 
     def describe(self) -> dict[str, Any]:
+        """The entry ``data`` of a result."""
         return {
             "source": self.label,
             "episodes": self.data.num_episodes,
@@ -70,9 +74,10 @@ def source_settings(config: SourceConfig) -> dict[str, Any]:
     return settings | {"task": task}
 
 
-def as_paths(sources: Any) -> tuple[str, ...]:
-    single = isinstance(sources, str | os.PathLike)
-    return tuple(map(os.fspath, [sources] if single else sources))
+def as_paths(sources: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
+    """One name or path, or several, as a tuple of texts."""
+    several = [sources] if isinstance(sources, str | os.PathLike) else sources
+    return tuple(os.fspath(source) for source in several)
 
 
 def read_sources(
@@ -92,8 +97,8 @@ def read_sources(
     """
     if bool(config.sources) == (data is not None):
         raise InputError("Name one task or some recordings, such as cartpole-swingup or log.csv")
-    if isinstance(data, Env) and callable(data.step):  # A table may have columns of those names.
-        config = replace(config, sources=(Given(data),))
+    if _is_env(data):
+        config, data = replace(config, sources=(Given(data),)), None
     label = ", ".join(Path(source).name for source in config.sources) or "the data"
     if any(map(is_task, config.sources)):
         found, collected = _from_task(config, folder, episodes, steps, played)
@@ -105,7 +110,8 @@ def read_sources(
     else:
         _refuse_unknown_task(config.sources)
         data = load_trajectories(
-            list(config.sources) if data is None else data, **column_flags(config)
+            list(config.sources) if data is None else cast(Mapping[str, Any], data),
+            **column_flags(config),
         )
     data = first_episodes(data, config.episodes or data.num_episodes)
     return Sources(label, data, None, digest(data))
@@ -116,37 +122,46 @@ def read_fit_sources(
     folder: RunFolder,
     data: InMemory | Env | None,
     test: InMemory | None,
-    shelf: EpisodeCache,
+    cache: EpisodeCache,
 ) -> Sources:
     """The same, with the held-out recordings.
 
-    The check of a sweep leaves a task's episodes on the ``shelf``, for all parts that need them.
+    The check of a sweep leaves a task's episodes in the ``cache``, for all parts that need them.
     """
     if config.test and test is not None:
         raise InputError("The test data is given twice, in the config and in memory. Give one.")
-    if (config.test or test is not None) and not isinstance(test, Trajectories):
-        test = load_trajectories(list(config.test) or test, **column_flags(config))
+    if config.test:
+        test = load_trajectories(list(config.test), **column_flags(config))
+    elif not (test is None or isinstance(test, Trajectories)):
+        test = load_trajectories(test, **column_flags(config))
     steps = {
         "--horizon or --history": (config.horizon or 1) + (config.history or 1) - 1,
         "--loss-horizon": config.loss_horizon or 1,
     }
-    recipe = config.sources, config.episodes, config.noise, config.physics, config.data_seed
+    label = config.sources, config.episodes, config.noise, config.physics, config.data_seed
     sources = read_sources(
-        config, folder, data, episodes=FIT_EPISODES, steps=steps, played=shelf.get(recipe)
+        config, folder, data, episodes=FIT_EPISODES, steps=steps, played=cache.get(label)
     )
     if config.dry_run and sources.collected is not None:
-        shelf.put(recipe, sources.collected)
+        cache.put(label, sources.collected)
     if test is None:
         return sources
-    label = ", ".join(map(str, config.test)) or "The test data"
-    test = align(test, sources.data.schema, source=label)
+    test = align(
+        test, sources.data.schema, source=", ".join(map(str, config.test)) or "The test data"
+    )
     _refuse_overlap(sources.data, test)
     identity = hashlib.sha256((sources.digest + digest(test)).encode()).hexdigest()
     return replace(sources, test=test, digest=identity)
 
 
 def column_flags(config: ColumnConfig) -> dict[str, Any]:
+    """The config's keywords for ``load_trajectories``."""
     return {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
+
+
+def _is_env(data: object) -> TypeGuard[Env]:
+    # A DataFrame shows its columns as attributes, and they may be called reset and step.
+    return isinstance(data, Env) and callable(data.step)
 
 
 def _from_task(

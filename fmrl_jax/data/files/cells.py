@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
 class Kind(IntEnum):
@@ -55,7 +58,7 @@ _DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y")
 _MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
 
 
-def connect() -> Any:
+def connect() -> "DuckDBPyConnection":
     """A DuckDB connection that knows the macros above, and neither prints, spills nor downloads."""
     import duckdb
 
@@ -69,7 +72,7 @@ def connect() -> Any:
 
 
 def fetch_numbers(
-    relation: str, parameters: Sequence[Any], columns: Sequence[str]
+    relation: str, parameters: Sequence[str], columns: Sequence[str]
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each text column of an SQL relation as float64 (NaN where it is no number) and as kinds."""
     with connect() as connection:

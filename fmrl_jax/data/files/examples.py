@@ -30,6 +30,8 @@ _MARKS = {
 
 @dataclass(frozen=True)
 class Example:
+    """A prompt and one right answer to it."""
+
     messages: tuple[dict[str, str], ...]
     """The chat up to the answer."""
     answer: str
@@ -77,7 +79,8 @@ def load_examples(path: Path) -> list[Example]:
     return examples
 
 
-def examples_of(records: Iterable[Any]) -> list[Example]:
+def examples_of(records: Iterable[object]) -> list[Example]:
+    """The same from records in memory."""
     return [_example(f"Example {index}", record) for index, record in enumerate(records)]
 
 
@@ -99,7 +102,7 @@ def split_examples(
     return [one for group in shuffled[count:] for one in group], shuffled[:count]
 
 
-def _example(where: str, record: Any) -> Example:
+def _example(where: str, record: object) -> Example:
     if not isinstance(record, Mapping):
         raise InputError(f"{where} is no object. Give one with a prompt and an answer.")
     fields = {fold(str(key)): value for key, value in record.items() if value not in (None, "")}

@@ -4,15 +4,17 @@ An observation is a row of indices into ``frames``: one for each frame of its st
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 
-from fmrl_jax.data.files.array_files import KEYS
-from fmrl_jax.data.files.tables import as_array
+from fmrl_jax.data.files.roles import ARRAY_KEYS
+from fmrl_jax.data.files.tables import as_array, known_shape
 from fmrl_jax.errors import InputError
 
-_OBSERVATIONS = KEYS["observations"] + KEYS["next_observations"]
+_OBSERVATIONS = ARRAY_KEYS["observations"] + ARRAY_KEYS["next_observations"]
+Pixels = TypeVar("Pixels", np.ndarray, jax.Array)
 MOST_FRAMES = 2**24
 """The readers pass indices through float32."""
 
@@ -33,10 +35,11 @@ class FrameStore:
         return np.array(found, np.int32).reshape(*images.shape[:-3], self.stack)
 
     def frames(self) -> np.ndarray:
+        """All distinct frames so far, ``[frames, channels, height, width]``."""
         return np.frombuffer(b"".join(self._indices), np.uint8).reshape(-1, *self.frame_shape)
 
 
-def images_at(frames: Any, indices: Any) -> Any:
+def images_at(frames: Pixels, indices: np.ndarray | jax.Array) -> Pixels:
     """``[..., channels, height, width]`` images from their ``[..., stack]`` indices."""
     channels = indices.shape[-1] * frames.shape[1]
     return frames[indices].reshape(*indices.shape[:-1], channels, *frames.shape[2:])
@@ -46,7 +49,7 @@ def image_shape(arrays: Mapping[str, Any]) -> tuple[int, ...] | None:
     """That of one observation, if the arrays or their first episode hold images."""
     for key, value in arrays.items():
         if key in _OBSERVATIONS and not isinstance(value, Mapping):
-            shape = (value if hasattr(value, "shape") else as_array("The data", key, value)).shape
+            shape = known_shape(value) or as_array("The data", key, value).shape
             if "frames" in arrays and len(shape) == 2 and len(arrays["frames"].shape) == 4:
                 channels, *size = arrays["frames"].shape[1:]
                 return (shape[1] * channels, *size)
@@ -97,7 +100,7 @@ def _as_bytes(source: str, images: np.ndarray, wanted: tuple[int, ...]) -> np.nd
     return np.rint(images).astype(np.uint8) if images.dtype.kind == "f" else images.astype(np.uint8)
 
 
-def picture(image: Any, stack: int) -> Any:
+def picture(image: np.ndarray | jax.Array, stack: int) -> np.ndarray:
     """``[..., 3, height, width]`` colours from 0 to 1: the latest frame, a hue for each channel."""
     count = image.shape[-3] // stack
     hues = np.arange(count)[:, None] / count - np.arange(3) / 3

@@ -1,15 +1,16 @@
 """The ways that RL libraries lay out arrays, each brought to one row for each observation."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.files.array_files import KEYS, leaves
 from fmrl_jax.data.files.frames import image_shape
-from fmrl_jax.data.files.tables import as_array, listed
+from fmrl_jax.data.files.roles import ARRAY_KEYS
+from fmrl_jax.data.files.tables import as_array, known_shape, listed
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.errors import InputError
 
@@ -36,7 +37,7 @@ def holds_arrays(arrays: Mapping[str, Any]) -> bool:
     """Whether a mapping has one array of observations, as opposed to a table's columns."""
     if "observations" in arrays or ("obs" in arrays and "acts" in arrays):
         return True
-    return "obs" in arrays and len(getattr(arrays["obs"], "shape", ())) > 1
+    return "obs" in arrays and len(known_shape(arrays["obs"])) > 1
 
 
 def read_rows(source: str, arrays: Mapping[str, Any], starts: np.ndarray | None = None) -> Rows:
@@ -57,6 +58,20 @@ def read_rows(source: str, arrays: Mapping[str, Any], starts: np.ndarray | None 
     return _from_steps(source, parts, starts)
 
 
+def episode_groups(arrays: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Each episode's arrays, in the formats that store them apart: Minari and d3rlpy 2."""
+    numbered: dict[int, Any] = {}
+    for key in arrays:
+        if match := re.fullmatch(r"episode_(\d+)", key):
+            if isinstance(arrays[key], Mapping):
+                numbered[int(match[1])] = arrays[key]
+        elif "num_episodes" in arrays and (
+            match := re.fullmatch(r"(observations|actions|rewards|terminated)_(\d+)", key)
+        ):
+            numbered.setdefault(int(match[2]), {})[match[1]] = arrays[key]
+    return [numbered[number] for number in sorted(numbered)]
+
+
 def read_episodes(source: str, groups: Sequence[Mapping[str, Any]]) -> Rows:
     """Rows from episodes that are stored apart, whose observations may be nested groups."""
     if not all("observations" in group for group in groups):
@@ -66,7 +81,7 @@ def read_episodes(source: str, groups: Sequence[Mapping[str, Any]]) -> Rows:
         episodes.append(_read_parts(source, group))
         observations = episodes[-1]["observations"]
         if observations.ndim > 2:
-            raise _images(source, "observations", observations.shape)
+            raise _image_refusal(source, "observations", observations.shape)
         rows += len(observations)
         check_size(source, rows, observations[0].size)
     return _from_episodes(source, episodes)
@@ -74,9 +89,9 @@ def read_episodes(source: str, groups: Sequence[Mapping[str, Any]]) -> Rows:
 
 def _read_parts(source: str, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
     if "frames" in arrays and (shape := image_shape(arrays)):
-        raise _images(source, "frames", shape)
+        raise _image_refusal(source, "frames", shape)
     parts = {}
-    for role, keys in KEYS.items():
+    for role, keys in ARRAY_KEYS.items():
         if key := next((key for key in keys if key in arrays and arrays[key] is not None), None):
             parts[role] = _numbers(source, key, arrays[key])
     if "observations" not in parts or not parts["observations"].ndim:
@@ -88,31 +103,38 @@ def _read_parts(source: str, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]
 
 def _numbers(source: str, key: str, value: Any) -> np.ndarray:
     if isinstance(value, Mapping):
-        arrays = [np.atleast_1d(_numbers(source, key, leaf)) for leaf in leaves(value)]
+        arrays = [np.atleast_1d(_numbers(source, key, leaf)) for leaf in _leaves(value)]
         if len({len(array) for array in arrays}) != 1:
             raise InputError(f"{source}: the arrays in '{key}' differ in length. Save it again.")
         return np.hstack([array.reshape(len(array), -1) for array in arrays])
-    if len(shape := getattr(value, "shape", None) or ()) > 3:
-        raise _images(source, key, shape)
+    if len(shape := known_shape(value)) > 3:
+        raise _image_refusal(source, key, shape)
     if shape:
         leading = max(len(shape) - 1, 1)
         check_size(source, math.prod(shape[:leading]), math.prod(shape[leading:]))
     array = as_array(source, key, value)
     if array.ndim > 3 or (array.ndim == 3 and array.dtype == np.uint8 and "obs" in key):
-        raise _images(source, key, array.shape)
+        raise _image_refusal(source, key, array.shape)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{source}: '{key}' holds {array.dtype} values. Give it real numbers.")
     return array
 
 
-def _images(source: str, key: str, shape: tuple[int, ...]) -> InputError:
+def _leaves(value: Any) -> list[Any]:
+    """The arrays in nested groups, in the order of their keys."""
+    if isinstance(value, Mapping):
+        return [leaf for key in sorted(value) for leaf in _leaves(value[key])]
+    return [value]
+
+
+def _image_refusal(source: str, key: str, shape: tuple[int, ...]) -> InputError:
     return InputError(
         f"{source}: '{key}' has shape {shape}, which looks like images. "
         "Give a vector of numbers for each step."
     )
 
 
-def _misfit(source: str, key: str, array: np.ndarray, expected: str) -> InputError:
+def _wrong_shape(source: str, key: str, array: np.ndarray, expected: str) -> InputError:
     return InputError(
         f"{source}: '{key}' has shape {array.shape}, which does not fit the observations. "
         f"Give it {expected}."
@@ -123,7 +145,7 @@ def _per_step(source: str, key: str, array: np.ndarray, steps: int) -> np.ndarra
     """An array as [steps, dim] if it holds vectors, and as [steps] otherwise."""
     vectors = key in ("observations", "next_observations", "actions")
     if not 1 <= array.ndim <= 2 or len(array) != steps or not (vectors or array.size == steps):
-        raise _misfit(source, key, array, f"{steps} {'rows' if vectors else 'values'}")
+        raise _wrong_shape(source, key, array, f"{steps} {'rows' if vectors else 'values'}")
     return array.reshape(steps, math.prod(array.shape[1:])) if vectors else array.reshape(steps)
 
 
@@ -131,7 +153,7 @@ def _from_stacked(source: str, parts: dict[str, np.ndarray]) -> Rows:
     count = len(parts["observations"])
     for key, array in parts.items():
         if array.shape[:1] != (count,):
-            raise _misfit(source, key, array, f"the shape [{count} episodes, steps, ...]")
+            raise _wrong_shape(source, key, array, f"the shape [{count} episodes, steps, ...]")
     return _from_episodes(source, [{k: v[i] for k, v in parts.items()} for i in range(count)])
 
 
@@ -140,7 +162,7 @@ def _from_imitation(source: str, parts: dict[str, np.ndarray], indices: np.ndarr
     count = len(indices) + 1
     steps = len(parts["observations"]) - count
     if (np.diff(indices, prepend=0, append=steps) < 0).any():
-        raise _misfit(source, "indices", indices, f"rising indices up to {steps}")
+        raise _wrong_shape(source, "indices", indices, f"rising indices up to {steps}")
     observations = parts.pop("observations")
     terminals = _per_step(source, "terminal", parts.pop("terminals", np.zeros(count)), count)
     pieces = {k: np.split(_per_step(source, k, v, steps), indices) for k, v in parts.items()}
@@ -155,8 +177,8 @@ def _from_episodes(source: str, episodes: list[dict[str, np.ndarray]]) -> Rows:
     for parts in episodes:
         parts, observations = dict(parts), parts["observations"]
         steps = len(observations)
-        paced = parts.get("actions", parts.get("rewards", observations))
-        if "next_observations" not in parts and paced.shape[:1] == (steps - 1,):
+        per_step = parts.get("actions", parts.get("rewards", observations))
+        if "next_observations" not in parts and per_step.shape[:1] == (steps - 1,):
             parts |= {"observations": observations[:-1], "next_observations": observations[1:]}
             steps -= 1
         for key in ("terminals", "timeouts"):
@@ -192,7 +214,9 @@ def _from_steps(source: str, parts: dict[str, np.ndarray], starts: np.ndarray | 
     breaks = ends.copy()
     if following is not None:
         if following.shape != observations.shape:
-            raise _misfit(source, "next_observations", following, f"shape {observations.shape}")
+            raise _wrong_shape(
+                source, "next_observations", following, f"shape {observations.shape}"
+            )
         breaks[:-1] |= _differ(following[:-1], observations[1:])
         if starts is None and not timeouts.any():
             # Nothing else in this file shows where an episode ran out of time.

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fmrl_jax.data.files.clocks import Timeline, read_timeline
 from fmrl_jax.data.files.roles import TERMINAL_FLAGS, assign_roles, flagged_rows
-from fmrl_jax.data.files.sources import Opened
+from fmrl_jax.data.files.sources import OpenedSource
 from fmrl_jax.data.files.tables import Table, listed
-from fmrl_jax.data.files.timelines import Timeline, read_timeline
 from fmrl_jax.data.limits import MAX_DISCRETE_ACTIONS
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
@@ -27,7 +27,7 @@ class Recording:
 
 
 def read_recording(
-    opened: Opened, asked: Schema, *, discrete: bool = False, inputs_only: bool = False
+    opened: OpenedSource, asked: Schema, *, discrete: bool = False, inputs_only: bool = False
 ) -> Recording:
     """With ``inputs_only``, read no rewards, and no actions but those asked for."""
     table = opened.table
@@ -49,7 +49,7 @@ def read_recording(
 
     if opened.terminal is None:
         terminal = flagged_rows(table, schema, TERMINAL_FLAGS)[timeline.rows]
-        # The flag may stand beside the last action, one row above the state that it led to.
+        # The flag may stand in the row of the last action, one row above the state that it led to.
         terminal |= np.roll(terminal, 1) & timeline.follows
     else:
         terminal = opened.terminal[timeline.rows]
@@ -83,7 +83,7 @@ def _count_actions(table: Table, schema: Schema) -> int:
     if len(schema.actions) != 1:
         raise InputError(
             f"{table.source}: a discrete action is one column, and the actions are: "
-            f"{listed(schema.actions)}. Name one with --actions, or leave out --discrete."
+            f"{listed(schema.actions)}. Name one with `actions`, or leave out `discrete`."
         )
     limit = min(schema.num_actions or MAX_DISCRETE_ACTIONS, MAX_DISCRETE_ACTIONS)
     taken = check_choices(table, schema.actions[0], limit)

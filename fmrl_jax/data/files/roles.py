@@ -10,6 +10,15 @@ from fmrl_jax.data.files.tables import Table, fold, listed
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 
+ARRAY_KEYS = {
+    "observations": ("observations", "obs"),
+    "next_observations": ("next_observations", "next_obs"),
+    "actions": ("actions", "acts", "action"),
+    "rewards": ("rewards", "rews", "reward"),
+    "terminals": ("terminals", "terminations", "terminated", "terminal", "dones", "done"),
+    "timeouts": ("timeouts", "truncations", "truncated"),
+}
+"""The names that RL libraries give each array."""
 # The role's field in the schema, its name in a sentence, and its usual names, best first.
 _SINGLE_ROLES = (
     ("time", "the clock", ("time", "timestamp", "t")),
@@ -41,13 +50,13 @@ def assign_roles(table: Table, asked: Schema, declared: Schema | None) -> tuple[
     if not schema.observations:
         raise InputError(
             f"{table.source} has no column of numbers left to be an observation. "
-            f"Name some with --observations. Its columns are: {listed(table.names)}."
+            f"Name some with `observations`. Its columns are: {listed(table.names)}."
         )
     for name in schema.angles:
         if name not in schema.observations:
             raise InputError(
                 f"{table.source}: the angle '{name}' is not an observation. "
-                f"Give --angles some of: {listed(schema.observations)}."
+                f"Give `angles` some of: {listed(schema.observations)}."
             )
     return schema, notes
 

@@ -1,4 +1,4 @@
-"""Write transitions in D4RL's layout, with the schema beside them."""
+"""Write transitions in D4RL's layout, together with their schema."""
 
 import os
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from fmrl_jax.errors import InputError
 
 
 def with_schema(arrays: Mapping[str, Any], schema: Schema) -> dict[str, np.ndarray]:
-    """The arrays and the keys that describe them, as `load_trajectories` reads them."""
+    """The arrays and the keys that describe them, as ``load_trajectories`` reads them."""
     described = {
         "observation_names": schema.observations,
         "action_names": schema.actions,
@@ -43,5 +43,5 @@ def save_transitions(
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(
-            f"{path} cannot be written ({error.strerror}). Choose another path with --out."
+            f"{path} cannot be written ({error.strerror}). Choose another path with `out`."
         ) from error

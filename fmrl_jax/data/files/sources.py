@@ -1,35 +1,41 @@
 """Open any source as a table, with whatever its format says about roles and episodes."""
 
 import os
-from collections.abc import Mapping
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.files.array_files import (
-    HDF5_SUFFIXES,
-    NPZ_SUFFIXES,
-    episode_groups,
-    minari_file,
-    minari_num_actions,
-    open_arrays,
+from fmrl_jax.data.files import csv, hdf5, npz, parquet
+from fmrl_jax.data.files.layouts import Rows, episode_groups, holds_arrays, read_episodes, read_rows
+from fmrl_jax.data.files.minari import minari_file, minari_num_actions
+from fmrl_jax.data.files.sql import refusing_damage
+from fmrl_jax.data.files.tables import (
+    Table,
+    as_array,
+    listed,
+    matching,
+    table_from_columns,
+    unreadable,
 )
-from fmrl_jax.data.files.layouts import Rows, holds_arrays, read_episodes, read_rows
-from fmrl_jax.data.files.table_files import PARQUET_SUFFIXES, TEXT_SUFFIXES, read_table
-from fmrl_jax.data.files.tables import Table, as_array, listed, matching, table_from_columns
 from fmrl_jax.data.limits import MAX_DISCRETE_ACTIONS
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 
 Source = str | os.PathLike[str] | Mapping[str, Any]
+"""The path of a file or a Minari folder, or arrays or columns by name."""
 
-SUFFIXES = TEXT_SUFFIXES + PARQUET_SUFFIXES + NPZ_SUFFIXES + HDF5_SUFFIXES
+ARRAY_SUFFIXES = npz.SUFFIXES + hdf5.SUFFIXES
+SUFFIXES = csv.SUFFIXES + parquet.SUFFIXES + ARRAY_SUFFIXES
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedSource:
     """A source's columns. A file of arrays also declares their roles and flags its rows."""
 
     table: Table
@@ -40,18 +46,38 @@ class Opened:
     notes: tuple[str, ...] = ()
 
 
-def open_source(source: Source, asked: Schema, label: str = "The data") -> Opened:
+def open_source(source: Source, asked: Schema, label: str = "The data") -> OpenedSource:
     """Read a path or a mapping, which messages call ``label``."""
     if isinstance(source, Mapping):
         return _open_mapping(label, source, asked)
     path = readable_path(source, label)
-    if path.suffix.lower() in TEXT_SUFFIXES + PARQUET_SUFFIXES:
-        return Opened(read_table(path))
+    if path.suffix.lower() not in ARRAY_SUFFIXES:
+        return OpenedSource(read_table(path))
     with open_arrays(path) as arrays:
         return _open_mapping(str(path), arrays, asked, minari_num_actions(path))
 
 
-def readable_path(source: Any, label: str) -> Path:
+def read_table(path: Path) -> Table:
+    """Read a Parquet file or a table of text."""
+    read = parquet.read_parquet if path.suffix.lower() in parquet.SUFFIXES else csv.read_csv
+    with refusing_damage(path):
+        return read(path)
+
+
+@contextmanager
+def open_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
+    """The arrays and groups of an .npz or HDF5 file, which stays open while they are read."""
+    open_file = npz.open_npz if path.suffix.lower() in npz.SUFFIXES else hdf5.open_hdf5
+    try:
+        with open_file(path) as arrays:
+            yield arrays
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise unreadable(path, str(error)) from error
+
+
+def readable_path(source: object, label: str) -> Path:
     """The file that a path stands for, if it has data in a known format."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(
@@ -85,11 +111,11 @@ def open_table(source: Source) -> Table:
 
 def _open_mapping(
     source: str, arrays: Mapping[str, Any], asked: Schema, num_actions: int | None = None
-) -> Opened:
+) -> OpenedSource:
     keys = [key for key in arrays if isinstance(key, str)]
     columns = {}
     if holds_arrays(arrays):
-        # Keys beside the arrays that hold one value for each step.
+        # Further keys, which hold one value for each step.
         named = filter(None, (asked.time, asked.episode or "episode", asked.episode_start))
         for key in (key for name in named for key in matching(name, keys)):
             columns[key] = as_array(source, key, arrays[key])
@@ -97,7 +123,7 @@ def _open_mapping(
     elif len(keys) == len(arrays) and (groups := episode_groups(arrays)):
         rows = read_episodes(source, groups)
     else:
-        return Opened(table_from_columns(source, arrays))
+        return OpenedSource(table_from_columns(source, arrays))
 
     for key, column in columns.items():
         if column.size != rows.steps[-1] + 1:
@@ -115,7 +141,7 @@ def _open_mapping(
         columns["reward"] = rows.rewards
     steps = rows.steps
     table = table_from_columns(source, columns, lambda row: f"index {steps[row]}")
-    return Opened(table, declared, rows.starts, rows.cuts, rows.terminal, tuple(rows.notes))
+    return OpenedSource(table, declared, rows.starts, rows.cuts, rows.terminal, tuple(rows.notes))
 
 
 def _starts(columns: dict[str, np.ndarray], asked: Schema) -> np.ndarray | None:

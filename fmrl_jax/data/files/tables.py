@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Table:
     """As spelled in the source, and empty for a column without a name."""
     values: Sequence[np.ndarray]
     kinds: Sequence[np.ndarray | None]
-    """For each column, its cells' `Kind`; None where the source holds numbers and not text."""
+    """For each column, its cells' ``Kind``; None where the source holds numbers and not text."""
     read_texts: Callable[[int], list[str]]
     name_row: Callable[[int], str]
     """A row as the user would find it, counting any title and blank rows."""
@@ -62,6 +63,7 @@ class Table:
         return found[0]
 
     def refusal(self, row: int, name: str, problem: str) -> InputError:
+        """An error that points at one cell."""
         return InputError(f"{self.source}, {self.name_row(int(row))}, column '{name}': {problem}")
 
     def is_numeric(self, name: str) -> bool:
@@ -204,7 +206,21 @@ def table_from_columns(
     )
 
 
-def as_array(source: str, name: str, value: Any) -> np.ndarray:
+def unreadable(path: Path, cause: str) -> InputError:
+    """The refusal of a file on which its reader failed."""
+    return InputError(
+        f"{path} cannot be read, and may be damaged or cut off ({cause[:200]}). "
+        "Copy or save it again."
+    )
+
+
+def known_shape(value: object) -> tuple[int, ...]:
+    """The shape of an array that may still lie in its file. It is empty for a list."""
+    return getattr(value, "shape", None) or ()
+
+
+def as_array(source: str, name: str, value: object) -> np.ndarray:
+    """The value as an array. Rows of different lengths are refused."""
     try:
         return np.asarray(value)
     except InputError:

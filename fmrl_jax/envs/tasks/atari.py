@@ -33,7 +33,7 @@ class AtariTask(GymTask):
         self._id = game
         super().__init__(name)
 
-    def make(self) -> Any:
+    def make(self) -> gymnasium.Env:
         settings: Any = {"frameskip": 1, "repeat_action_probability": 0.0, "obs_type": "grayscale"}
         env = gymnasium.wrappers.AtariPreprocessing(gymnasium.make(self._id, **settings))
         return gymnasium.wrappers.FrameStackObservation(env, STACK)

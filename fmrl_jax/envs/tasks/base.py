@@ -34,6 +34,9 @@ class Task(KeepsTime, abc.ABC):
     observes_state = True
     """Whether ``observe`` computes from the state, and does not just read a stored observation."""
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
     @abc.abstractmethod
     def start(self, key: PRNGKeyArray) -> State:
         """Draw the simulation's first state."""

@@ -61,11 +61,11 @@ class GymTask(KeepsTime):
             )
         self._actions: Any = env.action_space
         self._idle = [env]
-        self._playing: OrderedDict[int, Any] = OrderedDict()
+        self._playing: OrderedDict[int, gymnasium.Env] = OrderedDict()
         self._tickets = (count % (2**31 - 1) + 1 for count in itertools.count())
         self._lock = threading.Lock()
 
-    def make(self) -> Any:
+    def make(self) -> gymnasium.Env:
         """A new environment on the host."""
         return gymnasium.make(self._name)
 
@@ -107,18 +107,20 @@ class GymTask(KeepsTime):
         return tuple(map(np.stack, zip(*results, strict=True)))
 
     def _advance_one(
-        self, seed: Any, ticket: Any, action: np.ndarray, late: Any
-    ) -> tuple[Any, ...]:
+        self, seed: np.ndarray, ticket: np.ndarray | int, action: np.ndarray, late: np.ndarray
+    ) -> tuple[int, np.ndarray, float, bool, bool]:
         if ticket == 0:
             env = self._borrow()
             env.reset(seed=int(seed))
-        elif (env := self._playing.pop(int(ticket), None)) is None:
+        elif int(ticket) in self._playing:
+            env = self._playing.pop(int(ticket))
+        else:
             raise InputError(
                 f"This state of {self._label} has ended or was stepped before, or more than "
                 f"{MOST_EPISODES:,} episodes are under way. Reset the task."
             )
         observation, reward, terminated, truncated, _ = env.step(self._in_space(action))
-        truncated = (truncated or late) and not terminated
+        truncated = bool(truncated or late) and not terminated
         ticket = -1
         if terminated or truncated:
             self._idle.append(env)
@@ -126,7 +128,7 @@ class GymTask(KeepsTime):
             self._playing[ticket := next(self._tickets)] = env
         return ticket, np.array(observation), float(reward), bool(terminated), bool(truncated)
 
-    def _in_space(self, action: np.ndarray) -> Any:
+    def _in_space(self, action: np.ndarray) -> np.ndarray | int:
         space = self._actions
         if isinstance(space, Discrete):
             return int(space.start + action[0])
@@ -134,7 +136,7 @@ class GymTask(KeepsTime):
         action = np.nan_to_num(action).reshape(space.shape)
         return np.clip(action, space.low, space.high).astype(space.dtype)
 
-    def _borrow(self) -> Any:
+    def _borrow(self) -> gymnasium.Env:
         if self._idle:
             return self._idle.pop()
         if len(self._playing) > MOST_EPISODES:
@@ -142,10 +144,10 @@ class GymTask(KeepsTime):
         return self.make()
 
     def _describe(self, env: Any) -> EnvSpec:
-        return _describe(self._name, env)
+        return _spec_from_spaces(self._name, env)
 
 
-def _describe(name: str, env: Any) -> EnvSpec:
+def _spec_from_spaces(name: str, env: Any) -> EnvSpec:
     observations, actions = env.observation_space, env.action_space
     if not isinstance(observations, Box) or len(observations.shape) != 1:
         raise InputError(

@@ -1,7 +1,5 @@
 """The five MinAtar games (Young and Tian 2019), as pgx has them in JAX."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import pgx
@@ -19,7 +17,7 @@ MAX_STEPS = 2500
 
 
 class GameState(struct.PyTreeNode):
-    game: Any
+    game: pgx.State
     steps: Array
 
 
@@ -58,5 +56,5 @@ class MinAtarTask(KeepsTime):
         return GameState(game, steps), Transition(*found)
 
 
-def _image(game: Any) -> Array:
+def _image(game: pgx.State) -> Array:
     return jnp.moveaxis(game.observation, -1, 0).astype(jnp.uint8) * 255

@@ -28,6 +28,8 @@ _VELOCITY_NOISE = 0.1
 class MjcfTask(Task):
     """One step of the task is one time step of the model."""
 
+    brief_episodes = 0
+
     def __init__(self, path: Path, physics: str) -> None:
         model = load_model(path)
         _check(model, path)

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from fmrl_jax.data import load_trajectories
-from fmrl_jax.data.files.table_files import read_table
+from fmrl_jax.data.files.sources import read_table
 from fmrl_jax.data.segments import digest
 from fmrl_jax.errors import InputError
 
@@ -48,7 +48,7 @@ def write(tmp_path):
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("streamed_bytes", [0, 10**8])
 def test_every_form_gives_the_clean_result(write, monkeypatch, form, streamed_bytes):
-    monkeypatch.setattr("fmrl_jax.data.files.table_files._STREAMED_BYTES", streamed_bytes)
+    monkeypatch.setattr("fmrl_jax.data.files.csv._STREAMED_BYTES", streamed_bytes)
     data = load_trajectories(write(FORMS[form]))
     assert data.observations.T.tolist() == [
         [0.125, -1.5, 2.125, 0.03],

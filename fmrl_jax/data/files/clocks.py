@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fmrl_jax.data.files.roles import END_FLAGS, flagged_rows
-from fmrl_jax.data.files.sources import Opened
+from fmrl_jax.data.files.sources import OpenedSource
 from fmrl_jax.data.files.tables import Table
 from fmrl_jax.data.trajectories import Schema
 
@@ -17,6 +17,8 @@ _MOST_REPEATS = 0.1
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Timeline:
+    """The order of a table's rows, their episodes, and their clock in seconds."""
+
     rows: np.ndarray
     """The table's rows, in the order of time. The other arrays follow this order."""
     episodes: np.ndarray
@@ -31,7 +33,7 @@ class Timeline:
 
 
 def read_timeline(
-    opened: Opened, schema: Schema, columns: list[np.ndarray], *, in_episodes: bool = True
+    opened: OpenedSource, schema: Schema, columns: list[np.ndarray], *, in_episodes: bool = True
 ) -> Timeline:
     """``columns`` are the values in use, which tell a row saved twice from a clock that stalls.
 
@@ -52,7 +54,7 @@ def read_timeline(
     step = schema.dt
     if times is not None:
         starts |= _restarts(table, schema, rows, times[rows], starts, notes)
-        remedy = "name the episodes with --episode" if in_episodes else "give each series a column"
+        remedy = "name the episodes with `episode`" if in_episodes else "give each series a column"
         kept = ~_duplicates(table, schema, rows, times[rows], starts, columns, notes, remedy)
         rows, starts, cuts = rows[kept], starts[kept], cuts[kept]
         times = times[rows]
@@ -87,6 +89,7 @@ def read_timeline(
 
 
 def names_a_zone(table: Table, name: str | None) -> bool:
+    """Whether a column's first date states a time zone."""
     first = next((text for text in table.texts(name) if text), "") if name else ""
     return bool(re.search(r":\d\d(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", first.strip()))
 
@@ -154,7 +157,7 @@ def _order_episodes(
                 int(wrong.argmax()),
                 schema.episode_start,
                 f"{flags[wrong][0]:g} is neither 0 nor 1. Mark each episode's first row with 1, "
-                "or name a column of episode ids with --episode.",
+                "or name a column of episode ids with `episode`.",
             )
         starts |= flags[rows] == 1
     elif not schema.episode:
@@ -183,8 +186,8 @@ def _restarts(
         raise table.refusal(
             rows[wrong[0]],
             str(schema.time),
-            "the clock goes backwards. Sort the rows by time, or name the episodes with --episode. "
-            "If this column is no clock, name it in --observations.",
+            "the clock goes backwards. Sort the rows by time, or name the episodes with `episode`. "
+            "If this column is no clock, name it in `observations`.",
         )
     if len(back):
         notes.append(

@@ -1,22 +1,19 @@
-"""CSV and Parquet files as tables."""
+"""Tables of text: CSV, TSV and columns that are lined up with spaces."""
 
 import csv
-import glob
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.files.cells import Kind, connect, fetch_numbers, parse_numbers
+from fmrl_jax.data.files.cells import Kind, fetch_numbers, parse_numbers
+from fmrl_jax.data.files.sql import fetch_texts, file_pattern
 from fmrl_jax.data.files.tables import Table
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.errors import InputError
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-PARQUET_SUFFIXES = (".parquet", ".pq")
+SUFFIXES = (".csv", ".tsv", ".txt")
 
 _HEAD_CHARACTERS = 1_000_000
 _SNIFFED_CHARACTERS = 20_000
@@ -24,64 +21,8 @@ _HEAD_ROWS = 100
 _STREAMED_BYTES = 100_000_000
 
 
-def read_table(path: Path) -> Table:
-    """Read a Parquet file, or text with any usual separator."""
-    with _reading(path):
-        return _read_parquet(path) if path.suffix.lower() in PARQUET_SUFFIXES else _read_text(path)
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    import duckdb
-
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    except (duckdb.Error, csv.Error, OSError) as error:
-        lines = str(error).splitlines()
-        cause = " ".join(line for line in lines[:3] if not line.startswith(("Original", "LINE")))
-        raise InputError(
-            f"{path} cannot be read, and may be damaged or cut off ({cause.strip()[:200]}). "
-            "Copy or save it again."
-        ) from error
-
-
-def _read_parquet(path: Path) -> Table:
-    relation, parameters = "read_parquet(?, hive_partitioning = false)", [_literal(path)]
-    with connect() as connection:
-        columns = connection.execute(f"DESCRIBE FROM {relation}", parameters).fetchall()
-        ((rows,),) = connection.execute(f"SELECT count(*) FROM {relation}", parameters).fetchall()
-        if not rows:
-            raise InputError(f"{path} has no rows. Give a file with data in it.")
-        check_size(str(path), rows, len(columns))
-        relation += f" AS file({', '.join(f'c{index}' for index in range(len(columns)))})"
-
-        def read_texts(index: int) -> list[str]:
-            return _fetch_texts(relation, parameters, f"c{index}::VARCHAR")
-
-        def convert(index: int) -> tuple[np.ndarray, np.ndarray | None]:
-            kind = columns[index][1]
-            if kind.endswith(("INT", "INTEGER", "FLOAT", "DOUBLE")) or kind.startswith("DECIMAL"):
-                query = f"SELECT coalesce(c{index}::DOUBLE, 'nan'::DOUBLE) AS x FROM {relation}"
-                return connection.execute(query, parameters).fetchnumpy()["x"], None
-            return parse_numbers(read_texts(index))
-
-        values, kinds = zip(*map(convert, range(len(columns))), strict=True)
-    return Table(
-        source=str(path),
-        # pandas saves an unnamed index under this name.
-        names=tuple(
-            "" if name.startswith("__index_level_") else name.strip() for name, *_ in columns
-        ),
-        values=values,
-        kinds=kinds,
-        read_texts=read_texts,
-        name_row=lambda row: f"row {row + 1}",
-    )
-
-
-def _read_text(path: Path) -> Table:
+def read_csv(path: Path) -> Table:
+    """Read text with any usual separator, under a row of names that may have a title above it."""
     with path.open(encoding="utf-8-sig") as file:
         head = file.read(_HEAD_CHARACTERS)
     if "\0" in head:
@@ -109,7 +50,7 @@ def _read_text(path: Path) -> Table:
     relation = f"""(FROM {_split_lines(separator, columns, streamed)}
         WHERE CASE WHEN tidy(c0) != '' THEN true ELSE tidy(concat({", ".join(columns)})) != '' END
         OFFSET {header + 1})"""
-    parameters = [_literal(path)]
+    parameters = [file_pattern(path)]
     values, kinds = fetch_numbers(relation, parameters, columns)
 
     def name_row(row: int) -> str:
@@ -134,7 +75,7 @@ def _read_text(path: Path) -> Table:
         names=tuple(names),
         values=values[:-1],
         kinds=kinds[:-1],
-        read_texts=lambda index: _fetch_texts(relation, parameters, f"c{index}"),
+        read_texts=lambda index: fetch_texts(relation, parameters, f"c{index}"),
         name_row=name_row,
         expects_decimal_commas=separator == ";",
     )
@@ -201,14 +142,3 @@ def _last_row(path: Path, separator: str) -> list[str]:
         lines = file.read().decode(errors="replace").splitlines()
     rows = csv.reader(reversed(lines), delimiter=separator, skipinitialspace=True)
     return next((cells for cells in rows if "".join(cells).strip()), [])
-
-
-def _fetch_texts(relation: str, parameters: list[Any], cell: str) -> list[str]:
-    query = f"SELECT tidy({cell}) AS x FROM {relation}"
-    with connect() as connection:
-        return connection.execute(query, parameters).fetchnumpy()["x"].tolist()
-
-
-def _literal(path: Path) -> str:
-    # DuckDB expands wildcards, and run[1].csv is one.
-    return glob.escape(str(path.absolute()))
