@@ -7,7 +7,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.stats import sem
@@ -16,11 +16,13 @@ from benchmarks.tables import show as show
 from benchmarks.trained import FOLDER
 from fmrl_jax import InputError
 from fmrl_jax.adapters.adapter import UNTRAINED
+from fmrl_jax.adapters.plan import make_plan
 from fmrl_jax.adapters.scoring import errors_of
-from fmrl_jax.commands.forecast.plan import make_plan
-from fmrl_jax.commands.forecast.training import AdapterTraining, Candidate
+from fmrl_jax.adapters.settings import Kind
+from fmrl_jax.adapters.training import AdapterTraining, Candidate
 from fmrl_jax.data import load_series
 from fmrl_jax.jobs import ForecastConfig, forecast
+from fmrl_jax.runs import grid
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import read_result
 from fmrl_jax.runs.trainer import Trainer
@@ -70,15 +72,16 @@ def _errors(folder: str, task: str, **settings: Any) -> list[float]:
     config = _config(folder, task, settings)
     if not (kept := Path(str(config.out), "mse.json")).exists():
         kept.parent.mkdir(parents=True, exist_ok=True)
-        plan = make_plan(config, load_series(Path(str(config.file))), task, None)
+        runs = grid(range(config.seeds), config.hparams)
+        plan = make_plan(config, load_series(Path(str(config.file))), config.model, runs, task)
         trainer = Trainer(kept.parent, config.checkpoint_every)
-        training = AdapterTraining(config, plan.data, plan.runs, trainer)
+        training = AdapterTraining(plan, trainer)
         windows = plan.split.windows("test")
         many = len(windows) * plan.split.horizon * plan.values.shape[1] > MOST_VALUES
         test = plan.values, windows[:: STRIDE if many else 1], plan.split.context
         errors = [
-            adapter and np.mean(errors_of(training.predictor(adapter), *test) ** 2, dtype=float)
-            for adapter in training.train(Candidate(config.adapter, config.halves))
+            adapter and np.mean(errors_of(plan.adapted(adapter), *test) ** 2, dtype=float)
+            for adapter in training.train(Candidate(cast(Kind, config.adapter), config.halves))
         ]
         write_json(kept, errors)
     return [np.nan if error is None else error for error in json.loads(kept.read_bytes())]

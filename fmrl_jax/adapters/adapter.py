@@ -1,19 +1,18 @@
 """An encoder of each row's channels and its decoder (Benechehab 2026, section 5.4)."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.adapters.flow import flow_forward, flow_inverse, new_flow
+from fmrl_jax.adapters.settings import Kind
 from fmrl_jax.nets.mlp import MLP
+from fmrl_jax.pytrees import Node
+from fmrl_jax.settings import freeze
 
-Kind: TypeAlias = Literal[
-    "identity", "pca", "linear", "dropout", "linear-vae", "vae", "deep", "flow", "closed-form"
-]
 UNTRAINED = ("identity", "pca", "closed-form")
 VARIATIONAL = ("linear-vae", "vae")
 FIRST_LOG_STD = -2.0
@@ -25,6 +24,7 @@ class Design:
     """The static description of an adapter."""
 
     kind: Kind = "linear"
+    """What the encoder and the decoder are. ``docs/forecasting.md`` describes each."""
     components: int | None = None
     """Latent channels; by default as many as there are series."""
     hidden: tuple[int, ...] = (64, 64)
@@ -32,45 +32,60 @@ class Design:
     revin: bool = True
     """Whether each context is standardised by itself, and its forecast scaled back."""
     pca: bool = False
-    """Whether the rows are first turned onto all their principal axes."""
+    """Whether the rows are first rotated onto all their principal axes."""
+
+    def __post_init__(self) -> None:
+        freeze(self)
 
     @property
     def stochastic(self) -> bool:
+        """Whether the encoder draws its latent values."""
         return self.kind in ("dropout", *VARIATIONAL)
 
 
-class Adapter(struct.PyTreeNode):
+class Adapter(Node):
     """Maps ``[..., channels]`` to ``[..., components]`` and back."""
 
     design: Design = struct.field(pytree_node=False)
-    params: dict[str, Any]
-    """Groups that train or rest together: ``encoder``, ``decoder``, ``flow``, ``log_sigma`` of the
-    likelihood, and ``head``, which is added to the model's. ``rotation`` and ``dropout`` rest."""
+    """Its kind and sizes."""
+    params: dict[str, PyTree]
+    """The weights, in groups that are trained or frozen together: ``encoder``, ``decoder``,
+    ``flow``, the likelihood's ``log_sigma``, and ``head``, which is added to the model's head.
+    ``rotation`` and ``dropout`` are never trained."""
 
     @classmethod
     def create(
         cls,
         key: PRNGKeyArray,
         design: Design,
-        axes: Float[Any, "channels channels"],
+        axes: Float[ArrayLike, "channels channels"],
         *,
-        sigma: Any = 1.0,
-        dropout: Any = 0.1,
+        sigma: ArrayLike = 1.0,
+        dropout: ArrayLike = 0.1,
     ) -> "Adapter":
-        """The identity, or with fewer components than channels the projection on the first axes.
+        """Make an untrained adapter.
 
-        ``axes`` has the rows' principal axes as its rows, by falling variance.
+        Args:
+            key: For the hidden layers, and for components past the channels.
+            design: Its kind and sizes.
+            axes: ``[channels, channels]``: the principal axes as rows, by falling variance.
+            sigma: The deviation of the likelihood.
+            dropout: The share of latent values that the kind ``dropout`` drops.
+
+        Returns:
+            The identity or, with fewer components than channels, the projection on the first axes.
         """
+        axes = jnp.asarray(axes)
         channels, keys = len(axes), jax.random.split(key, 4)
         size, kind = design.components or channels, design.kind
-        params: dict[str, Any] = {"log_sigma": jnp.full(channels, jnp.log(sigma))}
+        params: dict[str, PyTree] = {"log_sigma": jnp.full(channels, jnp.log(sigma))}
         if kind == "identity":
             return cls(design, params)
         basis = jnp.eye(channels)
         if design.pca:
-            params["rotation"] = jnp.asarray(axes)
+            params["rotation"] = axes
         elif kind == "pca" or size < channels:
-            basis = jnp.asarray(axes)
+            basis = axes
         decoder = jnp.eye(size, channels) @ basis
         # Components past the channels start as mixtures that the decoder ignores.
         spare = jax.random.normal(keys[0], (channels, size)) * (jnp.arange(size) >= channels)
@@ -92,8 +107,19 @@ class Adapter(struct.PyTreeNode):
             params["dropout"] = jnp.asarray(dropout, float)
         return cls(design, params)
 
-    def encode(self, rows: Array, *, key: PRNGKeyArray | None = None) -> tuple[Array, Array]:
-        """The latent rows, drawn if there is a key, and their mean KL divergence from the prior."""
+    def encode(
+        self, rows: Float[Array, "*rows channels"], *, key: PRNGKeyArray | None = None
+    ) -> tuple[Float[Array, "*rows components"], Float[Array, ""]]:
+        """Map rows to their latent values.
+
+        Args:
+            rows: ``[..., channels]``.
+            key: For a stochastic adapter's draw. Without one, the latent values are their means.
+
+        Returns:
+            The latent rows ``[..., components]``, and their mean KL divergence from the prior,
+            which is zero but for a VAE.
+        """
         if "rotation" in self.params:
             rows = rows @ self.params["rotation"].T
         latent, divergence = self._layer("encoder", rows), jnp.zeros(())
@@ -110,13 +136,29 @@ class Adapter(struct.PyTreeNode):
             latent *= jax.random.bernoulli(key, kept, latent.shape) / kept
         return latent, divergence
 
-    def decode(self, latent: Array) -> Array:
+    def decode(self, latent: Float[Array, "*rows components"]) -> Float[Array, "*rows channels"]:
+        """Map latent rows back.
+
+        Args:
+            latent: ``[..., components]``.
+
+        Returns:
+            The rows, ``[..., channels]``.
+        """
         if self.design.kind == "flow":
             latent = flow_inverse(self.params["flow"], self.design.hidden, latent)
         rows = self._layer("decoder", latent)
         return rows @ self.params["rotation"] if "rotation" in self.params else rows
 
-    def with_head(self, head: Any) -> "Adapter":
+    def with_head(self, head: Float[ArrayLike, "features horizon"] | None) -> "Adapter":
+        """Set the linear map that is added to the model's own head.
+
+        Args:
+            head: ``[features, horizon]``, or None to change nothing.
+
+        Returns:
+            The adapter with that head.
+        """
         return self if head is None else self.replace(params=self.params | {"head": head})
 
     def _layer(self, name: str, x: Array) -> Array:

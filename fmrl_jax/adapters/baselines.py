@@ -1,16 +1,22 @@
 """What a pretrained forecaster has to beat. Each maps standardised contexts to what follows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Literal, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
+from fmrl_jax.adapters.calibration import Rows
 from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
+from fmrl_jax.interfaces import Params
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
+from fmrl_jax.pytrees import Node
 
+Level: TypeAlias = Literal["last", "mean", "none"]
+LEVELS: tuple[Level, ...] = ("last", "mean", "none")
 PENALTIES = 10.0 ** np.arange(-4, 2.5, 0.5)
 FITTED_SERIES = 60_000
 VALIDATION_WINDOWS = 512
@@ -18,13 +24,13 @@ MOST_SEPARATE = 32
 """Up to this many channels, each may get a regression of its own."""
 
 
-class Seasonal(struct.PyTreeNode):
+class Seasonal(Node):
     """Repeats the last period. With a period of one it is persistence."""
 
     period: int = struct.field(pytree_node=False)
     horizon: int = struct.field(pytree_node=False)
 
-    def __call__(self, context: Any) -> Any:
+    def __call__(self, context: Rows) -> Rows:
         return context[..., np.arange(self.horizon) % self.period - self.period, :]
 
     @classmethod
@@ -41,19 +47,19 @@ class Seasonal(struct.PyTreeNode):
         )
 
 
-class Ridge(struct.PyTreeNode):
+class Ridge(Node):
     """A regression of each channel's next rows on its last ones, both less a level."""
 
-    kernel: Float[Any, "channels lags horizon"]
+    kernel: Float[np.ndarray, "channels lags horizon"]
     """One for all channels, or one for each."""
-    level: str = struct.field(pytree_node=False)
+    level: Level = struct.field(pytree_node=False)
     """``last``, the ``mean`` of the lags, or ``none``."""
 
     @property
     def horizon(self) -> int:
         return self.kernel.shape[2]
 
-    def __call__(self, context: Any) -> Array:
+    def __call__(self, context: Array | np.ndarray) -> Array:
         lagged = context[..., -self.kernel.shape[1] :, :]
         level = _level(lagged, self.level)
         return jnp.einsum("...lc,clh->...hc", lagged - level, self.kernel) + level
@@ -64,14 +70,16 @@ class Ridge(struct.PyTreeNode):
         found = [
             _regression(values, split, lags, level)
             for lags in {max(split.context // share, 1) for share in (1, 2, 4, 8)}
-            for level in ("last", "mean", "none")
+            for level in LEVELS
         ]
         return min(found, key=lambda pair: pair[0])[1]
 
 
 @dataclass(frozen=True)
 class LinearFamily:
-    def __call__(self, weights: Any, series: Array, horizon: int) -> Reading:
+    """The family of ``linear_model``: one affine map from a context to its forecast."""
+
+    def __call__(self, weights: Params, series: Array, horizon: int) -> Reading:
         return series @ weights["kernel"][-series.shape[1] :] + weights["bias"], series[:, :0]
 
 
@@ -84,14 +92,14 @@ def linear_model(values: np.ndarray, split: SeriesSplit) -> SeriesModel:
     return SeriesModel(LinearFamily(), weights, split.context)
 
 
-def _level(lagged: Any, level: str) -> Any:
+def _level(lagged: Array | np.ndarray, level: Level) -> Array | np.ndarray:
     if level == "none":
         return 0 * lagged[..., -1:, :]
     return lagged[..., -1:, :] if level == "last" else lagged.mean(axis=-2, keepdims=True)
 
 
 def _regression(
-    values: np.ndarray, split: SeriesSplit, lags: int, level: str, separate: bool = True
+    values: np.ndarray, split: SeriesSplit, lags: int, level: Level, separate: bool = True
 ) -> tuple[float, Ridge]:
     """The validation error and the model, for the best sharing and penalty."""
 
@@ -107,18 +115,20 @@ def _regression(
     validation = spread(split.windows("validation"), VALIDATION_WINDOWS)
 
     def moments(windows: np.ndarray, channel: int) -> np.ndarray:
-        """XᵀX, and beside it XᵀY."""
+        """XᵀX and XᵀY, side by side."""
         x, y = design(windows, channel)
         return np.hstack([x.T @ x, x.T @ y]).astype(float) / len(x)
 
-    def path(fitted: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, Any]:
-        """Each penalty's validation error, less a constant, and what gives its kernel."""
+    def path(
+        fitted: np.ndarray, held: np.ndarray
+    ) -> tuple[np.ndarray, Callable[[int], np.ndarray]]:
+        """Each penalty's validation error, less a constant, and a function for its kernel."""
         spectrum, basis = np.linalg.eigh(fitted[:, :lags])
-        turned, gram = basis.T @ fitted[:, lags:], basis.T @ held[:, :lags] @ basis
+        rotated, gram = basis.T @ fitted[:, lags:], basis.T @ held[:, :lags] @ basis
         gains = 1 / (np.maximum(spectrum, 0) + PENALTIES[:, None])
-        square = np.sum(gains @ (gram * (turned @ turned.T)) * gains, axis=1)
-        cross = gains @ np.sum(turned * (basis.T @ held[:, lags:]), axis=1)
-        return square - 2 * cross, lambda index: basis @ (gains[index, :, None] * turned)
+        square = np.sum(gains @ (gram * (rotated @ rotated.T)) * gains, axis=1)
+        cross = gains @ np.sum(rotated * (basis.T @ held[:, lags:]), axis=1)
+        return square - 2 * cross, lambda index: basis @ (gains[index, :, None] * rotated)
 
     fitted_sum, held_sum, constant, own = np.zeros(()), np.zeros(()), 0.0, []
     for channel in channels:
@@ -130,6 +140,6 @@ def _regression(
     options = []
     for paths in filter(None, ([path(fitted_sum, held_sum)], own)):
         errors = np.mean([errors for errors, _ in paths], axis=0) + constant / len(channels)
-        kernels = np.stack([kernel(errors.argmin()) for _, kernel in paths])
+        kernels = np.stack([kernel(int(errors.argmin())) for _, kernel in paths])
         options.append((float(errors.min()), Ridge(kernels.astype(np.float32), level)))
     return min(options, key=lambda pair: pair[0])

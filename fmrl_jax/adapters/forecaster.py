@@ -1,13 +1,13 @@
 """A pretrained model inside an adapter, and any forecaster of series as a ``WorldModel``."""
 
 from functools import partial
-from typing import Any
+from typing import Protocol, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fmrl_jax.adapters.adapter import Adapter
 from fmrl_jax.adapters.calibration import ErrorPaths
@@ -16,13 +16,31 @@ from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
-from fmrl_jax.pretrained.series_model import SeriesModel, read_on
+from fmrl_jax.pretrained.series_model import Reading, SeriesModel, read_on
+from fmrl_jax.pytrees import Node
 from fmrl_jax.transforms.revin import instance_moments
 from fmrl_jax.transforms.scaling import Scaler
 
 
-class Adapted(struct.PyTreeNode):
-    """Encode, forecast each latent channel by itself, and decode (Definition 5.2.1)."""
+class Predictor(Protocol):
+    """A pytree that maps standardised contexts to the rows that follow them."""
+
+    @property
+    def horizon(self) -> int:
+        """How many rows it predicts."""
+
+    def __call__(self, context: Array) -> Array:
+        """From ``[..., rows, obs]`` to ``[..., horizon, obs]``."""
+
+
+class Adapted(Node):
+    """Encode, forecast each latent channel by itself, and decode (Definition 5.2.1).
+
+    Attributes:
+        model: The frozen forecaster of single series.
+        adapter: The encoder and decoder around it.
+        horizon: How many rows it predicts.
+    """
 
     model: SeriesModel
     adapter: Adapter
@@ -31,27 +49,48 @@ class Adapted(struct.PyTreeNode):
     def __call__(
         self, context: Float[Array, "*windows rows obs"], *, key: PRNGKeyArray | None = None
     ) -> Float[Array, "*windows horizon obs"]:
-        """The forecast of standardised rows. Without a key, the latent rows carry no noise."""
+        """Forecast standardised rows.
+
+        Args:
+            context: ``[..., rows, obs]``.
+            key: For a stochastic adapter's draw. Without one, the latent rows carry no noise.
+
+        Returns:
+            The rows that follow, ``[..., horizon, obs]``.
+        """
         return self.finish(context, self.read(context, key)[0])
 
-    def read(self, context: Array, key: PRNGKeyArray | None) -> tuple[Any, Array]:
-        """What the model makes of the latent channels, and their divergence from the prior."""
+    def read(self, context: Array, key: PRNGKeyArray | None) -> tuple[Reading, Array]:
+        """The model's forecasts and features of the latent channels, and their KL divergence."""
         mean, scale = self.moments(context)
         latent, divergence = self.adapter.encode((context - mean) / scale, key=key)
         return self.model.read(latent.swapaxes(-1, -2), self.horizon), divergence
 
-    def finish(self, context: Array, reading: Any) -> Array:
+    def finish(self, context: Array, reading: Reading) -> Array:
+        """The forecast, from the first result of ``read``."""
         (forecast, features), (mean, scale) = reading, self.moments(context)
         if (head := self.adapter.params.get("head")) is not None:
             # With this factor, one learning rate suits heads of any size and the adapter.
             forecast += features @ head * (4 / len(head) ** 0.5)
         return self.adapter.decode(forecast.swapaxes(-1, -2)) * scale + mean
 
-    def moments(self, context: Any) -> tuple[Any, Any]:
+    def moments(self, context: Array) -> tuple[Array | float, Array | float]:
+        """The mean and scale by which RevIN standardises a context."""
         return instance_moments(context) if self.adapter.design.revin else (0.0, 1.0)
 
-    def sample(self, key: PRNGKeyArray, context: Array, count: int) -> Array:
-        """``[count, horizon, obs]`` samples, with the latent noise and the likelihood's."""
+    def sample(
+        self, key: PRNGKeyArray, context: Float[Array, "rows obs"], count: int
+    ) -> Float[Array, "count horizon obs"]:
+        """Draw forecasts, with the latent noise and the likelihood's.
+
+        Args:
+            key: For the draws.
+            context: ``[rows, obs]``, standardised.
+            count: How many to draw.
+
+        Returns:
+            The samples, ``[count, horizon, obs]``.
+        """
         latent_key, noise_key = jax.random.split(key)
         copies = count if self.adapter.design.stochastic else 1
         means = self(jnp.broadcast_to(context, (copies, *context.shape)), key=latent_key)
@@ -59,13 +98,15 @@ class Adapted(struct.PyTreeNode):
         return means + jnp.exp(self.adapter.params["log_sigma"]) * noise
 
 
-class SeriesForecaster(struct.PyTreeNode):
-    """The ``WorldModel`` that ``fmrl forecast`` makes. It has no actions."""
+class SeriesForecaster(Node):
+    """The ``WorldModel`` that ``fit_forecaster`` and ``fmrl forecast`` make. It has no actions."""
 
     schema: Schema = struct.field(pytree_node=False)
+    """The names of its columns, and its clock."""
     scaler: Scaler
-    predictor: Any
-    """A pytree that maps standardised contexts to the ``horizon`` rows that follow."""
+    """Standardises the columns, by the training rows."""
+    predictor: Predictor
+    """Maps standardised contexts to the ``horizon`` rows that follow. It is an ``Adapted``."""
     context: int = struct.field(pytree_node=False)
     """How many of the latest rows a forecast uses."""
     calibration: ErrorPaths | None = None
@@ -79,13 +120,24 @@ class SeriesForecaster(struct.PyTreeNode):
     def forecast(
         self,
         key: PRNGKeyArray,
-        observations: Any,
-        actions: Any = None,
+        observations: Float[ArrayLike, "context obs"],
+        actions: ArrayLike | None = None,
         *,
         horizon: int,
         num_samples: int = 32,
     ) -> Forecast:
-        """See ``WorldModel``. Actions are ignored."""
+        """Predict the rows that follow a context.
+
+        Args:
+            key: For the samples.
+            observations: ``[rows, obs]``, in the user's units. The last ``context`` rows are used.
+            actions: Ignored.
+            horizon: How many steps to predict.
+            num_samples: How many paths to draw.
+
+        Returns:
+            The mean path, ``[horizon, obs]``, and the sample paths, in the user's units.
+        """
         if not isinstance(observations, np.ndarray):
             observations = jnp.asarray(observations)
         check_request(observations, None, horizon, num_samples)
@@ -106,13 +158,13 @@ class SeriesForecaster(struct.PyTreeNode):
         if self.calibration is not None:
             short = len(context) < self.context
             return mean + self.calibration.sample(key, context, len(mean), count, short)
-        own = self.predictor.sample(key, self._readable(context), count)[:, : len(mean)]
+        predictor = cast(Adapted, self.predictor)  # A baseline is always calibrated.
+        own = predictor.sample(key, self._padded(context), count)[:, : len(mean)]
         # Past its horizon, each path keeps its last distance from the mean.
-        return (
-            mean + (own - mean[: self.horizon])[:, np.minimum(range(len(mean)), self.horizon - 1)]
-        )
+        steps = np.minimum(range(len(mean)), self.horizon - 1)
+        return mean + (own - mean[: self.horizon])[:, steps]
 
-    def _readable(self, context: Array) -> Array:
+    def _padded(self, context: Array) -> Array:
         """A user's function may need all its rows, so a short context repeats its first one."""
         if isinstance(self.predictor, Adapted) and self.predictor.model.pads:
             return context
@@ -121,10 +173,9 @@ class SeriesForecaster(struct.PyTreeNode):
 
 @partial(jax.jit, static_argnums=2)
 def _mean(model: SeriesForecaster, context: Array, horizon: int) -> Array:
-    return read_on(model.predictor, model._readable(context), -(-horizon // model.horizon))[
-        :horizon
-    ]
+    rounds = -(-horizon // model.horizon)
+    return read_on(model.predictor, model._padded(context), rounds)[:horizon]
 
 
-# Apart from the mean, so that another count of samples does not compile the model again.
+# Compiled apart from the mean, so that another count of samples reuses the mean's program.
 _samples = jax.jit(SeriesForecaster.samples, static_argnums=4)

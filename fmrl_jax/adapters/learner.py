@@ -1,31 +1,37 @@
 """Training an adapter, the model's head, or both (Benechehab 2026, sections 5.4 and D.4.2)."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import ClassVar, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from flax import struct
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.adapters.adapter import VARIATIONAL, Adapter, Design
 from fmrl_jax.adapters.forecaster import Adapted
+from fmrl_jax.adapters.settings import ForecastSettings
 from fmrl_jax.adapters.training_data import SeriesData
 from fmrl_jax.backend.batching import mean_of_parts
-from fmrl_jax.interfaces import Hparams, Info
+from fmrl_jax.interfaces import Hparams, Info, Params
+from fmrl_jax.pytrees import Node
+from fmrl_jax.settings import freeze
 
-DEFAULTS = {"learning_rate": 1e-2, "kl_weight": 0.05, "sigma": 1.0, "dropout": 0.1, "fold": 0}
+Objective: TypeAlias = Literal["forecast", "reconstruction"]
+DEFAULTS = {**ForecastSettings().hparams, "fold": 0}
+WARM_UP_STEPS = 10
 _OPTIMISER = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam())
 
 
-class AdapterState(struct.PyTreeNode):
+class AdapterState(Node):
+    """The adapter in training, and the one that has done best on validation rows."""
+
     key: PRNGKeyArray
     count: Array
     adapter: Adapter
-    optimiser: Any
+    optimiser: optax.OptState
     best: Adapter
     best_loss: Array
 
@@ -34,21 +40,40 @@ class AdapterState(struct.PyTreeNode):
 class AdapterLearner:
     """The ``Learner`` of an ``Adapter``, on ``SeriesData``. It exports the best one it validated.
 
-    Its hparams, all optional, are ``learning_rate``, ``decay_steps``, ``kl_weight``, ``sigma``,
-    ``dropout``, ``fold``, and ``start``: the ``ravel_pytree`` of the adapter to go on from.
+    Its hparams are all optional. ``learning_rate``, ``kl_weight``, ``sigma`` and ``dropout`` are
+    as in ``ForecastSettings``. Over ``decay_steps`` the rate falls to zero. ``fold`` picks one of
+    the data's folds, and ``start`` is the ``ravel_pytree`` of an adapter to go on from.
     """
 
     design: Design = field(default_factory=Design)
+    """The adapter's kind and sizes."""
     trains: tuple[str, ...] = ("encoder", "decoder", "flow")
     """The groups of ``Adapter.params`` that learn."""
     head: bool = False
-    """Whether the adapter has a ``head``, even one that rests."""
-    objective: Literal["forecast", "reconstruction"] = "forecast"
-    batch_size: int = 16
+    """Whether the adapter has a ``head``, even a frozen one."""
+    objective: Objective = "forecast"
+    """Whether the error is that of the forecast, or of the context decoded again."""
+    batch_size: int = ForecastSettings.batch_size
+    """Windows in a batch."""
     batch_parts: int = 8
     """The batch is worked through in so many parts, which devices can share."""
 
+    hparam_names: ClassVar[tuple[str, ...]] = (*DEFAULTS, "decay_steps", "start")
+
+    def __post_init__(self) -> None:
+        freeze(self)
+
     def init(self, key: PRNGKeyArray, hparams: Hparams, data: SeriesData) -> AdapterState:
+        """Start one run.
+
+        Args:
+            key: From the run's seed.
+            hparams: The run's rates and weights.
+            data: The series and the frozen model.
+
+        Returns:
+            The state with an untrained adapter, or with that of the hparam ``start``.
+        """
         settings, (key, new_key) = {**DEFAULTS, **hparams}, jax.random.split(key)
         rates = {name: settings[name] for name in ("sigma", "dropout")}
         adapter = Adapter.create(new_key, self.design, data.axes, **rates)
@@ -64,6 +89,16 @@ class AdapterLearner:
     def step(
         self, state: AdapterState, hparams: Hparams, data: SeriesData
     ) -> tuple[AdapterState, Info]:
+        """Take one gradient step on a batch of training windows.
+
+        Args:
+            state: From ``init`` or from the step before.
+            hparams: The run's rates and weights.
+            data: The series and the frozen model.
+
+        Returns:
+            The next state, and the ``loss``: the MSE, or a VAE's negative ELBO.
+        """
         settings = {**DEFAULTS, **hparams}
         batch_key, noise_key = jax.random.split(jax.random.fold_in(state.key, state.count))
         parts, trained = np.gcd(self.batch_size, self.batch_parts), self._trained(state.adapter)
@@ -72,7 +107,7 @@ class AdapterLearner:
             jax.random.randint(batch_key, shape, 0, data.counts[settings["fold"]])
         ]
 
-        def loss(trained: Any, starts: Array, key: PRNGKeyArray) -> Array:
+        def loss(trained: Params, starts: Array, key: PRNGKeyArray) -> Array:
             adapter = state.adapter.replace(params=state.adapter.params | trained)
             errors, divergence = self._errors(adapter, data, starts, key)
             if self.design.kind not in VARIATIONAL:
@@ -88,37 +123,48 @@ class AdapterLearner:
         )
         updates, optimiser = _OPTIMISER.update(gradient, state.optimiser)
         done = jnp.minimum(state.count / settings.get("decay_steps", jnp.inf), 1)
-        rate = settings["learning_rate"] * jnp.minimum((state.count + 1) / 10, 1 - done)
+        rate = settings["learning_rate"] * jnp.minimum((state.count + 1) / WARM_UP_STEPS, 1 - done)
         trained = jax.tree.map(lambda weight, update: weight - rate * update, trained, updates)
         adapter = state.adapter.replace(params=state.adapter.params | trained)
-        return state.replace(count=state.count + 1, adapter=adapter, optimiser=optimiser), {
-            "loss": value
-        }
+        state = state.replace(count=state.count + 1, adapter=adapter, optimiser=optimiser)
+        return state, {"loss": value}
 
     def validate(
         self, state: AdapterState, hparams: Hparams, data: SeriesData
     ) -> tuple[AdapterState, Info]:
+        """Score the adapter on its fold's validation windows, and keep it if it is the best.
+
+        Args:
+            state: From ``step``.
+            hparams: The run's rates and weights.
+            data: The series and the frozen model.
+
+        Returns:
+            The state, and the MSE as ``validation_loss``.
+        """
         starts = data.validation[hparams.get("fold", 0)]
         parts = 3 * self.batch_parts if self.batch_parts > 1 else 1
         loss = mean_of_parts(
             lambda part: jnp.mean(self._errors(state.adapter, data, part, None)[0] ** 2),
             jnp.resize(starts, (parts, -(-len(starts) // parts))),
         )
-        better = loss < state.best_loss
-        best, best_loss = jax.tree.map(
-            lambda new, old: jnp.where(better, new, old),
-            (state.adapter, loss),
-            (state.best, state.best_loss),
+        best, best_loss = optax.tree.where(
+            loss < state.best_loss, (state.adapter, loss), (state.best, state.best_loss)
         )
         return state.replace(best=best, best_loss=best_loss), {"validation_loss": loss}
 
     def export(self, state: AdapterState) -> Adapter:
-        validated = jnp.isfinite(state.best_loss)
-        return jax.tree.map(
-            lambda best, last: jnp.where(validated, best, last), state.best, state.adapter
-        )
+        """Take the adapter out of a state.
 
-    def _trained(self, adapter: Adapter) -> dict[str, Any]:
+        Args:
+            state: From ``step`` or ``validate``.
+
+        Returns:
+            The adapter that did best in ``validate``, or the latest if that never ran.
+        """
+        return optax.tree.where(jnp.isfinite(state.best_loss), state.best, state.adapter)
+
+    def _trained(self, adapter: Adapter) -> dict[str, Params]:
         return {name: group for name, group in adapter.params.items() if name in self.trains}
 
     def _errors(

@@ -12,8 +12,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax import metrics
 from fmrl_jax.adapters.calibration import ErrorPaths, activity
-from fmrl_jax.adapters.forecaster import SeriesForecaster
-from fmrl_jax.adapters.window_batches import at_once, over_windows
+from fmrl_jax.adapters.forecaster import Predictor, SeriesForecaster
+from fmrl_jax.backend.window_batches import at_once, over_windows
 from fmrl_jax.data.series_windows import cut, spread
 from fmrl_jax.metrics.calibration import LEVELS
 
@@ -21,14 +21,16 @@ SAMPLES = 32
 CALIBRATION_WINDOWS = 512
 
 
-def errors_of(predictor: Any, values: np.ndarray, windows: np.ndarray, context: int) -> np.ndarray:
+def errors_of(
+    predictor: Predictor, values: np.ndarray, windows: np.ndarray, context: int
+) -> np.ndarray:
     """``[windows, horizon, obs]`` targets less forecasts."""
     means = np.concatenate([means for _, means in _batches(predictor, values, windows, context)])
     return cut(values, windows, 0, predictor.horizon) - means
 
 
 def calibrate(
-    folds: Sequence[tuple[Any, np.ndarray]], values: np.ndarray, context: int
+    folds: Sequence[tuple[Predictor, np.ndarray]], values: np.ndarray, context: int
 ) -> ErrorPaths:
     """From each predictor's errors on its own validation windows."""
     activities, errors, rows = [], [], 0
@@ -42,7 +44,6 @@ def calibrate(
 
 def score(
     model: SeriesForecaster,
-    key: PRNGKeyArray,
     values: np.ndarray,
     windows: np.ndarray,
     on_progress: Callable[[float], None] = lambda share: None,
@@ -50,8 +51,9 @@ def score(
     """The ``metrics`` of every window, and their curves by step. Constant channels do not count."""
     varying, horizon = np.asarray(model.scaler.scale) > 0, model.horizon
     sums, ranks, done = np.zeros((3, horizon)), np.zeros((horizon, SAMPLES + 1)), 0
+    # Calibrated samples need no predictor, so one program serves the model and its baselines.
     sampler = model if model.calibration is None else model.replace(predictor=None)
-    size = 0
+    key, size = jax.random.key(0), 0
     for starts, means in _batches(model.predictor, values, windows, model.context):
         count, size = len(starts), size or len(starts)
         contexts, targets = np.split(
@@ -67,7 +69,8 @@ def score(
         done += count
         on_progress(done / len(windows))
     edges = np.arange(SAMPLES + 2) / (SAMPLES + 1)
-    each: Any = metrics.reliability(np.stack([edges[:-1], edges[1:]])[:, None])
+    # For each rank of a truth among its samples, the chance that it lies below each level.
+    each = np.asarray(metrics.reliability(np.stack([edges[:-1], edges[1:]])[:, None]))
     below = ranks / ranks.sum(axis=1, keepdims=True) @ each.T
     covered = below[:, LEVELS.index(0.95)] - below[:, LEVELS.index(0.05)]
     distances, quarter = abs(below.mean(axis=0) - LEVELS), max(horizon // 4, 1)
@@ -88,7 +91,9 @@ def score(
 
 
 @jax.jit
-def _statistics(model: SeriesForecaster, key: PRNGKeyArray, *batch: Any) -> tuple[Array, Array]:
+def _statistics(
+    model: SeriesForecaster, key: PRNGKeyArray, *batch: np.ndarray
+) -> tuple[Array, Array]:
     def one(index: Array, context: Array, mean: Array, targets: Array) -> tuple[Array, Array]:
         samples = model.samples(jax.random.fold_in(key, index), context, mean, SAMPLES)
         # Samples are independent, so neighbours give their mean distance with no sorting.
@@ -99,9 +104,9 @@ def _statistics(model: SeriesForecaster, key: PRNGKeyArray, *batch: Any) -> tupl
 
 
 def _batches(
-    predictor: Any, values: np.ndarray, windows: np.ndarray, context: int
+    predictor: Predictor, values: np.ndarray, windows: np.ndarray, context: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some windows, and their forecasts."""
+    """One batch of windows after another, with their forecasts."""
     contexts, first = partial(cut, values, first=-context, stop=0), 0
     for means in over_windows(operator.call, predictor, windows, values.shape[1], contexts):
         yield windows[first : first + len(means)], means

@@ -1,48 +1,69 @@
 """The rows that an adapter's training and selection may see, with the frozen model."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from fmrl_jax.adapters.forecaster import Adapted
-from fmrl_jax.adapters.window_batches import over_windows
+from fmrl_jax.backend.window_batches import over_windows
 from fmrl_jax.data.series_windows import FEWEST_WINDOWS, SeriesSplit, cut, spread
-from fmrl_jax.pretrained.series_model import SeriesModel
+from fmrl_jax.pretrained.series_model import Reading, SeriesModel
+from fmrl_jax.pytrees import Node
 from fmrl_jax.transforms.components import PCA
 from fmrl_jax.transforms.revin import instance_moments
 
 VALIDATION_WINDOWS = 96
-KEPT_SERIES, KEPT_VALUES = 20_000, 2**26
+CACHED_SERIES, CACHED_VALUES = 20_000, 2**26
+"""The limits of what ``read_by`` caches."""
 
 
-class SeriesData(struct.PyTreeNode):
+class SeriesData(Node):
     """What an ``AdapterLearner`` learns from. A window is named by its first target row."""
 
     model: SeriesModel
-    values: Float[Any, "rows obs"]
+    values: Float[np.ndarray, "rows obs"]
     """Standardised, and zero where they are missing."""
-    unbroken: Int[Any, " rows"]
-    windows: Int[Any, " windows"]
+    unbroken: Int[np.ndarray, " rows"]
+    """As ``Series.unbroken``."""
+    windows: Int[np.ndarray, " windows"]
     """Those of training, in order."""
-    counts: Int[Any, " folds"]
+    counts: Int[np.ndarray, " folds"]
     """How many of them each fold trains on."""
-    validation: Int[Any, "folds windows"]
-    axes: Float[Any, "obs obs"]
+    validation: Int[np.ndarray, "folds windows"]
+    """The windows that each fold validates on."""
+    axes: Float[np.ndarray, "obs obs"]
     """The principal axes of the training contexts."""
     context: int = struct.field(pytree_node=False)
+    """The rows that a window shows the model."""
     horizon: int = struct.field(pytree_node=False)
-    readings: Any = None
-    """The windows that the model has read once and for all, and what it made of each."""
+    """The rows that it is to predict."""
+    readings: tuple[Int[np.ndarray, " cached"], Reading] | None = None
+    """Some windows, with the model's cached forecasts and features of each."""
 
     @classmethod
     def of(
-        cls, model: SeriesModel, values: Any, split: SeriesSplit, folds: int = 1, revin: bool = True
+        cls,
+        model: SeriesModel,
+        values: Float[np.ndarray, "rows obs"],
+        split: SeriesSplit,
+        folds: int = 1,
+        revin: bool = True,
     ) -> "SeriesData":
-        """Fold 0 is the split itself. Each further one, where it fits, moves a validation back."""
+        """Gather the training and validation windows of a series.
+
+        Args:
+            model: The frozen forecaster of single series.
+            values: ``[rows, obs]``, standardised. The test rows are dropped.
+            split: The parts of those rows, the context and the horizon.
+            folds: How many rolling folds, at most. Fold 0 is the split itself, and each further
+                one validates on the stretch before that of the last.
+            revin: Whether the principal axes are those of contexts standardised by themselves.
+
+        Returns:
+            The data for ``runs.train``.
+        """
         _, first, stop, _ = split.edges
         values, windows = np.nan_to_num(values[:stop]), split.windows("training")
         contexts = cut(values, spread(windows, 64), -split.context, 0)
@@ -61,8 +82,18 @@ class SeriesData(struct.PyTreeNode):
         arrays = values, split.unbroken[:stop], windows, counts, validation, np.asarray(axes)
         return cls(model, *arrays, split.context, split.horizon)
 
-    def window(self, start: Array) -> tuple[Array, Array]:
-        """A context and its targets. Rows from before the series began hold the context's mean."""
+    def window(
+        self, start: Int[ArrayLike, ""]
+    ) -> tuple[Float[Array, "context obs"], Float[Array, "horizon obs"]]:
+        """Cut out one window.
+
+        Args:
+            start: Its first target row. It may be traced.
+
+        Returns:
+            The context ``[context, obs]`` and the targets ``[horizon, obs]``. Rows from before
+            the series began hold the context's mean.
+        """
         offsets = np.arange(-self.context, self.horizon)
         rows = jnp.asarray(self.values)[jnp.maximum(start + offsets, 0)]
         context, targets = jnp.split(rows, [self.context])
@@ -70,8 +101,16 @@ class SeriesData(struct.PyTreeNode):
         return jnp.where(real, context, context.mean(axis=0, where=real)), targets
 
     def read_by(self, adapted: Adapted) -> "SeriesData":
-        """For training that leaves this encoder as it is, and so need not run the model again."""
-        series = min(KEPT_SERIES, KEPT_VALUES // (self.model.features + self.horizon))
+        """Cache the model's forecasts, for training that leaves the encoder as it is.
+
+        Args:
+            adapted: The model with that encoder.
+
+        Returns:
+            The same data, on which a step need not run the model. A long series keeps only an
+            evenly spread part of its training windows.
+        """
+        series = min(CACHED_SERIES, CACHED_VALUES // (self.model.features + self.horizon))
         windows = spread(self.windows, max(series // self.values.shape[1], 8 * FEWEST_WINDOWS))
         counts = np.searchsorted(windows, self.windows[self.counts - 1], "right")
         starts = np.union1d(windows, self.validation)
@@ -80,5 +119,6 @@ class SeriesData(struct.PyTreeNode):
         return self.replace(windows=windows, counts=counts, readings=(starts, readings))
 
 
-def _read(shared: tuple[SeriesData, Adapted], starts: Array) -> Any:
-    return shared[1].read(jax.vmap(shared[0].window)(starts)[0], None)[0]
+def _read(shared: tuple[SeriesData, Adapted], starts: Array) -> Reading:
+    data, adapted = shared
+    return adapted.read(jax.vmap(data.window)(starts)[0], None)[0]

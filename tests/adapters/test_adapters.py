@@ -92,10 +92,12 @@ def test_the_closed_form_is_the_minimum_that_a_search_finds():
     np.testing.assert_array_equal(closed_form_decoder(residuals, 0 * bias), np.eye(3))
 
 
-@pytest.mark.parametrize("kind", TRAINED)
+@pytest.mark.parametrize(
+    "kind", [x if x == "vae" else pytest.param(x, marks=pytest.mark.long) for x in TRAINED]
+)
 def test_an_adapter_learns_what_one_series_says_of_another(kind):
     data = follower_data()
-    learner = AdapterLearner(design=Design(kind=kind, hidden=(16,), revin=False), batch_size=32)
+    learner = AdapterLearner(design=Design(kind=kind, hidden=[16], revin=False), batch_size=32)
     runs = [Run(0, {"learning_rate": 0.03, "decay_steps": 200.0})]
     losses = train(learner, data, runs, steps=200, log_every=200).history["validation_loss"]
     # Persistence has an error of 2, and the best forecast one of 0.5. A flow's decoder undoes its
@@ -103,6 +105,7 @@ def test_an_adapter_learns_what_one_series_says_of_another(kind):
     assert losses[-1, 0] > 1.5 if kind == "flow" else losses[-1, 0] < 0.7
 
 
+@pytest.mark.long
 def test_reconstruction_finds_the_direction_that_the_series_share():
     shared = np.random.default_rng(2).normal(size=(600, 1))
     values = (shared * [1, -1, 2]).astype(np.float32)
@@ -115,7 +118,7 @@ def test_reconstruction_finds_the_direction_that_the_series_share():
 
 def test_kept_readings_and_a_second_device_change_no_result():
     data, design = follower_data(), Design(revin=False)
-    learner = AdapterLearner(design=design, trains=("head", "decoder"), batch_size=6, batch_parts=3)
+    learner = AdapterLearner(design=design, trains=["head", "decoder"], batch_size=6, batch_parts=3)
     identity = Adapted(data.model, Adapter.create(KEY, design, data.axes), 1)
     alone, shared, kept = (
         ravel_pytree(train(learner, one, steps=20, devices=devices).models[0])[0]

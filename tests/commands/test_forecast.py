@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 
 import fmrl_jax
-from fmrl_jax import InputError, metrics
-from fmrl_jax.commands.forecast.selection import gain
-from fmrl_jax.jobs import ForecastConfig, PredictConfig, adapter_selection, forecast, predict
+from fmrl_jax import DivergedError, InputError, metrics
+from fmrl_jax.adapters import fit_forecaster, score_forecaster, selection
+from fmrl_jax.adapters.selection import gain
+from fmrl_jax.jobs import ForecastConfig, PredictConfig, forecast, predict
 from fmrl_jax.pretrained import SeriesModel
 
 pytestmark = pytest.mark.slow
 KEY, ROWS, LEVEL = jax.random.key(0), 900, 1e6
-SMALL = ForecastConfig(
-    horizon=2, context=24, steps=60, learning_rate=0.05, hidden=(8,), model="linear"
-)
+SETTINGS = {"horizon": 2, "context": 24, "steps": 60, "learning_rate": 0.05, "hidden": [8]}
+SMALL = ForecastConfig(model="linear", **SETTINGS)
 
 
 def persistence(series):
@@ -32,6 +32,10 @@ def columns():
         "=price": price[2:],
         "<b>demand": LEVEL + price[:-2],
     }
+
+
+def numbers():
+    return np.column_stack(list(columns().values())[1:])
 
 
 def save(path, table):
@@ -57,7 +61,7 @@ def test_the_scores_are_those_of_the_saved_model_on_every_test_window(made):
     config, result = made
     model = fmrl_jax.load(config.out, model=persistence)
     assert isinstance(model, fmrl_jax.WorldModel)
-    values = np.column_stack(list(columns().values())[1:])
+    values = numbers()
     found = [
         model.forecast(jax.random.key(start), values[:start], horizon=2, num_samples=200)
         for start in range(720, 899)
@@ -91,7 +95,7 @@ def test_the_table_goes_on_from_the_files_end_and_names_stay_text(made):
 
 def test_a_saved_model_works_under_transformations(made):
     model = fmrl_jax.load(made[0].out, model=persistence)
-    context = np.column_stack(list(columns().values())[1:])[:30].astype(np.float32)
+    context = numbers()[:30].astype(np.float32)
 
     def total(model, rows):
         return model.forecast(KEY, rows, horizon=5).mean[:, 0].sum()
@@ -130,8 +134,92 @@ def test_the_same_command_resumes_to_the_same_numbers(made):
     again = forecast(config, model=persistence)
     assert again["timing"]["resumed_steps"] == 60
     assert again["runs"] == result["runs"]
-    with pytest.raises(InputError, match="other data"):
+    with pytest.raises(InputError, match="another model"):
         forecast(config, model=lambda series: series[-2:])
+    with pytest.raises(InputError, match="other data"):
+        forecast(
+            replace(config, file=None), columns() | {"more": np.arange(ROWS)}, model=persistence
+        )
+
+
+def test_a_function_that_changes_only_its_late_steps_is_another_model(tmp_path, monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("fmrl_jax.commands.forecast.run.announce", stop)
+    config = replace(SMALL, horizon=12, adapter="identity", out=tmp_path)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            forecast(config, columns(), model=lambda series: series[-12:])
+    with pytest.raises(InputError, match="another model"):
+        forecast(config, columns(), model=lambda series: series[-12:].at[-1].set(0))
+
+
+def test_a_model_s_folder_with_other_weights_is_another_model(tmp_path, monkeypatch):
+    def stop(*arguments):
+        raise KeyboardInterrupt
+
+    model = SeriesModel(with_head, None, 24, features=3)
+    monkeypatch.setattr("fmrl_jax.commands.forecast.run.announce", stop)
+    monkeypatch.setattr("fmrl_jax.adapters.plan.load_series_model", lambda name: model)
+    (weights := tmp_path / "model.safetensors").write_text("first")
+    config = replace(SMALL, model=str(tmp_path), out=tmp_path / "run")
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            forecast(config, columns())
+    weights.write_text("other")
+    with pytest.raises(InputError, match="another model"):
+        forecast(config, columns())
+
+
+def test_the_recipe_gives_the_command_s_model_and_scores_with_no_folder(
+    made, tmp_path, monkeypatch, capfd
+):
+    config, result = made
+    monkeypatch.chdir(tmp_path)
+    stored, values = fmrl_jax.load(config.out, model=persistence), numbers()
+    capfd.readouterr()
+    for series in (columns(), values):
+        model = fit_forecaster(series, persistence, adapter="linear", **SETTINGS)
+        for ours, theirs in zip(*map(jax.tree.leaves, (model, stored)), strict=True):
+            np.testing.assert_array_equal(ours, theirs)
+        assert score_forecaster(model, series, start=-180) == result["runs"][0]["metrics"]
+    assert (model.schema.observations, len(repr(model).splitlines())) == (
+        ("column_0", "column_1"),
+        7,
+    )
+    assert (capfd.readouterr(), list(tmp_path.iterdir())) == (("", ""), [])
+    assert score_forecaster(stored, values, start=720) == result["runs"][0]["metrics"]
+    with pytest.raises(InputError, match="earlier `start`"):
+        score_forecaster(stored, values, start=-1)
+    with pytest.raises(InputError, match="Give the forecaster's"):
+        score_forecaster(stored, values[:, :1])
+    with pytest.raises(DivergedError, match="`learning_rate`"):
+        fit_forecaster(values, persistence, adapter="linear", **SETTINGS | {"learning_rate": 1e30})
+
+
+@pytest.mark.parametrize(
+    ("series", "settings", "message"),
+    [
+        (np.ones((4, 3, 2)), {}, "shape"),
+        ([["a", "b"]], {}, "no array of numbers"),
+        (None, {"adaptor": "pca"}, "Did you mean 'adapter'"),
+        (None, {"adapter": "pca", "components": 3}, "`components` is 3"),
+        (None, {"seed": -1}, "`seed`"),
+    ],
+)
+def test_the_recipe_names_its_own_arguments(series, settings, message):
+    with pytest.raises(InputError, match=message):
+        fit_forecaster(numbers() if series is None else series, "linear", **settings)
+
+
+def test_predict_takes_a_saved_forecaster(made, tmp_path):
+    config, out = made[0], tmp_path / "out.csv"
+    fmrl_jax.save(fmrl_jax.load(config.out, model=persistence), tmp_path / "saved")
+    (tmp_path / "saved_last.py").write_text("def last(series):\n    return series[-1:]\n")
+    own = f"{tmp_path}/saved_last.py:last"
+    predict(PredictConfig(tmp_path / "saved", config.file, model=own, out=out))
+    assert read(out) == read(config.out / "forecast.csv")
 
 
 def with_head(weights, series, horizon):
@@ -139,7 +227,7 @@ def with_head(weights, series, horizon):
 
 
 def test_auto_keeps_a_clear_gain_and_never_looks_at_test_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr(adapter_selection, "AUTO", adapter_selection.AUTO[:2])
+    monkeypatch.setattr(selection, "AUTO", selection.AUTO[:2])
     model, found = SeriesModel(with_head, None, 24, features=3), []
     changed = columns()
     changed["=price"][720:] *= -7
@@ -152,8 +240,16 @@ def test_auto_keeps_a_clear_gain_and_never_looks_at_test_rows(tmp_path, monkeypa
     assert first["runs"][0]["adapter"] != "identity"
     assert first["runs"][0]["metrics"]["mse"] != second["runs"][0]["metrics"]["mse"]
     ours, theirs = (jax.tree.leaves(fmrl_jax.load(one["out"], model=model)) for one in found)
-    for a, b in zip(ours, theirs, strict=True):
+    recipe = fit_forecaster(columns(), model, split=(705, 15, 180), budget=1e4, **SETTINGS)
+    for a, b, c in zip(ours, theirs, jax.tree.leaves(recipe), strict=True):
         np.testing.assert_array_equal(a, b)
+        np.testing.assert_array_equal(a, c)
+
+    # A resumed search goes by the first one's seconds, and not by its own.
+    search = config.out / "checkpoints/search.json"
+    assert len(json.loads(search.read_text())) == 3
+    search.write_text("[1, 1e4]")
+    assert forecast(config, changed, model=model)["notes"][-1].endswith("no time for: linear.")
 
 
 def test_a_gain_that_one_stretch_or_one_fold_makes_is_not_clear():
@@ -168,17 +264,18 @@ def test_a_gain_that_one_stretch_or_one_fold_makes_is_not_clear():
 def test_with_no_time_auto_is_the_identity_and_says_so(tmp_path):
     late = {
         "flat": np.ones(ROWS),
-        "woken": 5.0 * (np.arange(ROWS) > 800),
+        "moved": 5.0 * (np.arange(ROWS) > 800),
         "cut": np.sin(np.arange(ROWS)),
     }
     late["cut"][-1] = np.nan
     result = forecast(replace(SMALL, budget=0, calibration="none", out=tmp_path), columns() | late)
-    assert [row["woken"] for row in read(tmp_path / "forecast.csv")] == ["5.0", "5.0"]
+    assert [row["moved"] for row in read(tmp_path / "forecast.csv")] == ["5.0", "5.0"]
     assert result["runs"][0]["metrics"] == result["baselines"]["identity"]
     assert "left no time" in result["notes"][-1]
     assert {row["flat_upper"] for row in read(tmp_path / "forecast.csv")} == {"1.0"}
 
 
+@pytest.mark.long
 def test_the_closed_form_learns_each_series_drift(tmp_path):
     table = {"a": np.arange(ROWS) + np.sin(np.arange(ROWS)), "b": np.arange(ROWS) ** 0.999 + 1}
     config = replace(SMALL, adapter="closed-form", horizon=1, out=tmp_path)
@@ -189,7 +286,7 @@ def test_the_closed_form_learns_each_series_drift(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "stages"),
     [
-        (
+        pytest.param(
             {
                 "adapter": "linear-vae",
                 "training": "both",
@@ -198,6 +295,7 @@ def test_the_closed_form_learns_each_series_drift(tmp_path):
                 "calibration": "none",
             },
             2,
+            marks=pytest.mark.long,
         ),
         ({"adapter": "pca", "head": "after", "sweep": ("learning_rate=0.05,1e30",)}, 1),
     ],

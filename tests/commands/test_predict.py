@@ -1,10 +1,15 @@
 import csv
 
+import jax
 import numpy as np
 import pytest
 
+import fmrl_jax
 from fmrl_jax import InputError
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.dynamics import fit_dynamics
 from fmrl_jax.jobs import FitConfig, PredictConfig, fit, predict
+from tests.own_networks import Residual
 from tests.systems import spring_table, write_csv
 
 pytestmark = pytest.mark.slow
@@ -98,6 +103,7 @@ def test_warns_outside_the_training_range_and_past_the_calibrated_horizon(folder
         ({"context": 61}, "60 unbroken rows"),
         ({"level": 90}, "--level"),
         ({"run": 1}, "no run 1"),
+        ({"missing": (-9999,)}, "--missing does not apply"),
     ],
 )
 def test_refuses_what_it_cannot_do(folder, tmp_path, settings, message):
@@ -116,6 +122,28 @@ def test_dates_go_on_as_dates(folder, tmp_path, zone, expected):
     assert (
         (tmp_path / "out.csv").read_text().splitlines()[-1].startswith(f"10,2024-01-01{expected},")
     )
+
+
+def test_a_saved_ensemble_predicts_as_its_run_does(folder, tmp_path):
+    fmrl_jax.save(fmrl_jax.load(folder), tmp_path / "saved")
+    _, ours = predicted(tmp_path / "saved", tmp_path, recording(1, 1), horizon=8)
+    np.testing.assert_equal(ours, predicted(folder, tmp_path, recording(1, 1), horizon=8)[1])
+
+    fmrl_jax.save(fmrl_jax.load(folder).calibration, tmp_path / "other")
+    with pytest.raises(InputError, match="class Calibration, which predict cannot use"):
+        predicted(tmp_path / "other", tmp_path, recording(1, 1))
+
+
+def test_a_network_from_outside_is_given_again(tmp_path):
+    data = load_trajectories(recording(30, 0), episode="trial")
+    model = fit_dynamics(data, Residual, horizon=4, steps=20, members=1, loss_horizon=1)
+    fmrl_jax.save(model, saved := tmp_path / "saved")
+    with pytest.raises(InputError, match="--network"):
+        predicted(saved, tmp_path, table := recording(1, 1))
+    _, columns = predicted(saved, tmp_path, table, network="tests.own_networks:Residual")
+    rows = np.column_stack([table["X"], table["=V"]])
+    found = model.forecast(jax.random.key(0), rows[:56], table["action"][:59, None], horizon=4)
+    np.testing.assert_allclose(columns["X"] - LEVEL, found.mean[:, 0] - LEVEL, atol=1e-4)
 
 
 def test_never_overwrites_its_input(folder, tmp_path):

@@ -1,8 +1,7 @@
 """Forecasts and predictions as the CSV that users open."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import Any
 
 import numpy as np
 
@@ -20,14 +19,16 @@ def forecast_csv(
         for suffix, values in columns.items()
     ]
     steps, taken = range(1, len(columns[""]) + 1), {schema.time, *(name for name, _ in own)}
-    table: list[tuple[str, Any]] = [("forecast_step" if "step" in taken else "step", steps)]
+    table: list[tuple[str, Sequence[object]]] = [
+        ("forecast_step" if "step" in taken else "step", steps)
+    ]
     if schema.time and times is not None:
-        table.append((schema.time, _spelled(times, utc)))
+        table.append((schema.time, _time_cells(times, utc)))
     names, cells = zip(*table, *own, strict=True)
     return csv_text(names, zip_longest(*(column[: len(steps)] for column in cells), fillvalue=""))
 
 
-def _spelled(times: np.ndarray, utc: bool) -> list[Any]:
+def _time_cells(times: np.ndarray, utc: bool) -> Sequence[object]:
     if times.dtype.kind != "M":
         return times.tolist()
     if not utc and (times == times.astype("datetime64[D]")).all():

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
+from jaxtyping import Float
 
 from fmrl_jax.adapters import SeriesForecaster
+from fmrl_jax.adapters.plan import INTERVAL_SAMPLES
 from fmrl_jax.commands.common.forecast_tables import forecast_csv
 from fmrl_jax.data import Series
 from fmrl_jax.data.files.calendars import times_after
@@ -13,35 +15,39 @@ from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.errors import InputError
 
-SAMPLES, UNCALIBRATED_SAMPLES = 2000, 200
+UNCALIBRATED_SAMPLES = 200
+"""Fewer, because each of these may run the whole model."""
 
 
 @dataclass(frozen=True)
-class Outlook:
+class FutureRows:
+    """The forecast of the rows that follow a series, in the user's units."""
+
     series: Series
-    paths: tuple[np.ndarray, np.ndarray, np.ndarray]
+    paths: Float[np.ndarray, "3 horizon obs"]
     """The mean, and the interval's lower and upper end."""
     warnings: list[str]
 
-    def as_csv(self, following: Series | None = None) -> str:
-        """``following`` is what was recorded after the series."""
-        series, steps = self.series, len(self.paths[0])
+    def as_csv(self, recorded: Series | None = None) -> str:
+        """``recorded`` is what really followed the series, if that is known."""
+        series, steps = self.series, self.paths.shape[1]
         columns = dict(zip(("", "_lower", "_upper"), self.paths, strict=True))
-        times = None if series.times is None else times_after(series.times, steps)
-        if following is not None:
-            columns["_recorded"] = following.values[:steps]
-            if series.times is not None and following.times is not None:
-                known = np.append(series.times, following.times[:steps])
-                later = times_after(known, steps)
-                times = (known if later is None else np.append(known, later))[len(series.times) :][
-                    :steps
-                ]
-        return forecast_csv(series.schema, columns, times, series.utc)
+        if recorded is not None:
+            columns["_recorded"] = recorded.values[:steps]
+        times = series.times
+        if times is not None:
+            if recorded is not None and recorded.times is not None:
+                times = np.append(times, recorded.times[:steps])
+            if (later := times_after(times, steps)) is not None:
+                times = np.append(times, later)
+            times = times[len(series.values) :][:steps]
+        known = times is not None and len(times) > 0
+        return forecast_csv(series.schema, columns, times if known else None, series.utc)
 
 
-def look_ahead(
+def forecast_future(
     model: SeriesForecaster, series: Series, horizon: int, level: float, seed: int
-) -> Outlook:
+) -> FutureRows:
     """Forecast from the last unbroken rows, and over any incomplete ones after them."""
     unbroken, warnings = series.unbroken, []
     if not unbroken.any():
@@ -58,7 +64,8 @@ def look_ahead(
             f"The forecast starts from {rows:,} unbroken row(s), and its intervals were calibrated "
             f"on {model.context:,}. They may be too narrow."
         )
-    steps, count = skipped + horizon, SAMPLES if model.calibration else UNCALIBRATED_SAMPLES
+    steps = skipped + horizon
+    count = INTERVAL_SAMPLES if model.calibration else UNCALIBRATED_SAMPLES
     if steps > model.horizon:
         warnings.append(
             f"The intervals are calibrated for {model.horizon:,} steps, and a guess past that."
@@ -70,12 +77,13 @@ def look_ahead(
     lower, upper = np.quantile(
         np.asarray(found.samples), [(1 - level) / 2, (1 + level) / 2], axis=0
     )
-    paths = mean, np.minimum(lower, mean), np.maximum(upper, mean)
-    woken = (np.asarray(model.scaler.scale) == 0) & ~np.isclose(context, mean[0], 1e-12, 0).all(0)
-    if woken.any():
-        paths = tuple(np.where(woken, context[-1], path) for path in paths)  # type: ignore[assignment]
+    paths = np.stack([mean, np.minimum(lower, mean), np.maximum(upper, mean)])
+    was_constant = np.asarray(model.scaler.scale) == 0
+    moved = was_constant & ~np.isclose(context, mean[0], 1e-12, 0).all(0)
+    if moved.any():
+        paths = np.where(moved, context[-1], paths)
         warnings.append(
-            f"{listed(list(np.array(series.schema.observations)[woken]))} never changed in the "
+            f"{listed(list(np.array(series.schema.observations)[moved]))} never changed in the "
             "training rows, and has since. Its last value is repeated, with no interval."
         )
-    return Outlook(series, tuple(path[skipped:] for path in paths), warnings)  # type: ignore[arg-type]
+    return FutureRows(series, paths[:, skipped:], warnings)

@@ -1,12 +1,13 @@
 """The verdict and the figures of ``fmrl forecast``."""
 
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from fmrl_jax.adapters import SeriesForecaster
+from fmrl_jax.adapters import Adapted, SeriesForecaster
 from fmrl_jax.data import Series
 from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
 from fmrl_jax.reports import drawing
@@ -16,13 +17,10 @@ from fmrl_jax.reports.verdict import validation_score
 
 BLUE, ORANGE = drawing.PALETTE[:2]
 LATENT_WINDOWS, LATENT_ROWS = 24, 40
-
-
 TIE = 0.005
 """Errors closer than this share are a tie."""
-
-
-HONEST = (0.85, 0.95)
+LEAST_COVERAGE, MOST_COVERAGE = 0.85, 0.95
+"""A 90% interval that covers less or more gets a warning."""
 
 
 def best_run(runs: list[dict[str, Any]]) -> int | None:
@@ -32,6 +30,7 @@ def best_run(runs: list[dict[str, Any]]) -> int | None:
 
 
 def forecast_verdict(result: dict[str, Any]) -> str:
+    """How the best setting compares with the bare model and with the best baseline."""
     if (best := result["forecast_run"]) is None:
         return "Training diverged, so there is no forecast. Lower --learning-rate."
     run = result["runs"][best]
@@ -49,14 +48,13 @@ def forecast_verdict(result: dict[str, Any]) -> str:
             f"With {name}, the MSE over {span} is {number(ours)}, "
             f"{'the same as' if abs(change) < TIE else against} that of the bare model."
         )
-    else:
-        tried = len({row["name"] for row in result["selection"]}) > 1
-        verdict = "No adapter was clearly better, so the model is used as it is. " * tried
-        verdict += (
+    elif len({row["name"] for row in result["selection"]}) > 1:
+        verdict = (
+            "No adapter was clearly better, so the model is used as it is. "
             f"Its MSE over {span} is {number(ours)}."
-            if tried
-            else f"The model's MSE over {span} is {number(ours)}."
         )
+    else:
+        verdict = f"The model's MSE over {span} is {number(ours)}."
     rival = min(others, key=lambda name: others[name])
     outcome = "wins" if others[rival] < (1 - TIE) * ours else "is next"
     outcome = "ties" if abs(others[rival] - ours) <= TIE * ours else outcome
@@ -67,14 +65,15 @@ def forecast_verdict(result: dict[str, Any]) -> str:
 
 
 def coverage_warnings(result: dict[str, Any]) -> list[str]:
+    """A warning if the best run's intervals are too narrow or too wide."""
     if (best := result["forecast_run"]) is None:
         return []
     early, late = (
         result["runs"][best]["metrics"][f"coverage_90_{end}"] for end in ("early", "late")
     )
-    if HONEST[0] <= min(early, late) and max(early, late) <= HONEST[1]:
+    if all(LEAST_COVERAGE <= share <= MOST_COVERAGE for share in (early, late)):
         return []
-    fault = "narrow" if min(early, late) < HONEST[0] else "wide"
+    fault = "narrow" if min(early, late) < LEAST_COVERAGE else "wide"
     return [
         f"The 90% intervals are too {fault} on the test rows: they hold {early:.0%} of the values "
         f"early in the horizon and {late:.0%} late in it."
@@ -85,11 +84,11 @@ def forecast_figures(
     model: SeriesForecaster,
     series: Series,
     split: SeriesSplit,
-    future: tuple[np.ndarray, ...],
+    future: np.ndarray,
     level: float,
     scores: dict[str, dict[str, Any]],
 ) -> list[Plot]:
-    """``scores`` has those of ``ours``, and then the baselines'."""
+    """``future`` is ``FutureRows.paths``. ``scores`` has ``ours``, and then the baselines'."""
     with drawing.house_style():
         return [
             _forecasts(model, series, split, future, level),
@@ -100,13 +99,14 @@ def forecast_figures(
 
 
 def _forecasts(
-    model: SeriesForecaster, series: Series, split: SeriesSplit, future: Any, level: float
+    model: SeriesForecaster, series: Series, split: SeriesSplit, future: np.ndarray, level: float
 ) -> Plot:
     names, horizon, windows = series.schema.observations, split.horizon, split.windows("test")
     start, past = windows[len(windows) // 2], min(split.context, max(2 * horizon, 48))
     context = series.values[start - split.context : start]
-    found: Any = model.forecast(jax.random.key(0), context, horizon=horizon, num_samples=200)
-    tested = found.mean, *np.quantile(found.samples, [(1 - level) / 2, (1 + level) / 2], axis=0)
+    found = model.forecast(jax.random.key(0), context, horizon=horizon, num_samples=200)
+    ends = np.quantile(np.asarray(found.samples), [(1 - level) / 2, (1 + level) / 2], axis=0)
+    tested = np.stack([found.mean, *ends])
     shown = drawing.spread_over(np.arange(len(names)))
     figure, grid = drawing.panels(len(shown), 2)
     sides = (series.values[start - past : start + horizon], tested), (series.values[-past:], future)
@@ -166,9 +166,10 @@ def _latent(model: SeriesForecaster, series: Series, split: SeriesSplit) -> Plot
         ]
     )
     contexts = model.scaler.transform(cut(series.values, windows.ravel(), -split.context, 0))
-    mean, scale = model.predictor.moments(contexts)
+    adapted = cast(Adapted, model.predictor)
+    mean, scale = adapted.moments(jnp.asarray(contexts))
     rows = spread(np.arange(split.context), LATENT_ROWS)
-    latent = model.predictor.adapter.encode(((contexts - mean) / scale)[:, rows])[0]
+    latent = np.asarray(adapted.adapter.encode(jnp.asarray((contexts - mean) / scale)[:, rows])[0])
     figure, *sides = drawing.pair()
     for axes, values, name in zip(
         sides, (contexts[:, rows], latent), ("Series", "Latent channels"), strict=True

@@ -1,8 +1,10 @@
 """``fmrl forecast``."""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,38 +13,48 @@ import numpy as np
 
 from fmrl_jax.adapters import SeriesForecaster
 from fmrl_jax.adapters.baselines import Ridge, Seasonal
-from fmrl_jax.adapters.scoring import calibrate, score
+from fmrl_jax.adapters.forecaster import Predictor
+from fmrl_jax.adapters.plan import CONTEXT, OwnModel, Plan, make_plan, probes
+from fmrl_jax.adapters.scoring import score
+from fmrl_jax.adapters.selection import AUTO, Choice, Trial, select
+from fmrl_jax.adapters.settings import HPARAMS
+from fmrl_jax.adapters.training import AdapterTraining
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.forecast.config import ForecastConfig
-from fmrl_jax.commands.forecast.future import Outlook, look_ahead
-from fmrl_jax.commands.forecast.plan import CONTEXT, RATES, OwnModel, make_plan, probes
+from fmrl_jax.commands.forecast.future import forecast_future
 from fmrl_jax.commands.forecast.report import (
     best_run,
     coverage_warnings,
     forecast_figures,
     forecast_verdict,
 )
-from fmrl_jax.commands.forecast.selection import AUTO, Choice, Trial, select
-from fmrl_jax.commands.forecast.training import AdapterTraining
 from fmrl_jax.commands.sweeps.driver import sweeping
+from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.files.tables import listed
-from fmrl_jax.data.series_windows import PARTS, SeriesSplit
+from fmrl_jax.data.series_windows import PARTS, spread
 from fmrl_jax.errors import InputError
-from fmrl_jax.runs.files import plain, write_text
-from fmrl_jax.runs.folder import RunFolder, open_folder
+from fmrl_jax.extras import local_digest
+from fmrl_jax.registry import import_named
+from fmrl_jax.reports.page import Plot
+from fmrl_jax.runs.files import plain, write_json, write_text
+from fmrl_jax.runs.folder import Fingerprint, RunFolder, open_folder
 from fmrl_jax.runs.models import save_models
 from fmrl_jax.runs.progress import progress_bar, say
 from fmrl_jax.runs.stopwatch import Stopwatch
+from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.trainer import Trainer
-from fmrl_jax.transforms import Scaler
 
 _NOT_CONFIGURATION = ("file", "out", "checkpoint_every", "level")
+_SEARCH = Path("checkpoints", "search.json")
+_FINGERPRINT_VALUES = 256
+_Scored = tuple[SeriesForecaster | None, dict[str, Any]]
+"""A forecaster with its test scores; None and no metrics after a divergence."""
 
 
 @command
-@sweeping(lambda config: RATES, free=["level"])
+@sweeping(lambda config: HPARAMS, free=["level"])
 def forecast(
     config: ForecastConfig,
     data: Mapping[str, Any] | Series | None = None,
@@ -51,8 +63,13 @@ def forecast(
 ) -> dict[str, Any]:
     """Adapt a pretrained model to a table, score it, and write its forecast and run folder.
 
-    ``data`` is columns in memory in place of the file, and ``model`` replaces the one that the
-    config names. ``fmrl_jax.load(result["out"])`` gives a ``WorldModel``.
+    Args:
+        config: The command's flags.
+        data: Columns in memory, in place of the file.
+        model: A ``SeriesModel`` or a JAX function of one series, in place of the config's.
+
+    Returns:
+        What ``result.json`` holds. ``fmrl_jax.load(result["out"])`` gives the forecaster.
     """
     if (config.file is None) == (data is None):
         raise InputError("Name one table to forecast, as in: fmrl forecast load.csv --horizon 24")
@@ -61,124 +78,125 @@ def forecast(
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "forecast", settings) as folder:
         if not isinstance(data, Series):
-            columns = {
-                name: getattr(config, name) for name in ("observations", "time", "missing", "gaps")
-            }
-            data = load_series(Path(config.file or "") if data is None else data, **columns)
-        result, figures, trainer = _run(config, data, model, folder)
+            data = load_series(
+                Path(config.file or "") if data is None else data,
+                observations=config.observations,
+                time=config.time,
+                missing=config.missing,
+                gaps=config.gaps,
+            )
+        runs, name = plan_grid(config, config.hparams, HPARAMS), str(config.model)
+        if model is None and ":" in name and not Path(name).exists():
+            model = import_named("model", name)
+        plan = make_plan(config, data, name if model is None else model, runs, _source(config))
+        _begin(config, plan, folder, own_model=model is not None)
+        trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
+        result, figures = _run(config, plan, trainer, folder.path)
         return write_result(result, figures, stopwatch, trainer.resumed_steps)
 
 
-def _run(
-    config: ForecastConfig, series: Series, own: OwnModel | None, folder: RunFolder
-) -> tuple[dict[str, Any], list[Any], Trainer]:
-    source = "The data" if config.file is None else Path(config.file).name
-    plan = make_plan(config, series, source, own)
-    runs, split, scaler, values = plan.runs, plan.split, plan.scaler, plan.values
-    digest = hashlib.sha256(series.values.tobytes() + series.follows.tobytes())
-    if own is not None or ":" in str(config.model):
-        probed = plan.data.model(probes(split.context), 8)
-        digest.update(repr([f"{x:.3g}" for x in probed.ravel()]).encode())
+def _begin(config: ForecastConfig, plan: Plan, folder: RunFolder, own_model: bool) -> None:
+    """Record the series and the model, or refuse a folder that holds others."""
+    model, context = plan.data.model, plan.split.context
+    digest = hashlib.sha256(plan.series.values.tobytes() + plan.series.follows.tobytes())
+    if own_model or ":" in str(config.model):
+        digest.update(repr([f"{x:.3g}" for x in model(probes(context), 8).ravel()]).encode())
+    fingerprint: Fingerprint | None
+    if own_model:
+        # The digest knows only the first steps, to three digits, and not the head's features.
+        outputs = np.hstack(model.read(probes(context), plan.split.horizon))
+        fingerprint = spread(outputs.ravel(), _FINGERPRINT_VALUES).tolist()
+    else:
+        fingerprint = local_digest(config.model)
     tried = len(AUTO) if config.adapter == "auto" else 1  # at most: the budget may end the search
-    weights = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(plan.data.model))
+    weights = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(model))
     demand = replace(plan.demand, programs=tried, stages=tried, data=weights)
-    folder.begin(digest.hexdigest(), demand=demand)
-    notes, warnings = [*series.notes, *_notes(config, series, split, scaler)], list(series.warnings)
-    announce(config, notes, warnings, folder.path)
+    folder.begin(digest.hexdigest(), demand=demand, fingerprints={"model": fingerprint})
 
-    trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
-    training = AdapterTraining(config, plan.data, runs, trainer)
-    choices, untried = select(training)
+
+def _run(
+    config: ForecastConfig, plan: Plan, trainer: Trainer, folder: Path
+) -> tuple[dict[str, Any], list[Plot]]:
+    series, split = plan.series, plan.split
+    notes, warnings = [*series.notes, *_notes(config, plan)], list(series.warnings)
+    announce(config, notes, warnings, folder)
+
+    choices, untried = _select(AdapterTraining(plan, trainer), folder / _SEARCH)
     if untried:
         notes.append(f"The budget of {config.budget:g} s left no time for: {'; '.join(untried)}.")
-    judge = _Judge(training, series, scaler, values, split)
-    judged = [judge.of_trial(choice.chosen, f"run {index}") for index, choice in enumerate(choices)]
-    save_models(folder.path, [forecaster for forecaster, _ in judged])
-    baselines = {"identity": judge.of_trial(choices[0].identity, "the identity")[1]}
-    simple: dict[str, Any] = {
-        "persistence": Seasonal(1, split.horizon),
-        "seasonal": Seasonal.fit(values, split),
-        "ridge": Ridge.fit(values, split),
+    scorer = _Scorer(plan)
+    scored = [scorer.trial(choice.chosen, f"run {index}") for index, choice in enumerate(choices)]
+    save_models(folder, [forecaster for forecaster, _ in scored])
+    seasonal = Seasonal.fit(plan.values, split)
+    baselines = {
+        "identity": scorer.trial(choices[0].identity, "the identity")[1],
+        "persistence": scorer.baseline(Seasonal(1, split.horizon), "persistence"),
+        "seasonal": scorer.baseline(seasonal, "seasonal"),
+        "ridge": scorer.baseline(Ridge.fit(plan.values, split), "ridge"),
     }
-    baselines |= {name: judge.of_folds([one], name)[1] for name, one in simple.items()}
-
-    entries = [
-        _entry(run, choice, scores)
-        for run, choice, (_, scores) in zip(runs, choices, judged, strict=True)
-    ]
     result = plain(
         {
             "command": "forecast",
             "config": asdict(config) | {"horizon": split.horizon, "context": split.context},
-            "data": _described(source, series, split, training.folds),
-            "runs": entries,
+            "data": _described(config, plan),
+            "runs": list(map(_entry, plan.runs, choices, (scores for _, scores in scored))),
             "baselines": {name: scores["metrics"] for name, scores in baselines.items()},
             "selection": [row for choice in choices for row in choice.rows],
-            "period": simple["seasonal"].period,
+            "period": seasonal.period,
             "notes": notes,
-            "out": folder.path,
+            "out": folder,
         }
     )
     result["forecast_run"] = best = best_run(result["runs"])
     figures, later = [], coverage_warnings(result)
-    if best is not None:
-        outlook: Outlook = look_ahead(
-            judged[best][0], series, split.horizon, config.level, config.seed
-        )
-        write_text(folder.path / "forecast.csv", outlook.as_csv())
-        later += outlook.warnings
-        curves = {"ours": judged[best][1], **baselines}
-        figures = forecast_figures(
-            judged[best][0], series, split, outlook.paths, config.level, curves
-        )
+    if best is not None and (model := scored[best][0]) is not None:
+        future = forecast_future(model, series, split.horizon, config.level, config.seed)
+        write_text(folder / "forecast.csv", future.as_csv())
+        later += future.warnings
+        curves = {"ours": scored[best][1], **baselines}
+        figures = forecast_figures(model, series, split, future.paths, config.level, curves)
     for warning in later:
         say(f"Warning: {warning}")
     result["warnings"] = warnings + later
     result["verdict"] = forecast_verdict(result)
-    return result, figures, trainer
+    return result, figures
 
 
-class _Judge:
+def _select(training: AdapterTraining, path: Path) -> tuple[list[Choice], list[str]]:
+    """The file keeps each candidate's seconds, so that a resumed search decides as the first."""
+
+    def record(seconds: list[float]) -> None:
+        path.parent.mkdir(exist_ok=True)
+        write_json(path, seconds)
+
+    return select(training, json.loads(path.read_bytes()) if path.exists() else [], record)
+
+
+class _Scorer:
     """Calibrates on validation rows, and scores on test rows. Runs that agree are scored once."""
 
-    def __init__(
-        self,
-        training: AdapterTraining,
-        series: Series,
-        scaler: Scaler,
-        values: Any,
-        split: SeriesSplit,
-    ) -> None:
-        self.training, self.values, self.split = training, values, split
-        self.blank = SeriesForecaster(series.schema, scaler, None, split.context)
-        self._known: dict[bytes, tuple[Any, dict[str, Any]]] = {}
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._scored = plan, dict[bytes, _Scored]()
 
-    def of_trial(self, trial: Trial, title: str) -> tuple[Any, dict[str, Any]]:
-        if not np.isfinite(trial.errors).all():
+    def trial(self, trial: Trial, title: str) -> _Scored:
+        if trial.diverged:
             return None, {"metrics": {}}
-        key = hashlib.sha256(trial.candidate.name.encode())
-        for leaf in jax.tree.leaves(trial.adapters):
-            key.update(np.asarray(leaf).tobytes())
-        if key.digest() not in self._known:
-            predictors = [self.training.predictor(adapter) for adapter in trial.adapters]
-            own = self.training.config.calibration == "none"
-            self._known[key.digest()] = self.of_folds(predictors, title, own)
-        return self._known[key.digest()]
+        weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(trial.adapters))
+        key = hashlib.sha256(trial.candidate.name.encode() + weights).digest()
+        if key not in self._scored:
+            self._scored[key] = self._score(partial(self._plan.forecaster, trial.adapters), title)
+        return self._scored[key]
 
-    def of_folds(
-        self, predictors: list[Any], title: str, uncalibrated: bool = False
-    ) -> tuple[Any, dict[str, Any]]:
-        split, model = self.split, self.blank.replace(predictor=predictors[0])
+    def baseline(self, predictor: Predictor, title: str) -> dict[str, Any]:
+        return self._score(partial(self._plan.calibrated, [predictor]), title)[1]
+
+    def _score(self, calibrate: Callable[[], SeriesForecaster], title: str) -> _Scored:
         with progress_bar(f"Scoring {title}") as update:
-            if not uncalibrated:
-                folds = list(zip(predictors, split.folds(), strict=False))
-                model = model.replace(calibration=calibrate(folds, self.values, split.context))
-            return model, score(
-                model, jax.random.key(0), self.values, split.windows("test"), update
-            )
+            model, windows = calibrate(), self._plan.split.windows("test")
+            return model, score(model, self._plan.values, windows, update)
 
 
-def _entry(run: Any, choice: Choice, scores: dict[str, Any]) -> dict[str, Any]:
+def _entry(run: Run, choice: Choice, scores: dict[str, Any]) -> dict[str, Any]:
     candidate = choice.chosen.candidate
     return {
         "name": candidate.name,
@@ -191,28 +209,33 @@ def _entry(run: Any, choice: Choice, scores: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _described(source: str, series: Series, split: SeriesSplit, folds: int) -> dict[str, Any]:
+def _source(config: ForecastConfig) -> str:
+    return "The data" if config.file is None else Path(config.file).name
+
+
+def _described(config: ForecastConfig, plan: Plan) -> dict[str, Any]:
+    series, split = plan.series, plan.split
     parts = {
         name: {"rows": rows, "windows": len(split.windows(name))}
         for name, rows in zip(PARTS, np.diff(split.edges), strict=True)
     }
     return {
-        "source": source,
+        "source": _source(config),
         **{name: getattr(series.schema, name) for name in ("observations", "time", "dt")},
         "rows": len(series.values),
         "incomplete_rows": np.sum(series.unbroken == 0),
         "split": parts,
-        "folds": folds,
+        "folds": len(plan.data.counts),
     }
 
 
-def _notes(config: ForecastConfig, series: Series, split: SeriesSplit, scaler: Scaler) -> list[str]:
-    notes = []
+def _notes(config: ForecastConfig, plan: Plan) -> list[str]:
+    notes, split, names = [], plan.split, np.array(plan.series.schema.observations)
     if config.context is None and split.context < CONTEXT:
         notes.append(f"The context is {split.context:,} rows, to fit the data and the model.")
     if config.horizon is None:
         notes.append(f"The horizon is {split.horizon:,} steps. --horizon sets another.")
-    if constant := list(np.array(series.schema.observations)[np.asarray(scaler.scale) == 0]):
+    if constant := list(names[np.asarray(plan.scaler.scale) == 0]):
         notes.append(
             f"Constant in the training rows, so kept so and not scored: {listed(constant)}."
         )

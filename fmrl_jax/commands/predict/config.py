@@ -19,7 +19,7 @@ class PredictConfig:
     """
 
     folder: Annotated[Positional[Path], arg(metavar="RUN")]
-    """A run folder made by fit, forecast or reward."""
+    """A run folder made by fit, forecast or reward, or such a model stored by fmrl_jax.save."""
     file: Annotated[Positional[Path], arg(metavar="FILE")]
     """Recordings or a table with the model's columns."""
     _: KW_ONLY
@@ -32,9 +32,11 @@ class PredictConfig:
     level: float = 0.9
     """The share of outcomes that the interval holds."""
     missing: tuple[float, ...] = ()
-    """For a run of forecast: values that stand for a missing one, beside the run's own."""
+    """For a run of forecast: values that stand for a missing one, as well as the run's own."""
     model: Function = None
     """For a run of forecast on a function of your own: that function again."""
+    network: Function = None
+    """For a model with a network of your own: that network again."""
     run: int = 0
     """Which of the folder's runs."""
     seed: int = 0

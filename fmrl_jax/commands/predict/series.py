@@ -1,37 +1,38 @@
-"""``fmrl predict`` with a run of ``forecast``."""
+"""``fmrl predict`` with a forecaster of series."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from fmrl_jax.commands.forecast.future import look_ahead
+from fmrl_jax.adapters import Adapted, SeriesForecaster
+from fmrl_jax.commands.forecast.future import forecast_future
 from fmrl_jax.commands.predict.config import PredictConfig
+from fmrl_jax.commands.predict.prediction import (
+    Prediction,
+    forecast_verdict,
+    refuse_flags,
+    run_settings,
+)
 from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.segments import clocks_differ
 from fmrl_jax.errors import InputError
-from fmrl_jax.registry import import_named
-from fmrl_jax.runs.folder import locate, read_config, read_result
-from fmrl_jax.runs.models import load
+from fmrl_jax.runs.folder import read_config, read_result
 
 MONTHS = 0.11
 """Steps of a calendar month differ by up to this share."""
 
 
-def predict_series(config: PredictConfig) -> dict[str, Any]:
-    """The CSV ``text``, and what the result says of it."""
-    if config.episode_index is not None:
-        raise InputError("--episode-index does not apply to a run of forecast. Leave it out.")
-    settings = read_config(locate(Path(config.folder), config.run)[0])["config"]
-    model = load(config.folder, config.run, model=import_named("model", config.model))
-    schema, missing = model.schema, (*settings["missing"], *config.missing)
+def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction:
+    """The forecast past the file's end, or past the rows of the context."""
+    refuse_flags(config, "forecast", "episode_index", "network")
+    schema, settings = model.schema, run_settings(config)
     series = load_series(
         config.file,
         observations=schema.observations,
         time=schema.time,
-        missing=missing,
-        gaps=settings["gaps"],
+        missing=(*settings.get("missing", ()), *config.missing),
+        gaps=settings.get("gaps", "cut"),
     )
     theirs = series.schema.dt
     monthly = schema.dt and theirs and theirs > 27 * 86400 and abs(theirs / schema.dt - 1) < MONTHS
@@ -45,20 +46,27 @@ def predict_series(config: PredictConfig) -> dict[str, Any]:
             f"--context is {rows:,}, but {config.file} has {len(series.values):,} rows. Lower it."
         )
     horizon = config.horizon or model.horizon
-    outlook = look_ahead(model, _rows(series, slice(rows)), horizon, config.level, config.seed)
+    future = forecast_future(model, _rows(series, slice(rows)), horizon, config.level, config.seed)
     stop = rows + np.argmin(np.append(series.follows[rows:], False))
-    following = _rows(series, slice(rows, stop)) if rows < stop else None
-    notes, best = list(series.notes), read_result(Path(config.folder), ["forecast"])["forecast_run"]
-    if best not in (None, config.run):
-        notes.append(f"This is run {config.run}. --run {best} did best on validation rows.")
-    return {
-        "text": outlook.as_csv(following),
-        "name": model.predictor.adapter.design.kind,
-        "rows": rows,
-        "horizon": horizon,
-        "notes": notes,
-        "warnings": [*series.warnings, *outlook.warnings],
-    }
+    kind = model.predictor.adapter.design.kind if isinstance(model.predictor, Adapted) else "own"
+    return Prediction(
+        csv=future.as_csv(_rows(series, slice(rows, stop)) if rows < stop else None),
+        name=kind,
+        verdict=forecast_verdict(config, rows, horizon),
+        notes=[*series.notes, *_better_run(Path(config.folder), config.run)],
+        warnings=[*series.warnings, *future.warnings],
+        context=rows,
+        horizon=horizon,
+    )
+
+
+def _better_run(folder: Path, run: int) -> list[str]:
+    """A note if another of the folder's runs did better."""
+    if read_config(folder)["command"] != "forecast":
+        return []
+    best = read_result(folder, ["forecast"])["forecast_run"]
+    note = f"This is run {run}. --run {best} did best on validation rows."
+    return [] if best in (None, run) else [note]
 
 
 def _rows(series: Series, rows: slice) -> Series:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
 
 import jax
 import numpy as np
+from jaxtyping import Array, PyTree
+
+from fmrl_jax.backend.devices import on_cpu
 
 SERIES_ON_A_CORE, SERIES_ON_AN_ACCELERATOR = 28, 4096
 """Taken at once. On a CPU, more would leave the cache."""
@@ -14,17 +16,17 @@ _PARTS = 4
 
 
 def at_once(channels: int) -> int:
-    cpu = jax.default_backend() == "cpu"
-    return max((SERIES_ON_A_CORE if cpu else SERIES_ON_AN_ACCELERATOR) // channels, 1)
+    """How many windows of so many series one device takes at once."""
+    return max((SERIES_ON_A_CORE if on_cpu() else SERIES_ON_AN_ACCELERATOR) // channels, 1)
 
 
 def over_windows(
-    function: Callable[[Any, Any], Any],
-    shared: Any,
+    function: Callable[[PyTree, Array], PyTree],
+    shared: PyTree,
     windows: np.ndarray,
     channels: int,
     inputs: Callable[[np.ndarray], np.ndarray] = np.asarray,
-) -> Iterator[Any]:
+) -> Iterator[PyTree]:
     """``function(shared, inputs(some windows))`` for one batch after another, on the host."""
     devices = tuple(jax.local_devices())
     shape = len(devices) * _PARTS, at_once(channels)
@@ -40,12 +42,15 @@ def over_windows(
 
 
 @lru_cache(maxsize=8)
-def _program(function: Callable[[Any, Any], Any], devices: tuple[Any, ...]) -> tuple[Any, Any]:
+def _program(
+    function: Callable[[PyTree, Array], PyTree], devices: tuple[jax.Device, ...]
+) -> tuple[jax.NamedSharding, Callable[[PyTree, Array], PyTree]]:
     mesh, by_window = jax.sharding.Mesh(devices, "windows"), jax.P("windows")
 
-    def mapped(shared: Any, parts: Any) -> Any:
+    def mapped(shared: PyTree, parts: Array) -> PyTree:
         return jax.lax.map(lambda part: function(shared, part), parts)
 
-    specs: Any = {"in_specs": (jax.P(), by_window), "out_specs": by_window}
-    sharded = jax.shard_map(mapped, mesh=mesh, check_vma=False, **specs)
+    sharded = jax.shard_map(
+        mapped, mesh=mesh, in_specs=(jax.P(), by_window), out_specs=by_window, check_vma=False
+    )
     return jax.NamedSharding(mesh, by_window), jax.jit(sharded)

@@ -1,0 +1,119 @@
+"""``fmrl predict`` with a model of dynamics."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from fmrl_jax.commands.common.forecast_tables import forecast_csv
+from fmrl_jax.commands.predict.config import PredictConfig
+from fmrl_jax.commands.predict.prediction import Prediction, forecast_verdict, refuse_flags
+from fmrl_jax.data.limits import check_size
+from fmrl_jax.data.queries import Query, read_query
+from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.ranges import outside_range
+from fmrl_jax.errors import InputError
+
+SAMPLES = 1000
+
+
+def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
+    """The forecast of one episode of the file, from its last rows and the actions that follow."""
+    refuse_flags(config, "fit", "missing", "model")
+    query = read_query(Path(config.file), model.schema, episode=config.episode_index)
+    scored = len(model.calibration.spread)
+    rows, horizon, notes = _choose_rows(config, query, scored, model.history)
+    size = len(model.schema.observations)
+    check_size("The forecast", SAMPLES * horizon, size, "Lower --horizon.")
+
+    first = max(rows - model.history, 0)
+    context = query.observations[first:rows]
+    actions = None if query.actions is None else query.actions[first : rows - 1 + horizon]
+    warnings = [
+        f"The input leaves the training range, so do not trust this forecast: {finding}."
+        for finding in outside_range(model.coordinates, context, actions)
+    ]
+    columns = _forecast_columns(model, config, context, actions, horizon)
+    if not warnings:
+        warnings = [
+            f"The forecast leaves the training range, and is a guess from there: {finding}."
+            for finding in outside_range(model.coordinates, columns[""], None)
+        ]
+    if rows < model.history:
+        warnings.append(
+            f"The intervals were calibrated on {model.history} rows of context; with {rows} "
+            "they may be too narrow."
+        )
+    if horizon > scored:
+        warnings.append(
+            f"The intervals were calibrated for {scored} steps; past that they are too narrow."
+        )
+    if rows < len(query.observations):
+        columns["_recorded"] = query.observations[rows : rows + horizon]
+
+    times = _times(model.schema.dt, query, rows, horizon)
+    return Prediction(
+        csv=forecast_csv(model.schema, columns, times, query.utc),
+        name="ensemble",
+        verdict=forecast_verdict(config, rows, horizon, " of the episode"),
+        notes=[*query.notes, *notes],
+        warnings=warnings,
+        context=rows,
+        horizon=horizon,
+    )
+
+
+def _choose_rows(
+    config: PredictConfig, query: Query, scored: int, history: int
+) -> tuple[int, int, list[str]]:
+    """How many rows are the context, how many steps follow, and what the user should know."""
+    observed = len(query.observations)
+    notes: list[str] = []
+    rows = config.context or observed
+    if rows > observed:
+        raise InputError(
+            f"--context is {rows:,}, but {config.file} has {observed:,} unbroken rows. Lower it."
+        )
+    if query.actions is None:
+        return rows, config.horizon or scored, notes
+    if config.context is None and not query.planned and observed > 1:
+        rows = max(
+            observed - (config.horizon or min(scored, observed - min(history, observed // 2))), 1
+        )
+        notes.append(
+            f"{config.file} plans no actions past its end, so its last rows are forecast from "
+            "those before them. To look ahead, add rows with actions and blank observations."
+        )
+    known = (len(query.actions) if query.planned or rows == observed else observed - 1) - (rows - 1)
+    horizon = config.horizon or (known if query.planned else min(known, scored))
+    if not 1 <= horizon <= known:
+        raise InputError(
+            f"{config.file} has actions for {known:,} steps after row {rows:,}, and the forecast "
+            f"needs {max(horizon, 1):,}. Lower --horizon, or add rows with actions and blank "
+            "observations."
+        )
+    return rows, horizon, notes
+
+
+def _forecast_columns(
+    model: Ensemble,
+    config: PredictConfig,
+    context: np.ndarray,
+    actions: np.ndarray | None,
+    horizon: int,
+) -> dict[str, np.ndarray]:
+    """``[horizon, obs]`` values under the suffix of their column names."""
+    key = jax.random.key(config.seed)
+    forecast = model.forecast(key, context, actions, horizon=horizon, num_samples=SAMPLES)
+    lower, upper = model.coordinates.interval(forecast, config.level)
+    return {"": np.asarray(forecast.mean), "_lower": lower, "_upper": upper}
+
+
+def _times(dt: float | None, query: Query, rows: int, horizon: int) -> np.ndarray | None:
+    if not dt or query.times is None:
+        return None
+    recorded = query.times[rows - 1 : rows + horizon]
+    times = np.append(recorded[1:], recorded[-1] + dt * np.arange(1, horizon + 2 - len(recorded)))
+    if query.origin is None:
+        return times
+    return query.origin + np.round(times * 1e9).astype("timedelta64[ns]")

@@ -1,0 +1,43 @@
+"""What ``predict`` makes of any kind of model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.commands.predict.config import PredictConfig
+from fmrl_jax.errors import InputError
+from fmrl_jax.runs.folder import locate, read_config
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    """The table to write, and what the result says of it."""
+
+    csv: str
+    name: str
+    """That of the method which made the model."""
+    verdict: str
+    notes: list[str]
+    warnings: list[str]
+    context: int | None = None
+    """The rows before a forecast."""
+    horizon: int | None = None
+    """Its steps."""
+
+
+def forecast_verdict(config: PredictConfig, rows: int, horizon: int, of: str = "") -> str:
+    """``of`` says what the rows count in, if not in the file."""
+    level = f"{100 * config.level:g}%"
+    return f"Forecast {horizon:,} steps after row {rows:,}{of}, with {level} intervals."
+
+
+def run_settings(config: PredictConfig) -> dict[str, Any]:
+    """Those of the command that made the model. A folder from ``save`` has none."""
+    return read_config(locate(Path(config.folder), config.run)[0])["config"]
+
+
+def refuse_flags(config: PredictConfig, command: str, *names: str) -> None:
+    """Refuse settings that mean nothing to the models of this command."""
+    for name in names:
+        if getattr(config, name) not in (None, ()):
+            raise InputError(f"`{name}` does not apply to a run of {command}. Leave it out.")
