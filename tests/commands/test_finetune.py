@@ -1,6 +1,7 @@
 """Real steps of TRL, on a small random model with a vocabulary of a few words."""
 
 import json
+import shutil
 from dataclasses import replace
 
 import jax
@@ -8,12 +9,12 @@ import numpy as np
 import peft
 import pytest
 import transformers
-from safetensors.numpy import load_file
+from safetensors.numpy import load_file, save_file
 
 import fmrl_jax
 from fmrl_jax import InputError
 from fmrl_jax.data.countdown import countdown
-from fmrl_jax.jobs import FinetuneConfig, finetune, finetuning
+from fmrl_jax.jobs import FinetuneConfig, finetune
 from fmrl_jax.pretrained import TextEncoder
 from fmrl_jax.pretrained.tuning_state import TuningState
 from fmrl_jax.rewards import (
@@ -36,7 +37,7 @@ def small(tmp_path_factory):
     return FinetuneConfig(model=str(folder), learning_rate=0.01, precision="float32", **settings)
 
 
-@pytest.mark.parametrize("reward", ["oracle", "identity"])
+@pytest.mark.parametrize("reward", ["oracle", pytest.param("identity", marks=pytest.mark.long)])
 def test_grpo_moves_the_weights_toward_the_rewarded_completions(small, tmp_path, reward, capsys):
     result = finetune(replace(small, reward=reward, baseline=True, out=tmp_path), RECORDS)
     assert not capsys.readouterr().out
@@ -84,7 +85,7 @@ def test_the_learned_reward_sees_training_answers_and_nothing_of_the_checker(
         seen["answers"] = answers
         return lambda completions, **columns: seen.update(columns) or [0.0] * len(completions)
 
-    monkeypatch.setattr(finetuning, "text_reward", spy)
+    monkeypatch.setattr("fmrl_jax.commands.finetune.job.text_reward", spy)
     records = [one | {"answer": one["prompt"], "nums": [1, 2], "target": 3} for one in RECORDS]
     finetune(replace(small, steps=1, out=tmp_path), records)
     held = map(json.loads, (tmp_path / "completions.jsonl").read_text().splitlines())
@@ -93,6 +94,17 @@ def test_the_learned_reward_sees_training_answers_and_nothing_of_the_checker(
     assert not {row["answer"] for row in held} & set(seen["answers"])
 
 
+def test_a_model_s_folder_that_has_changed_is_refused(small, tmp_path):
+    model = shutil.copytree(small.model, tmp_path / "model")
+    config = replace(small, model=str(model), reward="oracle", steps=1, out=tmp_path / "run")
+    finetune(config, RECORDS)
+    weights = load_file(path := model / "model.safetensors")
+    save_file({name: x / 2 for name, x in weights.items()}, path, {"format": "pt"})
+    with pytest.raises(InputError, match="another model"):
+        finetune(config, RECORDS)
+
+
+@pytest.mark.long
 def test_an_entropy_of_0_turns_the_bonus_off(small, tmp_path):
     def weights(name, **settings):
         finetune(replace(small, reward="oracle", steps=3, out=tmp_path / name, **settings), RECORDS)
@@ -108,6 +120,7 @@ def test_a_run_that_diverges_says_so_and_saves_no_adapter(small, tmp_path):
     assert not (tmp_path / "adapter").exists()
 
 
+@pytest.mark.long
 def test_a_real_chat_model_answers_countdown(tmp_path):
     config = FinetuneConfig(
         "countdown", steps=1, batch_size=2, group_size=2, test_examples=2, out=tmp_path
@@ -137,6 +150,7 @@ def test_bad_settings_are_refused_and_leave_nothing(small, tmp_path, settings, p
     assert not (tmp_path / "run").exists()
 
 
+@pytest.mark.long
 def test_the_learned_reward_has_other_advantages_than_the_identity():
     answers = [one.answer for one in countdown("easy", 0)]
     completions = ["9 + 5", "5 + 9", "9 * 5", "9 - 5", "8 + 6", "I like cats"]

@@ -7,6 +7,11 @@ from tyro.conf import Positional, arg
 
 from fmrl_jax.commands.common.config import Out
 
+OF_SAMPLING = ("group_size", "sampling_temperature", "kl_weight", "entropy", "entropy_target")
+"""The settings that only GRPO reads."""
+OF_EMBEDDING = ("encoder", "reads", "shrinkage", "format_penalty")
+"""Those of the rewards that embed an answer."""
+
 
 @dataclass(frozen=True)
 class FinetuneConfig:
