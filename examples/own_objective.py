@@ -1,7 +1,5 @@
 """The bilevel solver on objectives of your own: learn a ridge penalty from validation rows."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,8 +7,10 @@ import optax
 
 from fmrl_jax.rewards import Bilevel
 
+Parts = dict[str, tuple[np.ndarray, np.ndarray]]
 
-def rows() -> dict[str, Any]:
+
+def rows() -> Parts:
     """Few noisy rows to train on, and many to validate on."""
     random = np.random.default_rng(0)
     inputs = random.normal(size=(530, 10))
@@ -18,15 +18,15 @@ def rows() -> dict[str, Any]:
     return {"train": (inputs[:30], targets[:30]), "validation": (inputs[30:], targets[30:])}
 
 
-def error(weights: jax.Array, inputs: jax.Array, targets: jax.Array) -> jax.Array:
+def error(weights: jax.Array, inputs: np.ndarray, targets: np.ndarray) -> jax.Array:
     return jnp.mean((inputs @ weights - targets) ** 2)
 
 
-def inner(weights: jax.Array, log_penalty: jax.Array, data: Any) -> jax.Array:
+def inner(weights: jax.Array, log_penalty: jax.Array, data: Parts) -> jax.Array:
     return error(weights, *data["train"]) + jnp.exp(log_penalty) * weights @ weights
 
 
-def outer(weights: jax.Array, log_penalty: jax.Array, data: Any) -> jax.Array:
+def outer(weights: jax.Array, log_penalty: jax.Array, data: Parts) -> jax.Array:
     return error(weights, *data["validation"])
 
 

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Float
 
-from fmrl_jax.rewards.models import Form, QuadraticReward
+from fmrl_jax.rewards.models import QuadraticReward
+from fmrl_jax.rewards.settings import Form
 
 LEAST_VARIANCE = 1e-12
 
@@ -14,7 +15,13 @@ def optimal_reward(
 ) -> QuadraticReward:
     """U = λ/2 · Σ⁻¹, for the covariance Σ of the targets given the inputs (Proposition 6.4.1).
 
-    The isotropic form is λn / (2 tr Σ) (Corollary 6.4.1). ``entropy`` is λ.
+    Args:
+        covariance: Σ, ``[size, size]``.
+        entropy: λ, the weight of the policy's entropy.
+        form: That of U. The isotropic one is λn / (2 tr Σ) (Corollary 6.4.1).
+
+    Returns:
+        The reward under which policy gradient finds the policy of maximum likelihood.
 
     Examples:
         >>> covariance = jnp.diag(jnp.array([0.2, 0.3]))
@@ -34,9 +41,16 @@ def heuristic_reward(
 ) -> QuadraticReward:
     """The optimal reward for the covariance of some values: Algorithm 17.
 
-    The algorithm takes the targets, or their embeddings. A model's residuals are nearer to the Σ of
-    Proposition 6.4.1. ``shrinkage`` is the share of an isotropic covariance that is mixed in, which
-    the singular one of one-hot labels or of embeddings needs.
+    Args:
+        values: ``[examples, size]``. The algorithm takes the targets, or their embeddings. A
+            model's residuals are nearer to the Σ of Proposition 6.4.1.
+        entropy: λ, the weight of the policy's entropy.
+        form: That of the reward's matrix.
+        shrinkage: The share of an isotropic covariance that is mixed in. The singular covariance
+            of one-hot labels or of embeddings needs some.
+
+    Returns:
+        The ``optimal_reward`` of that covariance.
     """
     centred = jnp.asarray(values, float) - jnp.mean(values, axis=0)
     covariance = jnp.matmul(centred.T, centred, precision="highest") / len(centred)

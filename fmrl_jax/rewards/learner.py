@@ -1,28 +1,36 @@
 """Training a policy on labelled rows, by likelihood or by policy gradient on a reward."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
 from fmrl_jax.interfaces import Hparams, Info
-from fmrl_jax.rewards.models import EmbeddingReward, Form, OneHot, QuadraticReward
-from fmrl_jax.rewards.objectives import exact_loss, reinforce_loss, reparameterised_loss
+from fmrl_jax.pytrees import Node
+from fmrl_jax.rewards.bilevel import Objective
+from fmrl_jax.rewards.models import EmbeddingReward, OneHot, QuadraticReward
+from fmrl_jax.rewards.objectives import Reward, exact_loss, reinforce_loss, reparameterised_loss
 from fmrl_jax.rewards.outer_step import RewardState
-from fmrl_jax.rewards.policies import RowPolicy
+from fmrl_jax.rewards.policies import Prediction, RowPolicy
+from fmrl_jax.rewards.settings import Estimator, Form, RewardSettings
+from fmrl_jax.settings import freeze
 
-Method: TypeAlias = Literal["nll", "mse", "fixed", "implicit"]
-DEFAULTS = {"learning_rate": 1e-2, "weight_decay": 0.1, "entropy": 1.0}
-_SAMPLED: Any = {"reinforce": reinforce_loss, "reparameterised": reparameterised_loss}
+Loss: TypeAlias = Literal["nll", "mse", "fixed", "implicit"]
+"""Likelihood, squared error, or policy gradient on a reward that is fixed or learned."""
+DEFAULTS = RewardSettings().hparams
+WARM_UP_STEPS = 20
 
 
-class Rows(struct.PyTreeNode):
+class Rows(Node):
+    """Examples, encoded for a ``RowPolicy``, in NumPy or JAX arrays."""
+
     inputs: Float[Any, "rows inputs"]
-    targets: Any
+    targets: Shaped[Any, "rows *targets"]
     """``[rows, targets]`` standardised numbers, or ``[rows]`` labels."""
 
     def draw(self, key: PRNGKeyArray, count: int) -> "Rows":
@@ -30,12 +38,14 @@ class Rows(struct.PyTreeNode):
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[chosen], self)
 
 
-class RowData(struct.PyTreeNode):
+class RowData(Node):
+    """What a ``RewardLearner`` learns from."""
+
     train: Rows
     validation: Rows
     classes: int = struct.field(pytree_node=False, default=0)
     """How many there are; none in regression."""
-    units: Any = 1.0
+    units: Float[np.ndarray, " size"] | float = 1.0
     """What the reward takes one standard unit of each target to be."""
 
     @property
@@ -43,11 +53,13 @@ class RowData(struct.PyTreeNode):
         return self.classes or self.train.targets.shape[1]
 
 
-class PolicyState(struct.PyTreeNode):
+class PolicyState(Node):
+    """The policy and its reward, and the pair that has done best on validation rows."""
+
     key: PRNGKeyArray
     count: Array
     policy: RowPolicy
-    optimiser: Any
+    optimiser: optax.OptState
     outer: RewardState
     best: tuple[RowPolicy, QuadraticReward]
     best_loss: Array
@@ -61,12 +73,17 @@ class RewardLearner:
     and ``reward_matrix``, which ``fixed`` keeps and ``implicit`` starts from (the identity).
     """
 
-    method: Method = "implicit"
+    method: Loss = "implicit"
     form: Form = "full"
     """The reward's. With a full one, a Gaussian policy is correlated."""
-    estimator: Literal["exact", "reparameterised", "reinforce"] = "exact"
-    hidden: tuple[int, ...] = (128, 128)
-    batch_size: int = 256
+    estimator: Estimator = RewardSettings.estimator
+    hidden: tuple[int, ...] = RewardSettings.hidden
+    batch_size: int = RewardSettings.batch_size
+
+    hparam_names: ClassVar[tuple[str, ...]] = (*DEFAULTS, "decay_steps", "reward_matrix")
+
+    def __post_init__(self) -> None:
+        freeze(self)
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, data: RowData) -> PolicyState:
         key, new_key = jax.random.split(key)
@@ -90,8 +107,8 @@ class RewardLearner:
         settings = {**DEFAULTS, **hparams}
         key = jax.random.fold_in(state.key, state.count)
 
-        def on_batch(method: Method, stream: int, size: int) -> Any:
-            def loss(policy: RowPolicy, reward: QuadraticReward, _: None = None) -> Array:
+        def on_batch(method: Loss, stream: int, size: int) -> Objective:
+            def loss(policy: RowPolicy, reward: QuadraticReward, _: None) -> Array:
                 draw_key, sample_key = jax.random.split(jax.random.fold_in(key, stream))
                 rows = data.train.draw(draw_key, size)
                 return self._loss(method, sample_key, policy, reward, rows, settings, data)
@@ -99,9 +116,9 @@ class RewardLearner:
             return loss
 
         inner = on_batch(self.method, 0, self.batch_size)
-        loss, gradient = jax.value_and_grad(inner)(state.policy, state.outer.reward)
+        loss, gradient = jax.value_and_grad(inner)(state.policy, state.outer.reward, None)
         updates, optimiser = _optimiser(settings).update(gradient, state.optimiser, state.policy)
-        policy: Any = optax.apply_updates(state.policy, updates)
+        policy = optax.apply_updates(state.policy, updates)
         outer, info = state.outer, {"loss": loss}
         if self.method == "implicit":
             objectives = (
@@ -137,7 +154,7 @@ class RewardLearner:
 
     def _loss(
         self,
-        method: Method,
+        method: Loss,
         key: PRNGKeyArray,
         policy: RowPolicy,
         quadratic: QuadraticReward,
@@ -145,16 +162,10 @@ class RewardLearner:
         settings: Hparams,
         data: RowData,
     ) -> Array:
-        reward: Any = quadratic.in_units(data.units)
-        if data.classes:
-            labels, of_labels = (
-                jnp.arange(data.classes),
-                EmbeddingReward(reward, OneHot(data.classes)),
-            )
-            table = jax.vmap(jax.vmap(of_labels, (0, None)), (None, 0))(labels, labels)
-            reward = lambda label, target: table[target] @ of_labels.embed(label)  # noqa: E731
+        scaled = quadratic.in_units(data.units)
+        reward = _reward_of_labels(scaled, data.classes) if data.classes else scaled
 
-        def one(key: PRNGKeyArray, found: Any, target: Array) -> Array:
+        def one(key: PRNGKeyArray, found: Prediction, target: Array) -> Array:
             if method == "nll":
                 return -found.log_prob(target)
             if method == "mse" and data.classes:
@@ -165,18 +176,28 @@ class RewardLearner:
                 return jnp.sum((found.mean - target) ** 2) - spread + jax.lax.stop_gradient(spread)
             if self.estimator == "exact":
                 return exact_loss(found, reward, target, settings["entropy"])
-            return _SAMPLED[self.estimator](key, found, reward, target, settings["entropy"])
+            sampled = reinforce_loss if self.estimator == "reinforce" else reparameterised_loss
+            return sampled(key, found, reward, target, settings["entropy"])
 
         keys = jax.random.split(key, len(rows.inputs))
         return jax.vmap(one)(keys, policy.of_batch(rows.inputs), rows.targets).mean()
 
 
-def _optimiser(settings: Hparams) -> optax.GradientTransformation:
-    def rate(count: Any) -> Array:
-        left = 1 - count / settings.get("decay_steps", jnp.inf)
-        return settings["learning_rate"] * jnp.clip(jnp.minimum((count + 1) / 20, left), 0, 1)
+def _reward_of_labels(quadratic: QuadraticReward, classes: int) -> Reward:
+    """The reward of one-hot labels, worked out once for every pair of classes."""
+    labels, reward = jnp.arange(classes), EmbeddingReward(quadratic, OneHot(classes))
+    table = jax.vmap(jax.vmap(reward, (0, None)), (None, 0))(labels, labels)
+    return lambda label, target: table[target] @ reward.embed(label)
 
-    def kernels(policy: RowPolicy) -> Any:
+
+def _optimiser(settings: Hparams) -> optax.GradientTransformation:
+    def rate(count: ArrayLike) -> Array:
+        left = 1 - count / settings.get("decay_steps", jnp.inf)
+        return settings["learning_rate"] * jnp.clip(
+            jnp.minimum((count + 1) / WARM_UP_STEPS, left), 0, 1
+        )
+
+    def kernels(policy: RowPolicy) -> RowPolicy:
         return jax.tree.map_with_path(lambda path, _: "kernel" in str(path[-1]), policy)
 
     return optax.chain(

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, get_args
+from typing import get_args
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
 from fmrl_jax.errors import InputError
 from fmrl_jax.nets.distributions import Gaussian, unit_lower
+from fmrl_jax.pytrees import Node
+from fmrl_jax.rewards.settings import Form
 
-Form: TypeAlias = Literal["isotropic", "diagonal", "full"]
 
-
-class QuadraticReward(struct.PyTreeNode):
+class QuadraticReward(Node):
     """``-(prediction - target)ᵀ U (prediction - target)``: Definition 6.3.2.
 
     U is positive definite whatever the fields hold, so any optimiser may move them.
@@ -27,14 +27,23 @@ class QuadraticReward(struct.PyTreeNode):
     """
 
     size: int = struct.field(pytree_node=False)
+    """The length of a prediction."""
     log_scale: Float[Array, "..."]
-    """One for all dimensions, or one for each."""
+    """The logarithm of the diagonal of U's Cholesky factor: a scalar, or ``[size]``."""
     lower: Float[Array, "size size"] | None = None
     """With it, U has the Cholesky factor ``exp(log_scale)[:, None] * unit_lower(lower)``."""
 
     @classmethod
     def of(cls, matrix: Float[ArrayLike, "size size"], form: Form = "full") -> "QuadraticReward":
-        """The reward of a positive definite U, of its diagonal, or of the diagonal's mean."""
+        """Make the reward of a matrix.
+
+        Args:
+            matrix: U, ``[size, size]`` and positive definite.
+            form: Whether to keep all of it, its diagonal, or the diagonal's mean.
+
+        Returns:
+            The reward, whose fields keep that form under an optimiser.
+        """
         matrix = jnp.asarray(matrix, float)
         if form not in get_args(Form) or matrix.shape != 2 * matrix.shape[:1] or not matrix.ndim:
             raise InputError(
@@ -51,15 +60,35 @@ class QuadraticReward(struct.PyTreeNode):
 
     @property
     def matrix(self) -> Float[Array, "size size"]:
+        """U, ``[size, size]``."""
         zeros = jnp.zeros(self.size)
         return Gaussian(zeros, zeros + self.log_scale, self.lower).covariance
 
-    def __call__(self, prediction: Array, target: Array) -> Float[Array, ""]:
+    def __call__(
+        self, prediction: Float[Array, " size"], target: Float[Array, " size"]
+    ) -> Float[Array, ""]:
+        """Score one prediction.
+
+        Args:
+            prediction: ``[size]``.
+            target: The right answer, ``[size]``.
+
+        Returns:
+            The reward, a scalar that is zero at the target and negative elsewhere.
+        """
         error = (prediction - target) * jnp.exp(self.log_scale)
         return -jnp.sum((error if self.lower is None else error @ unit_lower(self.lower)) ** 2)
 
-    def expected(self, policy: Gaussian, target: Array) -> Float[Array, ""]:
-        """The mean reward of a Gaussian's samples."""
+    def expected(self, policy: Gaussian, target: Float[Array, " size"]) -> Float[Array, ""]:
+        """Find the mean reward of a Gaussian's samples, in closed form.
+
+        Args:
+            policy: The distribution of one prediction.
+            target: The right answer, ``[size]``.
+
+        Returns:
+            The mean, a scalar.
+        """
         variances = jnp.exp(2 * (policy.log_scale + self.log_scale))
         if policy.lower is None and self.lower is None:
             return self(policy.mean, target) - variances.sum()
@@ -76,7 +105,7 @@ class QuadraticReward(struct.PyTreeNode):
         return self.replace(log_scale=self.log_scale + jnp.log(units))
 
 
-class EmbeddingReward(struct.PyTreeNode):
+class EmbeddingReward(Node):
     """A quadratic reward of two answers' embeddings: Definition 6.3.3.
 
     Examples:
@@ -86,10 +115,20 @@ class EmbeddingReward(struct.PyTreeNode):
     """
 
     quadratic: QuadraticReward
-    embed: Callable[[Any], Array] = struct.field(pytree_node=False)
+    """The reward of the two embeddings."""
+    embed: Callable[[PyTree], Array] = struct.field(pytree_node=False)
     """``OneHot``, a ``TextEncoder`` of rows of tokens, or any function of one answer."""
 
-    def __call__(self, prediction: Any, target: Any) -> Float[Array, ""]:
+    def __call__(self, prediction: PyTree, target: PyTree) -> Float[Array, ""]:
+        """Score one answer.
+
+        Args:
+            prediction: The answer, as ``embed`` takes it.
+            target: The right one.
+
+        Returns:
+            The reward, a scalar.
+        """
         return self.quadratic(self.embed(prediction), self.embed(target))
 
 
@@ -98,6 +137,15 @@ class OneHot:
     """The embedding of a class label."""
 
     classes: int
+    """How many there are."""
 
-    def __call__(self, label: Any) -> Float[Array, " classes"]:
+    def __call__(self, label: Int[ArrayLike, ""]) -> Float[Array, " classes"]:
+        """Embed one label.
+
+        Args:
+            label: The index of a class, from 0.
+
+        Returns:
+            ``[classes]`` zeros, with a one at that index.
+        """
         return jax.nn.one_hot(label, self.classes)

@@ -4,28 +4,47 @@ Each of the first three has, on average, the gradient of -(E[reward] + entropy �
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Protocol, TypeAlias, runtime_checkable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.errors import InputError
 from fmrl_jax.nets.distributions import Categorical, Gaussian
 
 Distribution: TypeAlias = Gaussian | Categorical
-Reward: TypeAlias = Callable[[Any, Any], Array]
+Reward: TypeAlias = Callable[[PyTree, PyTree], Array]
 """Scores a prediction against the target."""
 
 
+@runtime_checkable
+class HasExpectation(Protocol):
+    """A reward that knows its mean under a Gaussian, as ``QuadraticReward`` does."""
+
+    def expected(self, policy: Gaussian, target: PyTree) -> Float[Array, ""]:
+        """The mean reward of the policy's samples."""
+
+
 def exact_loss(
-    policy: Distribution, reward: Reward, target: Any, entropy: ArrayLike = 1.0
+    policy: Distribution, reward: Reward, target: PyTree, entropy: ArrayLike = 1.0
 ) -> Float[Array, ""]:
-    """With no sampling: for classes and any reward, or a Gaussian and a quadratic one."""
+    """The policy-gradient loss with no sampling.
+
+    Args:
+        policy: The distribution of one prediction.
+        reward: ``(prediction, target) -> scalar``. For a ``Categorical`` it may be any function.
+            For a ``Gaussian`` it needs the method ``expected``, as ``QuadraticReward`` has it.
+        target: The right answer, as the reward takes it.
+        entropy: The weight of the policy's entropy.
+
+    Returns:
+        The scalar -(E[reward] + entropy · H(policy)).
+    """
     if isinstance(policy, Categorical):
         rewards = jax.vmap(reward, (0, None))(jnp.arange(len(policy.logits)), target)
         return -(policy.probabilities @ rewards + entropy * policy.entropy())
-    if not hasattr(reward, "expected"):
+    if not isinstance(reward, HasExpectation):
         raise InputError(
             "This reward has no exact mean under a Gaussian. Use reparameterised_loss."
         )
@@ -36,12 +55,24 @@ def reparameterised_loss(
     key: PRNGKeyArray,
     policy: Gaussian,
     reward: Reward,
-    target: Any,
+    target: PyTree,
     entropy: ArrayLike = 1.0,
     *,
     num_samples: int = 8,
 ) -> Float[Array, ""]:
-    """The gradient goes through the samples, and so through the reward."""
+    """The policy-gradient loss whose gradient goes through the samples and the reward.
+
+    Args:
+        key: For the samples.
+        policy: The distribution of one prediction.
+        reward: ``(prediction, target) -> scalar``, differentiable in the prediction.
+        target: The right answer, as the reward takes it.
+        entropy: The weight of the policy's entropy.
+        num_samples: How many predictions to draw.
+
+    Returns:
+        An estimate of the scalar -(E[reward] + entropy · H(policy)).
+    """
     if isinstance(policy, Categorical):
         raise InputError("A class cannot be reparameterised. Use exact_loss.")
     samples = jax.vmap(policy.sample)(jax.random.split(key, num_samples))
@@ -52,7 +83,7 @@ def reinforce_loss(
     key: PRNGKeyArray,
     policy: Distribution,
     reward: Reward,
-    target: Any,
+    target: PyTree,
     entropy: ArrayLike = 1.0,
     *,
     num_samples: int = 8,
@@ -60,9 +91,20 @@ def reinforce_loss(
     """REINFORCE, for any reward. Each sample's baseline is the mean reward of the others.
 
     Its Hessian is not the objective's, so it cannot be the inner objective of ``Bilevel``.
+
+    Args:
+        key: For the samples.
+        policy: The distribution of one prediction.
+        reward: ``(prediction, target) -> scalar``.
+        target: The right answer, as the reward takes it.
+        entropy: The weight of the policy's entropy.
+        num_samples: How many predictions to draw: two or more.
+
+    Returns:
+        An estimate of the scalar -(E[reward] + entropy · H(policy)), with REINFORCE's gradient.
     """
     if num_samples < 2:
-        raise InputError("The baseline needs num_samples of 2 or more.")
+        raise InputError("The baseline needs `num_samples` of 2 or more.")
     samples = jax.lax.stop_gradient(jax.vmap(policy.sample)(jax.random.split(key, num_samples)))
     rewards = jax.lax.stop_gradient(jax.vmap(reward, (0, None))(samples, target))
     advantages = (rewards - rewards.mean()) * num_samples / (num_samples - 1)
@@ -73,7 +115,13 @@ def reinforce_loss(
 
 
 def group_advantages(rewards: Float[ArrayLike, " group"]) -> Float[Array, " group"]:
-    """The rewards of one prompt's completions, standardised. Equal rewards give zeros.
+    """Standardise the rewards of one prompt's completions.
+
+    Args:
+        rewards: ``[group]``.
+
+    Returns:
+        The advantages, ``[group]``. Equal rewards give zeros.
 
     Examples:
         >>> group_advantages(jnp.array([0.0, 5.0, 10.0])).round(3).tolist()
@@ -91,7 +139,7 @@ def grpo_loss(
     *,
     old_log_probs: Float[Array, "group *tokens"] | None = None,
     reference_log_probs: Float[Array, "group *tokens"] | None = None,
-    mask: Any = None,
+    mask: Bool[ArrayLike, "group *tokens"] | None = None,
     clip: ArrayLike = 0.2,
     kl_weight: ArrayLike = 1e-3,
     entropy: ArrayLike = 0.0,
@@ -99,14 +147,18 @@ def grpo_loss(
     """GRPO (Shao et al. 2024) for one prompt: a mean over each completion's tokens, then the group.
 
     Args:
-        log_probs: of the sampled tokens, or of whole samples, under the policy that is trained.
-        rewards: one for each completion.
-        old_log_probs: under the policy that drew them; by default the same.
-        reference_log_probs: under the policy to stay near; without them there is no KL term.
-        mask: which tokens are real.
-        clip: how far a probability's ratio to its old one may move and still gain.
-        kl_weight: the weight of the divergence from the reference.
-        entropy: the weight of the entropy, which is estimated from the samples.
+        log_probs: Those of the sampled tokens ``[group, tokens]``, or of whole samples
+            ``[group]``, under the policy that is trained.
+        rewards: ``[group]``, one for each completion.
+        old_log_probs: Under the policy that drew them; by default the same.
+        reference_log_probs: Under the policy to stay near. Without them there is no KL term.
+        mask: Which tokens are real, in the shape of ``log_probs``.
+        clip: How far a probability's ratio to its old one may move and still gain.
+        kl_weight: The weight of the divergence from the reference.
+        entropy: The weight of the entropy, which is estimated from the samples.
+
+    Returns:
+        The loss, a scalar.
     """
     group, stop = len(log_probs), jax.lax.stop_gradient
     real = jnp.ones(log_probs.shape, bool) if mask is None else jnp.asarray(mask, bool)

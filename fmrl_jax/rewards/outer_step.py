@@ -1,14 +1,16 @@
-"""A reward that follows its hypergradient while its policy trains, which is the warm start."""
+"""A reward that follows its hypergradient while its policy trains.
 
-from typing import Any
+The policy in training stands in for the inner solution, so no inner problem is solved.
+"""
 
 import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike, PyTree
 
 from fmrl_jax.backend.batching import when
+from fmrl_jax.interfaces import Params
 from fmrl_jax.rewards.bilevel import Bilevel, Objective, finite_or_zero
 
 EVERY = 10
@@ -19,23 +21,25 @@ _ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b1=0.5, 
 
 
 class RewardState(struct.PyTreeNode):
-    reward: Any
-    optimiser: Any
+    """A reward's parameters, with the state of their optimiser."""
+
+    reward: PyTree
+    optimiser: optax.OptState
     linear_residual: Array
     """That of the last linear solve, and one before the first."""
 
     @classmethod
-    def of(cls, reward: Any) -> "RewardState":
+    def of(cls, reward: PyTree) -> "RewardState":
         return cls(reward, _ADAM.init(reward), jnp.ones(()))
 
     def follow(
         self,
         inner: Objective,
         outer: Objective,
-        params: Any,
-        adam: Any,
+        params: Params,
+        adam: optax.OptState,
         count: Array,
-        progress: Any,
+        progress: ArrayLike,
     ) -> "RewardState":
         """The state after the policy's step ``count``, at this share of its training.
 
@@ -70,6 +74,6 @@ class RewardState(struct.PyTreeNode):
         return when(count % EVERY == EVERY - 1, step, self)
 
 
-def _size(path: Any, mean_square: Array) -> Array | None:
+def _size(path: jax.tree_util.KeyPath, mean_square: Array) -> Array | None:
     """Hidden layers count as fixed. With them the Hessian is indefinite, and the solve fails."""
     return None if "hidden" in jax.tree_util.keystr(path) else jnp.sqrt(mean_square)

@@ -1,8 +1,8 @@
 """Rewards of a language model's completions, as the functions that TRL's ``GRPOTrainer`` takes."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
 
 import jax
 import numpy as np
@@ -14,6 +14,8 @@ from fmrl_jax.pretrained.text_encoder import TextEncoder
 from fmrl_jax.rewards.closed_forms import heuristic_reward
 from fmrl_jax.rewards.models import QuadraticReward
 
+Completion: TypeAlias = str | list[Mapping[str, str]]
+"""A text or, as TRL gives the completion of a chat, a list of messages."""
 FITTED_ANSWERS = 2048
 
 
@@ -30,20 +32,23 @@ def text_reward(
     """A reward for being near the example answer, in the space of a text encoder.
 
     Args:
-        answers: the example answers of the training data.
-        encoder: a name on Hugging Face, or a folder.
-        learned: whether U comes from the answers' covariance, or is the identity.
-        reads: the final answer of each text, or all of it.
-        shrinkage: the share of an isotropic covariance that is mixed in. At 1, GRPO cannot tell
+        answers: The example answers of the training data.
+        encoder: A name on Hugging Face, or a folder.
+        learned: Whether U comes from the answers' covariance, or is the identity.
+        reads: Whether the final answer of each text is embedded, or all of it.
+        shrinkage: The share of an isotropic covariance that is mixed in. At 1, GRPO cannot tell
             the reward from the identity, because it standardises rewards.
-        format_penalty: taken from a completion whose final answer is not marked as the example's
+        format_penalty: Taken from a completion whose final answer is not marked as the example's
             is, or has a character that no example's has.
-        column: the data set's column of example answers.
+        column: The data set's column of example answers.
+
+    Returns:
+        A function ``(completions, **columns)`` that gives each completion's reward.
     """
     if not len(answers) or reads not in ("answer", "completion") or not 0 < shrinkage <= 1:
         raise InputError(
-            "text_reward needs some answers, reads='answer' or 'completion', and a shrinkage above "
-            "0 and up to 1."
+            'text_reward needs some `answers`, `reads="answer"` or "completion", and a `shrinkage` '
+            "above 0 and up to 1."
         )
     model, texts = TextEncoder(encoder), [_text(answer) for answer in answers]
     alphabet = {letter for text in texts for letter in marked_answer(text)[0]}
@@ -62,9 +67,13 @@ def text_reward(
         answer, mark = marked_answer(completion)
         return not answer or mark != marked_answer(example)[1] or not alphabet.issuperset(answer)
 
-    def embedding_reward(completions: Sequence[Any], **columns: Any) -> list[float]:
+    def embedding_reward(
+        completions: Sequence[Completion], **columns: Sequence[Completion]
+    ) -> list[float]:
         if column not in columns:
-            raise InputError(f"The data set has no column '{column}'. Name its answers by column=.")
+            raise InputError(
+                f"The data set has no column '{column}'. Name its answers by `column`."
+            )
         ours, theirs = ([_text(x) for x in part] for part in (completions, columns[column]))
         with jax.default_device(host):
             rewards = jax.vmap(quadratic)(*jax.numpy.split(embed(ours + theirs), 2)).tolist()
@@ -74,25 +83,35 @@ def text_reward(
     return embedding_reward
 
 
-def oracle_reward(completions: Sequence[Any], answer: Sequence[str], **columns: Any) -> list[float]:
+def oracle_reward(
+    completions: Sequence[Completion], answer: Sequence[str], **columns: object
+) -> list[float]:
     """1 for a right final answer, and otherwise 0.
 
     Where a row has ``numbers`` and a ``target``, that is any solution of its Countdown problem.
     Elsewhere it is the example's own, whatever its letter case, spacing or last full stop.
+
+    Args:
+        completions: The model's texts, or its chats' messages.
+        answer: The example answer for each.
+        **columns: The data set's other columns. Only ``numbers`` and ``target`` are read.
+
+    Returns:
+        Each completion's reward.
     """
+    problems: dict[str, Any] = columns
 
     def plain(text: str) -> str:
         return " ".join(text.casefold().split()).removesuffix(".")
 
     def right(row: int) -> bool:
         found = marked_answer(_text(completions[row]))[0]
-        if "numbers" in columns and columns["numbers"][row]:
-            return solves(found, columns["numbers"][row], columns["target"][row])
+        if "numbers" in problems and problems["numbers"][row]:
+            return solves(found, problems["numbers"][row], problems["target"][row])
         return plain(found) == plain(marked_answer(_text(answer[row]))[0])
 
     return [float(right(row)) for row in range(len(completions))]
 
 
-def _text(completion: Any) -> str:
-    """TRL gives the completion of a chat as a list of messages."""
+def _text(completion: Completion) -> str:
     return (completion[-1]["content"] or "") if isinstance(completion, list) else str(completion)

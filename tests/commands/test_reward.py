@@ -1,4 +1,6 @@
 import csv
+import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,16 +11,19 @@ from scipy.stats import multivariate_normal
 from sklearn.metrics import roc_auc_score
 
 import fmrl_jax
-from fmrl_jax import InputError
-from fmrl_jax.commands.reward.plan import make_plan
+from fmrl_jax import DivergedError, InputError
+from fmrl_jax.commands.reward.run import _digest
 from fmrl_jax.data.files.sources import open_table
 from fmrl_jax.jobs import PredictConfig, RewardConfig, predict, reward
 from fmrl_jax.metrics.classes import auc
+from fmrl_jax.rewards import fit_table_model
+from fmrl_jax.rewards.plan import make_plan
 
 pytestmark = pytest.mark.slow
 SIGMA = np.array([[4.0, 0.16], [0.16, 0.01]])
 NUMBERS = RewardConfig(target=("y", "z", "flat"), architecture="linear", steps=3000)
 FORMULA = "=<b>big</b>"
+LONG = pytest.mark.long
 
 
 def gaussian(rows, seed=0):
@@ -45,10 +50,14 @@ def write(path, columns, separator=",", title=""):
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({"method": "implicit", "entropy": 2.0}, np.linalg.inv(SIGMA)),
+        pytest.param({"method": "implicit", "entropy": 2.0}, np.linalg.inv(SIGMA), marks=LONG),
         ({"method": "heuristic"}, np.linalg.inv(SIGMA) / 2),
-        ({"covariance": "isotropic", "estimator": "reinforce"}, np.eye(2) / np.trace(SIGMA)),
-        ({"method": "identity", "covariance": "isotropic"}, np.eye(2)),
+        pytest.param(
+            {"covariance": "isotropic", "estimator": "reinforce"},
+            np.eye(2) / np.trace(SIGMA),
+            marks=LONG,
+        ),
+        pytest.param({"method": "identity", "covariance": "isotropic"}, np.eye(2), marks=LONG),
     ],
 )
 def test_the_reward_is_the_closed_form_in_the_table_s_units(tmp_path, settings, expected):
@@ -70,6 +79,7 @@ def test_the_reward_is_the_closed_form_in_the_table_s_units(tmp_path, settings, 
         assert found["z_upper"][0] - found["z"][0] == pytest.approx(0.1645, rel=0.06)
 
 
+@LONG
 def test_squared_error_keeps_an_honest_spread_and_a_diverged_run_stops_no_other(tmp_path):
     config = replace(
         NUMBERS, method="mse", steps=1000, sweep=("learning_rate=1e30,0.02",), out=tmp_path
@@ -107,8 +117,53 @@ def test_classes_from_a_messy_file_to_predictions(tmp_path):
     rows = list(csv.DictReader(Path(tmp_path / "p.csv").read_text().splitlines()))
     assert [row["kind"] for row in rows[:3]] == ["small", "'" + FORMULA, "cat"]
     assert float(rows[2]["p(kind=cat)"]) > 0.5
+    model = fit_table_model(file, "Kind", hidden=[16], steps=400)
+    jax.tree.map(np.testing.assert_array_equal, model, fmrl_jax.load(out))
+    fmrl_jax.save(model, tmp_path / "saved")
+    predict(PredictConfig(tmp_path / "saved", new, out=tmp_path / "saved.csv"))
+    assert (tmp_path / "saved.csv").read_text() == (tmp_path / "p.csv").read_text()
     with pytest.raises(InputError, match="no column 'size'"):
         predict(PredictConfig(out, write(tmp_path / "few.csv", {"colour": ["red"], "a": [1]})))
+
+
+def test_the_recipe_gives_the_command_s_model_from_arrays(tmp_path, monkeypatch, capfd):
+    data, settings = gaussian(20_000), {"architecture": "linear", "steps": 3000, "seed": 3}
+    reward(replace(NUMBERS, seed=3, out=tmp_path / "run"), data)
+    capfd.readouterr()
+    monkeypatch.chdir(tmp_path)
+    inputs, targets = data["x"][:, None], np.column_stack([data[name] for name in NUMBERS.target])
+    model, stored = fit_table_model(inputs, targets, **settings), fmrl_jax.load("run")
+    assert (capfd.readouterr(), [path.name for path in tmp_path.iterdir()]) == (("", ""), ["run"])
+    ours, theirs = model.predict(inputs[:5]), stored.predict({"x": data["x"][:5]})
+    assert list(ours)[:4] == ["target_0", "target_0_lower", "target_0_upper", "target_1"]
+    np.testing.assert_array_equal(list(ours.values()), list(theirs.values()))
+    assert len(repr(model).splitlines()) == 7
+    with pytest.raises(DivergedError, match="`learning_rate`"):
+        fit_table_model(inputs, targets, learning_rate=1e30, **settings)
+
+
+@pytest.mark.parametrize(
+    ("data", "target", "settings", "phrase"),
+    [
+        (np.ones((30, 2)), np.ones(29), {}, "30 rows and `target` 29"),
+        (np.ones((30, 2)), "y", {}, "`target` has the shape"),
+        (np.ones((30, 2, 2)), np.ones(30), {}, "`data` has the shape"),
+        (np.ones((30, 2)), ["cat"] * 30, {}, "Check `target` and `problem`"),
+        (gaussian(30), np.ones(30), {}, "the names of some"),
+        (gaussian(30), "y", {"metod": "nll"}, "Did you mean 'method'"),
+    ],
+)
+def test_the_recipe_names_its_own_arguments(data, target, settings, phrase):
+    with pytest.raises(InputError, match=phrase):
+        fit_table_model(data, target, **settings)
+
+
+def test_the_digest_of_a_table_is_that_in_released_folders(tmp_path):
+    shutil.unpack_archive(
+        Path(__file__).parents[1] / "stored/format-1.tar.xz", tmp_path, filter="data"
+    )
+    plan = make_plan(RewardConfig(target=("v",)), open_table(tmp_path / "series.csv"), 1)
+    assert _digest(plan) == json.loads((tmp_path / "reward/config.json").read_text())["data_digest"]
 
 
 def test_another_spelling_of_the_file_gives_the_same_rows(tmp_path):
@@ -130,12 +185,12 @@ def test_words_among_numbers_none_as_a_class_and_a_lone_text_column(tmp_path):
         open_table(write(tmp_path / "a.csv", columns)),
         1,
     )
-    assert (plan.blank.classes, plan.unlabelled) == (("007", "Mild", "None"), 19)
+    assert (plan.template.classes, plan.unlabelled) == (("007", "Mild", "None"), 19)
     new = open_table(write(tmp_path / "b.csv", {"doors": ["5more", "few", "many"]}))
-    assert plan.blank.features.surprises(new)["doors"] >= 2
+    assert plan.template.features.surprises(new)["doors"] >= 2
     table = open_table({"doors": columns["doors"], "y": np.arange(60.0)})
     plan = make_plan(RewardConfig(target=("y",)), table, 1)
-    assert plan.blank.features.columns[0].categories == ("5more",)
+    assert plan.template.features.columns[0].categories == ("5more",)
     assert "doors" in plan.warnings[0]
     with pytest.raises(InputError, match="plain numbers"):
         make_plan(
@@ -148,7 +203,7 @@ def test_words_among_numbers_none_as_a_class_and_a_lone_text_column(tmp_path):
 def test_test_rows_change_nothing_that_training_sees():
     data, config = gaussian(200), RewardConfig(target=("y",), drop=("z", "flat"))
     plan = make_plan(config, open_table(data), 1)
-    standard = plan.blank.features.encode(open_table(data))[:, 0]
+    standard = plan.template.features.encode(open_table(data))[:, 0]
     held = np.isin(standard, plan.parts["test"].inputs)
     changed = make_plan(config, open_table({k: np.where(held, 99, v) for k, v in data.items()}), 1)
     assert held.sum() == 40
@@ -165,7 +220,7 @@ def test_test_rows_change_nothing_that_training_sees():
 def test_the_problem_follows_from_the_target_unless_it_is_given(values, problem, classes):
     table = open_table({"x": np.arange(60.0), "y": np.resize(list(values), 60)})
     assert (
-        len(make_plan(RewardConfig(target=("y",), problem=problem), table, 1).blank.classes)
+        len(make_plan(RewardConfig(target=("y",), problem=problem), table, 1).template.classes)
         == classes
     )
 

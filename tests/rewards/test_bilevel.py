@@ -66,6 +66,7 @@ def test_the_hypergradient_matches_the_closed_form_and_finite_differences():
     assert relative(slopes[0], found) < 1e-3
 
 
+@pytest.mark.long
 def test_minimising_finds_the_optimal_reward_and_warm_starts():
     problem = replace(PROBLEM, inner_steps=5)  # too few for a cold start
     optimiser = optax.adam(optax.linear_schedule(0.1, 0, 200), b1=0.5)
@@ -92,6 +93,7 @@ def test_a_direct_term_counts_and_a_short_solve_is_reported():
     assert (info.inner.converged, info.linear.converged) == (False, False)
 
 
+@pytest.mark.long
 def test_memory_does_not_grow_with_the_inner_steps():
     def held(steps):
         problem = replace(PROBLEM, inner_optimiser=optax.adam(0.01), inner_steps=steps)

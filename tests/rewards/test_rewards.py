@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from scipy import stats
 
 from fmrl_jax import InputError
+from fmrl_jax.backend.columns import COLUMNS, ROWS
 from fmrl_jax.rewards import (
     Categorical,
     EmbeddingReward,
@@ -23,6 +24,7 @@ from fmrl_jax.rewards import (
     reinforce_loss,
     reparameterised_loss,
 )
+from fmrl_jax.rewards.policies import RowPolicy
 
 KEY = jax.random.key(0)
 SIGMA = np.array([[0.5, 0.3], [0.3, 0.4]])
@@ -143,3 +145,14 @@ def test_grpo_standardises_clips_masks_and_stays_near_the_reference():
     near = {"reference_log_probs": logs + 0.5, "kl_weight": 2.0}
     assert grpo_loss(logs, 0 * rewards, **near) == pytest.approx(2 * (np.exp(0.5) - 1.5), rel=1e-5)
     assert (jax.grad(grpo_loss)(logs, 0 * rewards, entropy=1.0) < 0).all()
+
+
+@pytest.mark.parametrize("layout", [ROWS, COLUMNS])
+def test_a_policy_s_batch_is_its_rows_in_either_layout(layout, monkeypatch):
+    monkeypatch.setattr("fmrl_jax.rewards.policies.batch_layout", lambda: layout)
+    random, shapes = np.random.default_rng(0), {"correlated": True, "varying_scale": True}
+    blank = jax.eval_shape(lambda: RowPolicy.create(KEY, 3, 2, (4,), **shapes))
+    policy = jax.tree.map(lambda leaf: random.normal(size=leaf.shape).astype(np.float32), blank)
+    rows = random.normal(size=(5, 3)).astype(np.float32)
+    found, expected = jax.jit(lambda: (policy.of_batch(rows), jax.vmap(policy)(rows)))()
+    np.testing.assert_allclose(flat(found), flat(expected), atol=1e-5)

@@ -1,9 +1,12 @@
 """The verdict and the figures of ``fmrl reward``."""
 
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import XAxis, YAxis
 
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import number
@@ -11,15 +14,18 @@ from fmrl_jax.reports.page import Plot
 from fmrl_jax.rewards.learner import Rows
 from fmrl_jax.rewards.policies import TableModel
 
+Curves = dict[str, dict[str, np.ndarray]]
+"""One run's log for each method, with the baseline first."""
 MOST_POINTS, MOST_LABELS = 2000, 16
 
 
 def reward_verdict(result: dict[str, Any]) -> str:
+    """How the best setting compares with maximum likelihood and with ignoring the inputs."""
     if not (runs := [result["runs"][index] for index in result["best_runs"]]):
         return "Training diverged, so there is no model. Lower --learning-rate."
 
-    def told(rows: list[dict[str, Any]]) -> str:
-        def mean(key: str) -> Any:
+    def scores_text(rows: list[dict[str, Any]]) -> str:
+        def mean(key: str) -> float | None:
             values = [row.get(key) for row in rows]
             return None if None in values else fmean(values)  # type: ignore[arg-type]
 
@@ -30,9 +36,9 @@ def reward_verdict(result: dict[str, Any]) -> str:
     method, baselines = result["config"]["method"], result["baselines"]
     names = {"nll": "Maximum likelihood", "mse": "The squared error"}
     name = names.get(method, f"Policy gradient on the {method} reward")
-    verdict = f"{name} reaches {told([run['metrics'] for run in runs])}"
+    verdict = f"{name} reaches {scores_text([run['metrics'] for run in runs])}"
     verdict += f", over {len(runs)} seeds" * (len(runs) > 1) + ". "
-    verdict += f"Maximum likelihood reaches {told([baselines['nll']])}. " * (method != "nll")
+    verdict += f"Maximum likelihood reaches {scores_text([baselines['nll']])}. " * (method != "nll")
     if "commonest" in baselines:
         return (
             verdict + f"The commonest class is right in {baselines['commonest']['accuracy']:.1%}."
@@ -41,18 +47,14 @@ def reward_verdict(result: dict[str, Any]) -> str:
 
 
 def reward_warnings(result: dict[str, Any]) -> list[str]:
+    """What the finished runs show to be amiss with their settings."""
     config, runs = result["config"], [result["runs"][index] for index in result["best_runs"]]
     warnings = unsolved([run.get("linear_residual", 0) for run in runs])
-    if (
-        config["method"] == "heuristic"
-        and len({x["hparams"]["entropy"] for x in result["runs"]}) > 1
-    ):
+    entropies = {run["hparams"]["entropy"] for run in result["runs"]}
+    if config["method"] == "heuristic" and len(entropies) > 1:
         warnings.append("The heuristic's reward grows with the entropy, so that changes no policy.")
-    if (
-        result["data"]["classes"]
-        and config["covariance"] != "isotropic"
-        and any(run["reward_matrix"] for run in runs)
-    ):
+    has_reward = any(run["reward_matrix"] for run in runs)
+    if result["data"]["classes"] and has_reward and config["covariance"] != "isotropic":
         warnings.append(
             "A reward that is not isotropic weighs mistakes unequally, so the predicted class need "
             "not be the likeliest."
@@ -69,31 +71,35 @@ def unsolved(residuals: list[float]) -> list[str]:
 
 
 def reward_figures(
-    model: TableModel, test: Rows, curves: dict[str, dict[str, np.ndarray]], matrix: Any
+    model: TableModel, test: Rows, curves: Curves, matrix: np.ndarray | None
 ) -> list[Plot]:
+    """``matrix`` is that of the reward, if the method has one."""
     with drawing.house_style():
-        plots = [_predictions(model, test), _training(curves)]
-        return plots if matrix is None else [*plots, _reward(model, np.asarray(matrix), curves)]
+        plots = [(_classes if model.classes else _numbers)(model, test), _training(curves)]
+        return plots if matrix is None else [*plots, _reward(model, matrix, curves)]
 
 
-def _predictions(model: TableModel, test: Rows) -> Plot:
+def _classes(model: TableModel, test: Rows) -> Plot:
     found, (figure, left, right) = model.policy.of_rows(test.inputs), drawing.pair()
-    if model.classes:
-        size, chosen = len(model.classes), found.logits.argmax(axis=1)
-        counts = np.bincount(test.targets * size + chosen, minlength=size**2).reshape(size, size)
-        _grid(left, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), model.classes, 0, 1)
-        left.set(xlabel="Predicted", ylabel="True")
-        order = np.argsort(sure := np.asarray(found.probabilities).max(axis=1))
-        groups = np.array_split(order, min(10, len(order)))
-        shares = ([x[rows].mean() for rows in groups] for x in (sure, chosen == test.targets))
-        right.plot(*shares, "o-", color=drawing.PALETTE[0])
-        right.plot([0, 1], [0, 1], **drawing.GUIDE)
-        right.set(xlabel="Probability of the predicted class", ylabel="Share that is right")
-        caption = (
-            "Left: where each class's test rows go. Right: how far the probabilities hold. Those "
-            "of policy gradient are not meant to lie on the line."
-        )
-        return Plot.of(figure, "Predictions", caption)
+    size, chosen = len(model.classes), found.logits.argmax(axis=1)
+    counts = np.bincount(test.targets * size + chosen, minlength=size**2).reshape(size, size)
+    _heat_map(left, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1), model.classes, 0, 1)
+    left.set(xlabel="Predicted", ylabel="True")
+    order = np.argsort(confidence := np.asarray(found.probabilities).max(axis=1))
+    groups = np.array_split(order, min(10, len(order)))
+    shares = ([x[rows].mean() for rows in groups] for x in (confidence, chosen == test.targets))
+    right.plot(*shares, "o-", color=drawing.PALETTE[0])
+    right.plot([0, 1], [0, 1], **drawing.GUIDE)
+    right.set(xlabel="Probability of the predicted class", ylabel="Share that is right")
+    caption = (
+        "Left: where each class's test rows go. Right: how far the probabilities hold. Those "
+        "of policy gradient are not meant to lie on the line."
+    )
+    return Plot.of(figure, "Predictions", caption)
+
+
+def _numbers(model: TableModel, test: Rows) -> Plot:
+    found, (figure, left, right) = model.policy.of_rows(test.inputs), drawing.pair()
     rows, scaled = slice(MOST_POINTS), (test.targets - found.mean) / np.asarray(found.deviations)
     for colour, at in zip(
         drawing.PALETTE, drawing.spread_over(np.arange(scaled.shape[1])), strict=False
@@ -113,7 +119,7 @@ def _predictions(model: TableModel, test: Rows) -> Plot:
     return Plot.of(figure, "Predictions", caption)
 
 
-def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
+def _training(curves: Curves) -> Plot:
     figure, left, right = drawing.pair()
     for colour, (name, log) in zip(drawing.PALETTE, reversed(curves.items()), strict=False):
         right.plot(log["step"], log["validation_nll"], color=colour, label=name)
@@ -128,10 +134,10 @@ def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
     return Plot.of(figure, "Training", caption)
 
 
-def _reward(model: TableModel, matrix: np.ndarray, curves: dict[str, Any]) -> Plot:
+def _reward(model: TableModel, matrix: np.ndarray, curves: Curves) -> Plot:
     figure, left, right = drawing.pair()
     roots = np.sqrt(np.diag(matrix))
-    _grid(left, matrix / np.outer(roots, roots), model.reward_rows, -1, 1)
+    _heat_map(left, matrix / np.outer(roots, roots), model.reward_rows, -1, 1)
     caption = "Left: the reward's matrix, scaled to ones on its diagonal. Right: "
     if log := curves.get("implicit"):
         right.plot(log["step"], log["reward_size"], color=drawing.PALETTE[0])
@@ -141,18 +147,20 @@ def _reward(model: TableModel, matrix: np.ndarray, curves: dict[str, Any]) -> Pl
         )
     right.bar(range(len(roots)), roots**2, color=drawing.PALETTE[0])
     right.set(ylabel="Diagonal")
-    _name(right.xaxis, model.reward_rows)
+    _label_ticks(right.xaxis, model.reward_rows)
     return Plot.of(figure, "The reward", caption + "that diagonal, in the table's units.")
 
 
-def _grid(axes: Any, values: np.ndarray, names: Any, least: float, most: float) -> None:
+def _heat_map(
+    axes: Axes, values: np.ndarray, names: Sequence[str], least: float, most: float
+) -> None:
     image = axes.imshow(values, "RdBu" if least else "Blues", vmin=least, vmax=most, aspect="auto")
     axes.figure.colorbar(image, ax=axes)
-    _name(axes.xaxis, names)
-    _name(axes.yaxis, names)
+    _label_ticks(axes.xaxis, names)
+    _label_ticks(axes.yaxis, names)
 
 
-def _name(axis: Any, names: Any) -> None:
+def _label_ticks(axis: XAxis | YAxis, names: Sequence[str]) -> None:
     places = range(0, len(names), -(-len(names) // MOST_LABELS))
     most = 8 if axis.axis_name == "y" else max(48 // len(places), 4)
     axis.set_ticks(places, [drawing.short(names[at], most) for at in places], fontsize=8)

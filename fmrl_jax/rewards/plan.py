@@ -1,19 +1,20 @@
-"""What ``reward`` makes of a table, and refuses, before it trains."""
+"""What is made of a table, and what is refused, before any policy trains."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fmrl_jax.backend.memory import Demand, check_memory
-from fmrl_jax.commands.reward.config import RewardConfig
 from fmrl_jax.data.files.tables import Table, fold, listed
 from fmrl_jax.data.series_windows import PARTS
 from fmrl_jax.data.splits import part_edges
 from fmrl_jax.errors import InputError
 from fmrl_jax.rewards.learner import Rows
 from fmrl_jax.rewards.policies import TableModel
+from fmrl_jax.rewards.settings import RewardSettings
+from fmrl_jax.runs.runner import Training
 from fmrl_jax.transforms.features import WORDS, Features, cells_of
 from fmrl_jax.transforms.scaling import Scaler
 
@@ -23,22 +24,33 @@ FEWEST_ROWS, RARE, REPEATS = 2, 10, 3
 
 @dataclass(frozen=True)
 class Plan:
-    blank: TableModel
-    """All but the policy."""
+    """A table that is encoded and split."""
+
+    settings: RewardSettings
+    """With each ``auto`` decided."""
+    template: TableModel
+    """The model without its policy."""
     parts: dict[str, Rows]
+    """The training, validation and test rows."""
     unlabelled: int
+    """How many rows were left out, because they lack a target."""
     notes: list[str]
     warnings: list[str]
     demand: Demand
 
+    def models(self, training: Training) -> list[TableModel | None]:
+        """Each run's model, or None if it diverged."""
+        return [
+            self.template.replace(policy=policy) if status == "finished" else None
+            for (policy, _), status in zip(training.models, training.statuses, strict=True)
+        ]
 
-def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
-    targets, names, notes = _roles(config, table)
-    classifies = _classifies(config, table, targets)
-    if config.estimator == "reparameterised" and classifies:
-        raise InputError(
-            "A class cannot be reparameterised. Choose --estimator exact or reinforce."
-        )
+
+def make_plan(settings: RewardSettings, table: Table, runs: int) -> Plan:
+    """``runs`` is how many will train side by side."""
+    targets, names, notes = _roles(settings, table)
+    classifies = _classifies(settings, table, targets)
+    _check_estimator(settings, classifies)
     classes: tuple[str, ...] = ()
     if classifies:
         classes, values = _labels(table, targets[0])
@@ -48,12 +60,12 @@ def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
         kept = np.flatnonzero(np.isfinite(values).all(axis=1))
     if unlabelled := len(table) - len(kept):
         notes.append(f"Left out {unlabelled:,} row(s) of {table.source} that lack a target.")
-    rows = _split(config, table.source, kept, values[kept] if classifies else 0 * kept)
+    rows = _split(settings, table.source, kept, values[kept] if classifies else 0 * kept)
     features, scaler, warnings = Features.fit(table, names, rows["training"]), None, []
     if not features.columns:
         raise InputError(f"{table.source} has no column to predict from. Add some, or drop fewer.")
-    if idle := [name for name in names if name not in {one.name for one in features.columns}]:
-        notes.append(f"Left out, as constant or as text that hardly repeats: {listed(idle)}.")
+    if unused := [name for name in names if name not in {one.name for one in features.columns}]:
+        notes.append(f"Left out, as constant or as text that hardly repeats: {listed(unused)}.")
     if mixed := [x.name for x in features.columns if x.numeric and table.holds_text(x.name)]:
         warnings.append(f"Words among the numbers of {listed(mixed)} count as categories.")
     if classifies:
@@ -65,34 +77,62 @@ def make_plan(config: RewardConfig, table: Table, runs: int) -> Plan:
     else:
         scaler = Scaler.fit(values[rows["training"]])
         if not (varying := np.asarray(scaler.scale) > 0).any():
-            raise InputError(f"No target of {table.source} ever changes. Check --target.")
+            raise InputError(f"No target of {table.source} ever changes. Check `target`.")
         if constant := list(np.array(targets)[~varying]):
             notes.append(f"Constant, so kept so and not scored: {listed(constant)}.")
         values = scaler.transform(values)[:, varying]
-    size, widths = len(classes or targets), [features.size, *config.hidden]
-    weights = np.dot(widths, [*config.hidden, 2 * size]) + size**2
-    batch = max(16 * config.batch_size, len(rows["validation"])) * (sum(widths) + 8 * size)
-    demand = check_memory(
-        "fewer runs or columns, or a smaller --hidden or --batch-size",
-        shared=12 * len(table) * features.size,
-        runs=runs,
-        working=4 * (6 * weights + batch + size**3),
-        kept=4 * 6 * weights,
-    )
+    sizes = features.size, len(classes or targets), len(table), len(rows["validation"])
+    demand = _check_memory(settings, *sizes, runs)
     inputs = features.encode(table)
     parts = {name: Rows(inputs[chosen], values[chosen]) for name, chosen in rows.items()}
-    blank = TableModel(targets, classes, features, scaler, None)  # type: ignore[arg-type]
-    return Plan(blank, parts, unlabelled, notes, warnings, demand)
+    template = TableModel(targets, classes, features, scaler, None)  # type: ignore[arg-type]
+    return Plan(
+        _decided(settings, classifies), template, parts, unlabelled, notes, warnings, demand
+    )
 
 
-def _roles(config: RewardConfig, table: Table) -> tuple[tuple[str, ...], list[str], list[str]]:
-    if not config.target:
+def _decided(settings: RewardSettings, classifies: bool) -> RewardSettings:
+    chosen: dict[str, Any] = {"problem": "regression", "covariance": "full", "spread": "residuals"}
+    if classifies:
+        chosen = {"problem": "classification", "covariance": "isotropic", "spread": "targets"}
+    return replace(settings, **{k: x for k, x in chosen.items() if getattr(settings, k) == "auto"})
+
+
+def _check_estimator(settings: RewardSettings, classifies: bool) -> None:
+    if settings.method == "implicit" and settings.estimator == "reinforce":
         raise InputError(
-            f"Name what to predict with --target. {table.source} has: {listed(table.names)}."
+            "The Hessian of REINFORCE is not the objective's, so implicit cannot use it. Choose "
+            '`estimator="exact"` or reparameterised.'
+        )
+    if settings.estimator == "reparameterised" and classifies:
+        raise InputError(
+            'A class cannot be reparameterised. Choose `estimator="exact"` or reinforce.'
+        )
+
+
+def _check_memory(
+    settings: RewardSettings, inputs: int, outputs: int, rows: int, validation_rows: int, runs: int
+) -> Demand:
+    widths = [inputs, *settings.hidden]
+    weights = np.dot(widths, [*settings.hidden, 2 * outputs]) + outputs**2
+    batch = max(16 * settings.batch_size, validation_rows) * (sum(widths) + 8 * outputs)
+    return check_memory(
+        "fewer runs or columns, or a smaller `hidden` or `batch_size`",
+        shared=12 * rows * inputs,
+        runs=runs,
+        working=4 * (6 * weights + batch + outputs**3),
+        kept=4 * 6 * weights,
+    )
+
+
+def _roles(settings: RewardSettings, table: Table) -> tuple[tuple[str, ...], list[str], list[str]]:
+    if not settings.target:
+        raise InputError(
+            f"Name what to predict with `target`. {table.source} has: {listed(table.names)}."
         )
     targets, dropped = (
         tuple(map(table.find, (names,) if isinstance(names, str) else names))
-        for names in (config.target, config.drop)
+        for names in (settings.target, settings.drop)
     )
     if twice := [name for name in targets if name in dropped or targets.count(name) > 1]:
         raise InputError(f"{table.source}: column '{twice[0]}' is named twice. Give it one role.")
@@ -108,11 +148,11 @@ def _roles(config: RewardConfig, table: Table) -> tuple[tuple[str, ...], list[st
     return targets, [name for name in names if name not in ids], notes
 
 
-def _classifies(config: RewardConfig, table: Table, targets: tuple[str, ...]) -> bool:
-    if config.problem == "classification" and len(targets) > 1:
-        raise InputError("Classification takes one --target. Run it once for each.")
-    if config.problem != "auto" or len(targets) > 1:
-        return config.problem == "classification"
+def _classifies(settings: RewardSettings, table: Table, targets: tuple[str, ...]) -> bool:
+    if settings.problem == "classification" and len(targets) > 1:
+        raise InputError("Classification takes one `target`. Run it once for each.")
+    if settings.problem != "auto" or len(targets) > 1:
+        return settings.problem == "classification"
     name, numeric = targets[0], table.is_numeric(targets[0])
     cells = [cell for cell in cells_of(table, name, numeric) if cell is not None]
     known = set(cells)
@@ -120,7 +160,7 @@ def _classifies(config: RewardConfig, table: Table, targets: tuple[str, ...]) ->
     if not numeric and not repeats:
         raise InputError(
             f"{table.source}: column '{name}' has {len(known):,} different texts in {len(cells):,} "
-            "rows. Write amounts as plain numbers, or give --problem classification."
+            'rows. Write amounts as plain numbers, or give `problem="classification"`.'
         )
     # Grades such as 1, 2 and X are classes too.
     whole = all(isinstance(cell, str) or not cell % 1 for cell in known)
@@ -135,7 +175,7 @@ def _labels(table: Table, name: str) -> tuple[tuple[str, ...], np.ndarray]:
     if not 2 <= len(known) <= MOST_CLASSES:
         raise InputError(
             f"{table.source}: column '{name}' has {len(known):,} different value(s), and "
-            f"classification needs 2 to {MOST_CLASSES}. Check --target and --problem."
+            f"classification needs 2 to {MOST_CLASSES}. Check `target` and `problem`."
         )
     spellings: dict[Any, str] = {}
     for (cell, text), _ in Counter(zip(cells, table.texts(name, WORDS), strict=True)).most_common():
@@ -145,16 +185,16 @@ def _labels(table: Table, name: str) -> tuple[tuple[str, ...], np.ndarray]:
 
 
 def _split(
-    config: RewardConfig, source: str, rows: np.ndarray, labels: np.ndarray
+    settings: RewardSettings, source: str, rows: np.ndarray, labels: np.ndarray
 ) -> dict[str, np.ndarray]:
     """Each class is spread evenly over the parts, and its first row trains."""
-    edges = part_edges(source, config.split, len(rows))
+    edges = part_edges(source, settings.split, len(rows))
     if np.diff(edges).min() < FEWEST_ROWS:
         raise InputError(
             f"{source} has {len(rows):,} row(s) with a target, and each part of the split needs "
-            f"{FEWEST_ROWS}. Give 20 rows at the very least, or another --split."
+            f"{FEWEST_ROWS}. Give 20 rows at the very least, or another `split`."
         )
-    random, places = np.random.default_rng(config.data_seed), np.zeros(len(rows))
+    random, places = np.random.default_rng(settings.data_seed), np.zeros(len(rows))
     for label in np.unique(labels):
         count = np.sum(labels == label)
         places[labels == label] = random.permutation(count) / count

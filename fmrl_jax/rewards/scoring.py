@@ -1,11 +1,10 @@
-"""How a policy of ``reward`` does on rows, and the policy that ignores its inputs."""
-
-from typing import Any
+"""How a table's model does on rows, and the policy that ignores its inputs."""
 
 import jax
 import numpy as np
 from scipy.special import log_softmax, ndtri
 
+from fmrl_jax.interfaces import Params
 from fmrl_jax.metrics import r2
 from fmrl_jax.metrics.classes import auc
 from fmrl_jax.rewards.learner import Rows
@@ -24,11 +23,10 @@ def score(model: TableModel, rows: Rows) -> dict[str, float]:
         }
     scales, errors = np.asarray(model.scaler.scale, float), found.mean - targets
     logs = jax.jit(jax.vmap(type(found).log_prob))(found, targets)
+    explained = np.ma.masked_invalid(r2(found.mean, targets))
     return {
         "mse": np.mean(errors**2, dtype=float),
-        "r2_mean": np.ma.masked_invalid(r2(found.mean, targets))
-        .mean(keepdims=True)
-        .filled(np.nan)[0],
+        "r2_mean": explained.mean(keepdims=True).filled(np.nan)[0],
         "nll": np.log(scales[scales > 0]).sum() - np.mean(np.asarray(logs), dtype=float),
         "coverage_90": np.mean(abs(errors) <= ndtri(0.95) * np.asarray(found.deviations)),
     }
@@ -37,9 +35,9 @@ def score(model: TableModel, rows: Rows) -> dict[str, float]:
 def constant_policy(training: Rows, classes: int) -> RowPolicy:
     """The classes' shares, or the targets' means and deviations."""
     size = classes or training.targets.shape[1]
-    bias: Any = np.zeros(size)
+    bias = np.zeros(size)
     if classes:
         bias = np.log(np.bincount(training.targets, minlength=classes) + 1e-3)
     head = {"kernel": np.zeros((training.inputs.shape[1], size)), "bias": bias}
-    params: dict[str, Any] = {"network": {"params": {"layers": {"head": head}}}}
+    params: dict[str, Params] = {"network": {"params": {"layers": {"head": head}}}}
     return RowPolicy((), params if classes else params | {"log_scale": np.zeros(size)})
