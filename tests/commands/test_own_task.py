@@ -75,6 +75,8 @@ def test_a_refusal_names_the_fault_and_leaves_no_folder(tmp_path):
         jobs.fit(jobs.FitConfig("examples.own_learner:Tank", out=tmp_path / "run"))
     with pytest.raises(InputError, match="--reward-fn returns the shape"):
         jobs.collect(jobs.CollectConfig(NAME), reward_fn=lambda *step: step[0])
+    with pytest.raises(InputError, match="--network does not apply to random actions"):
+        jobs.collect(jobs.CollectConfig(NAME, network="mine:Net"))
     assert not list(tmp_path.iterdir())
 
 

@@ -15,7 +15,7 @@ from fmrl_jax.registry import TASKS
 
 KEYS = jax.random.split(jax.random.key(0), 3)[np.array([0, 1, 2, 0])]
 NAMES = [name for name in TASKS if not name.endswith(":")]
-BRAX = pytest.param("brax:inverted_pendulum", marks=pytest.mark.slow)
+BRAX = pytest.param("brax:inverted_pendulum", marks=[pytest.mark.slow, pytest.mark.long])
 
 
 @pytest.fixture(scope="module", params=[*NAMES, "mjcf", BRAX])

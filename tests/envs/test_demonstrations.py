@@ -6,11 +6,13 @@ import pytest
 
 from fmrl_jax import InputError
 from fmrl_jax.data.files.frames import images_at
+from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.envs import collect_episodes
 from fmrl_jax.imitation import load_demonstrations
 from tests.probes import Lamp, Slider
 
 KEY = jax.random.key(0)
+SAMPLE = jax.jit(FrameReplay.sample, static_argnums=2)
 
 
 def episodes(*lengths):
@@ -113,10 +115,15 @@ def test_actions_just_past_their_bounds_are_clipped_with_a_note():
         load_demonstrations(episodes(10), Slider.spec, episodes=0)
 
 
-@pytest.mark.parametrize("form", ["indices", "channels first", "channels last", "floats"])
-def test_images_load_alike_in_every_form(form, tmp_path):
+@pytest.fixture(scope="module")
+def lamp():
     env = Lamp(stack=2, length=2)
-    played = collect_episodes(env, KEY, episodes=12)
+    return env, collect_episodes(env, KEY, episodes=12)
+
+
+@pytest.mark.parametrize("form", ["indices", "channels first", "channels last", "floats"])
+def test_images_load_alike_in_every_form(form, lamp, tmp_path):
+    env, played = lamp
     images = {
         x: images_at(played["frames"], played[x]) for x in ("observations", "next_observations")
     }
@@ -128,7 +135,7 @@ def test_images_load_alike_in_every_form(form, tmp_path):
     np.savez(tmp_path / "demos.npz", **saved)
     buffer = load_demonstrations(tmp_path / "demos.npz", env.spec).buffer
     assert len(buffer.frames) == len(played["frames"])
-    drawn = jax.device_get(buffer.sample(KEY, 500))
+    drawn = jax.device_get(SAMPLE(buffer, KEY, 500))
     pairs = {(a.tobytes(), b.tobytes()) for a, b in zip(*images.values(), strict=True)}
     found = zip(drawn.observation, drawn.next_observation, strict=True)
     assert {(a.tobytes(), b.tobytes()) for a, b in found} == pairs

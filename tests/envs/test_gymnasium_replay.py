@@ -36,7 +36,9 @@ def check_replay(data, rows, reference, place, tolerance):
 @pytest.mark.parametrize(
     "physics", ["mujoco", pytest.param("mjx", marks=[pytest.mark.slow, pytest.mark.long])]
 )
-@pytest.mark.parametrize("task", LOCOMOTION)
+@pytest.mark.parametrize(
+    "task", [x if x == "hopper" else pytest.param(x, marks=pytest.mark.long) for x in LOCOMOTION]
+)
 def test_locomotion_replays(task, physics):
     name, episodes = LOCOMOTION[task]
     env = make_env(task, physics=physics)

@@ -26,18 +26,25 @@ def rows_of(steps):
     return [b"".join(x.tobytes() for x in row) for row in parts]
 
 
-@pytest.mark.parametrize(("stack", "added"), [(1, 70), (3, 70), (3, 12)])
+@pytest.mark.parametrize(
+    ("stack", "added"),
+    [
+        pytest.param(1, 70, marks=pytest.mark.long),
+        (3, 70),
+        pytest.param(3, 12, marks=pytest.mark.long),
+    ],
+)
 def test_the_buffer_gives_back_whole_stacks_of_its_latest_steps(stack, added):
     lanes = jax.vmap(lambda key: rollout(Lamp(stack=stack, length=3), key, added), out_axes=1)
-    steps = lanes(jax.random.split(KEY, 4))
+    steps = jax.jit(lanes)(jax.random.split(KEY, 4))
     replay = FrameReplay.create(jax.tree.map(lambda x: x[0], steps), 30, stack)
     replay, _ = jax.lax.scan(lambda replay, row: (replay.add(row), None), replay, steps)
-    held = jax.tree.map(lambda x: x[-30:].reshape(-1, *x.shape[2:]), steps)
+    held = jax.tree.map(lambda x: np.asarray(x)[-30:].reshape(-1, *x.shape[2:]), steps)
     whole = np.array(~held.truncated)
     assert not whole[:-4].all()
     whole[-4:] = True
     wanted = {row for row, kept in zip(rows_of(held), whole, strict=True) if kept}
-    assert set(rows_of(replay.sample(KEY, 3000))) == wanted
+    assert set(rows_of(jax.jit(lambda replay: replay.sample(KEY, 3000))(replay))) == wanted
 
 
 def test_collected_images_are_indices_that_a_world_model_refuses():
@@ -55,7 +62,9 @@ def test_collected_images_are_indices_that_a_world_model_refuses():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("game", GAMES)
+@pytest.mark.parametrize(
+    "game", [x if x == "breakout" else pytest.param(x, marks=pytest.mark.long) for x in GAMES]
+)
 def test_minatar_s_steps_fit_its_spec(game):
     env = make_env(f"minatar:{game}")
     _, step = jax.eval_shape(lambda: env.step(KEY, env.reset(KEY)[0], np.zeros(1, int)))

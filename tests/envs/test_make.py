@@ -18,7 +18,7 @@ from fmrl_jax.errors import InputError
         ("hopper", {"physics": "bullet"}, "'mjx' or 'mujoco'"),
         ("missing.xml", {}, "no MJCF file missing.xml"),
         ("brax:unicorn", {}, "Choose one of ant"),
-        ("brax:swimmer", {}, "does not work"),
+        pytest.param("brax:swimmer", {}, "does not work", marks=pytest.mark.long),
         ("brax:ant", {"physics": "mujoco"}, "MJX only"),
     ],
 )
@@ -34,6 +34,7 @@ def test_an_action_of_another_shape_is_refused():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_importing_is_light_and_making_tasks_is_silent(tmp_path):
     script = """
 import sys

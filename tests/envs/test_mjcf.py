@@ -23,7 +23,9 @@ def write(tmp_path, monkeypatch):
     return write
 
 
-@pytest.mark.parametrize("physics", ["mujoco", pytest.param("mjx", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "physics", ["mujoco", pytest.param("mjx", marks=[pytest.mark.slow, pytest.mark.long])]
+)
 def test_an_arm_moves_as_in_a_plain_mujoco_loop(arm_file, physics):
     env = make_env(arm_file, physics=physics)
     schema = schema_of(env)
@@ -45,11 +47,13 @@ def test_an_arm_moves_as_in_a_plain_mujoco_loop(arm_file, physics):
     assert env.spec.observation_range[0] == pytest.approx(2 * np.pi, abs=0.01)
 
 
+@pytest.mark.long
 def test_noisy_angles_stay_within_one_turn(arm_file):
     data = collect_episodes(make_env(arm_file, noise=0.1, physics="mujoco"), KEY, episodes=1)
     assert 3.1 < np.abs(data["observations"][:, 0]).max() <= np.float32(np.pi)
 
 
+@pytest.mark.long
 def test_a_passive_free_body_starts_near_its_keyframe(write):
     path = write(
         '<body><freejoint name="stone"/><geom size="0.1"/></body>',

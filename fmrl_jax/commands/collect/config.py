@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from fmrl_jax.commands.common.config import GoalConfig, Out, Physics
+from fmrl_jax.commands.common.config import Function, GoalConfig, Out, Physics
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class CollectConfig(GoalConfig):
     """A run folder made by train or imitate. By default the actions are random."""
     run: int = 0
     """Which of the folder's runs."""
+    network: Function = None
+    """For a policy whose model has a network of your own: that network again."""
     episodes: int = 50
     """Episodes to collect."""
     noise: float = 0.0

@@ -16,7 +16,7 @@ from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.runs.files import check_output, plain
 from fmrl_jax.runs.folder import new_folder
 from fmrl_jax.runs.stopwatch import Stopwatch
-from fmrl_jax.settings import check_settings
+from fmrl_jax.settings import check_settings, refuse_idle
 
 
 @command
@@ -38,13 +38,17 @@ def collect(
     """
     with Stopwatch() as stopwatch:
         check_settings(config)
+        if config.policy is None:
+            refuse_idle(config, CollectConfig, {"random actions": ["network"]})
         if config.out is not None:
             check_output(Path(config.out), ".npz")
         goal = Goal.of(config, reward_fn, done_fn)
         env = goal.task(config.task, config)
         policy = None
         if config.policy is not None:
-            policy = policy_for(Path(config.policy), config.run, env, config.task, goal)
+            policy = policy_for(
+                Path(config.policy), config.run, env, config.task, goal, config.network
+            )
         arrays = play(env, config.seed, config.episodes, config.num_envs, policy)
         out = Path(config.out or new_folder("collect") / "episodes.npz")
         save_transitions(out, arrays, schema_of(env))

@@ -55,8 +55,10 @@ def play(
         )
 
 
-def policy_for(folder: Path, run: int, env: Env, task: str, goal: Goal) -> Policy:
-    """A folder's policy, if it fits this task."""
+def policy_for(
+    folder: Path, run: int, env: Env, task: str, goal: Goal, network: str | None = None
+) -> Policy:
+    """A folder's policy, if it fits this task. ``network`` names the user's own, if it has one."""
     trained = read_result(locate(folder, run)[0], ["train", "imitate"])
     sizes = asdict(schema_of(env)) | {"image_shape": spec_of(env).image_shape}
     require_same_sizes(trained["data"], sizes, f"The policy in {folder}", task)
@@ -66,4 +68,4 @@ def policy_for(folder: Path, run: int, env: Env, task: str, goal: Goal) -> Polic
         own, replaced = traits_of(env), trained["config"]
         reward_fn = reward_fn if replaced.get("reward_fn") else own.reward_fn
         done_fn = done_fn if replaced.get("done_fn") else own.done_fn
-    return load(folder, run, reward_fn=reward_fn, done_fn=done_fn)
+    return load(folder, run, reward_fn=reward_fn, done_fn=done_fn, network=network)

@@ -98,7 +98,10 @@ def test_the_checker_takes_exact_arithmetic_and_nothing_else():
     assert not any(solves(text, [3, 3, 8, 8], 24) for text in wrong)
 
 
-@pytest.mark.parametrize("difficulty", DIFFICULTIES)
+@pytest.mark.parametrize(
+    "difficulty",
+    [x if x == "easy" else pytest.param(x, marks=pytest.mark.long) for x in DIFFICULTIES],
+)
 def test_generated_problems_are_distinct_and_solved_by_their_answers(difficulty):
     problems = countdown(difficulty, seed=0)
     assert len({(one.numbers, one.target) for one in problems}) == len(problems) > 400
