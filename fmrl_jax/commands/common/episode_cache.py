@@ -34,6 +34,3 @@ class EpisodeCache:
         start, names = self._places[label]
         self._file.seek(start)
         return {name: np.load(self._file) for name in names}
-
-
-Shelf = EpisodeCache
