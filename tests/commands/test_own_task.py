@@ -10,6 +10,7 @@ import pytest
 
 from examples import own_task
 from fmrl_jax import InputError, jobs
+from fmrl_jax.commands.common.goals import task_fingerprint
 from fmrl_jax.commands.common.sources import Sources
 
 pytestmark = pytest.mark.slow
@@ -104,3 +105,12 @@ def test_an_edited_include_does_not_resume_the_old_run(begin):
     Path("ball.xml").write_text(f"<mujoco>{body.replace('-1', '-2')}</mujoco>")
     with pytest.raises(InputError, match="another task: its code or its files have changed"):
         begin("main.xml", physics="mujoco")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("task", ["tests.probes:Lamp", "gym:gymnasium.envs:CartPole-v1"])
+def test_images_and_tasks_on_the_host_have_a_fingerprint_too(task):
+    first = task_fingerprint(task)
+    assert np.isfinite(first).all()
+    assert task_fingerprint(task) == first
+    assert task_fingerprint("gym:CartPole-v1") is task_fingerprint("pendulum") is None
