@@ -7,7 +7,9 @@ from fmrl_jax.lazy import lazy_exports
 if TYPE_CHECKING:
     from fmrl_jax.incontext.baselines import ContextLinear, ContextMean, Persistence
     from fmrl_jax.incontext.bound import return_bound
+    from fmrl_jax.incontext.comparison import compare_models
     from fmrl_jax.incontext.dicl import DICL, Forecaster
+    from fmrl_jax.incontext.evaluation import estimate_return
     from fmrl_jax.incontext.kernel import ContextKernel
     from fmrl_jax.incontext.named import ModelRequest, make_world_model
     from fmrl_jax.incontext.returns import forecast_rewards
@@ -23,6 +25,8 @@ __all__ = [
     "Hybrid",
     "ModelRequest",
     "Persistence",
+    "compare_models",
+    "estimate_return",
     "forecast_rewards",
     "make_world_model",
     "return_bound",
@@ -39,6 +43,8 @@ __getattr__ = lazy_exports(
         "Hybrid": "series",
         "ModelRequest": "named",
         "Persistence": "baselines",
+        "compare_models": "comparison",
+        "estimate_return": "evaluation",
         "forecast_rewards": "returns",
         "make_world_model": "named",
         "return_bound": "bound",

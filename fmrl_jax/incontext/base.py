@@ -8,19 +8,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree, Real
 
 from fmrl_jax.backend.batching import on_host
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
+from fmrl_jax.pytrees import Node
+from fmrl_jax.settings import freeze
 from fmrl_jax.transforms.scaling import Scaler
 
 PlanPredictor: TypeAlias = Callable[[Float[Array, "horizon act"]], Float[Array, "horizon features"]]
-"""The mean path under a plan."""
+"""A function from a plan to the mean path under it."""
 
 
-class InContextModel(struct.PyTreeNode):
+class InContextModel(Node):
     """A ``WorldModel`` that needs no training. Every scale comes from the context.
 
     Float64 arguments give float64 results. Under a transformation all is float32.
@@ -31,6 +33,9 @@ class InContextModel(struct.PyTreeNode):
     num_actions: int | None = struct.field(pytree_node=False, default=None, kw_only=True)
     """How many values a discrete action takes."""
 
+    def __post_init__(self) -> None:
+        freeze(self, "angle_indices")
+
     @property
     def follows_plans(self) -> bool:
         """Whether a forecast depends on the future actions."""
@@ -39,27 +44,39 @@ class InContextModel(struct.PyTreeNode):
     def forecast(
         self,
         key: PRNGKeyArray,
-        observations: Any,
-        actions: Any = None,
+        observations: Real[ArrayLike, "context obs"],
+        actions: Real[ArrayLike, "rows act"] | None = None,
         *,
         horizon: int,
         num_samples: int = 32,
     ) -> Forecast:
-        """See ``WorldModel``. Without future actions, pass the ``context - 1`` past ones."""
-        observations, actions = _array(observations, "observations"), _array(actions, "actions")
-        unplanned = actions is not None and actions.shape[:-1] == (len(observations) - 1,)
-        check_request(observations, None if unplanned else actions, horizon, num_samples)
-        if not all(0 <= place < observations.shape[1] for place in self.angle_indices):
+        """Predict the observations that follow a context.
+
+        Args:
+            key: For the samples.
+            observations: ``[context, obs]``, in the user's units.
+            actions: ``[context - 1 + horizon, act]``, row t applied at observation t. If the
+                future ones are not known, the ``context - 1`` past ones alone, or None.
+            horizon: How many steps to predict.
+            num_samples: How many paths to draw.
+
+        Returns:
+            The mean path, ``[horizon, obs]``, and the paths, ``[num_samples, horizon, obs]``.
+        """
+        rows, applied = _array(observations, "observations"), _array(actions, "actions")
+        unplanned = applied is not None and applied.shape[:-1] == (len(rows) - 1,)
+        check_request(rows, None if unplanned else applied, horizon, num_samples)
+        if not all(0 <= place < rows.shape[1] for place in self.angle_indices):
             raise InputError(
-                f"angle_indices is {self.angle_indices}, for {observations.shape[1]} observations."
+                f"`angle_indices` is {self.angle_indices}, for {rows.shape[1]} observations."
             )
-        features = self._features(observations)
+        features = self._features(rows)
         scaler = Scaler.fit(features)
-        standard = scaler.transform(features), self._standard_actions(actions, len(features) - 1)
+        standard = scaler.transform(features), self._standard_actions(applied, len(features) - 1)
         found = _compiled(self, key, *standard, horizon, num_samples)
-        if on_host(found, scaler) and observations.dtype == np.float64:
+        if on_host(found, scaler) and rows.dtype == np.float64:
             found = jax.tree.map(partial(np.asarray, dtype=np.float64), found)
-        return jax.tree.map(lambda path: self._restore(scaler.inverse(path), observations), found)
+        return jax.tree.map(lambda path: self._restore(scaler.inverse(path), rows), found)
 
     def _continue(
         self,
@@ -72,8 +89,10 @@ class InContextModel(struct.PyTreeNode):
         """The forecast in standard units. The actions may end with the context."""
         raise NotImplementedError
 
-    def _fit_context(self, rows: Array, actions: Array, joined: Array, horizon: int) -> Any:
-        """What a planner need not work out again for each action, from rows in standard units.
+    def _fit_context(
+        self, rows: Array, actions: Array, joined: Bool[Array, " steps"], horizon: int
+    ) -> PyTree:
+        """The parameters that all plans share, fitted to rows in standard units.
 
         ``joined`` says whether each action led to the next row, or an episode ended there.
         """
@@ -82,13 +101,13 @@ class InContextModel(struct.PyTreeNode):
     def _predictor(
         self,
         key: PRNGKeyArray,
-        params: Any,
+        params: PyTree,
         rows: Array,
         actions: Array,
         joined: Array,
-        guess: Any,
+        guess: Array,
     ) -> PlanPredictor:
-        """What plans near ``guess`` would do after these rows, given what was learned."""
+        """What follows these rows under plans near ``guess``, given ``_fit_context``'s result."""
         return lambda planned: jnp.asarray(
             self._continue(key, rows, jnp.vstack([actions, planned]), len(planned), 1).mean
         )
@@ -123,8 +142,18 @@ class InContextModel(struct.PyTreeNode):
         return Scaler.fit(actions[:past]).transform(actions)
 
 
+def check_forecast(forecast: Forecast, horizon: int, size: int) -> None:
+    """Refuse a forecast of other shapes than were asked for, which might broadcast unnoticed."""
+    mean, samples = np.shape(forecast.mean), np.shape(forecast.samples)
+    if not mean == samples[1:] == (horizon, size):
+        raise InputError(
+            f"The model's forecast has a mean of shape {mean} and samples of shape {samples}. "
+            f"Return {(horizon, size)} and (num_samples, {horizon}, {size})."
+        )
+
+
 def past_and_plan(
-    rows: Array, actions: Any, horizon: int
+    rows: Array, actions: Array | None, horizon: int
 ) -> tuple[tuple[Array, Array, Array], Array]:
     """The arguments of ``_fit_context``, and the plan. Without a plan, actions have no column."""
     past = len(rows) - 1
@@ -141,6 +170,7 @@ def _compiled(model: InContextModel, key: PRNGKeyArray, *request: Any) -> Foreca
 
 
 def _array(values: Any, what: str) -> Any:
+    """Finite floats in NumPy or, where they are traced, in JAX."""
     if values is None or not on_host(values):
         return values if values is None else jnp.asarray(values)
     values = np.asarray(values)

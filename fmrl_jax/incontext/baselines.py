@@ -1,27 +1,28 @@
 """The simple models that a pretrained one has to beat on the same context."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
+from fmrl_jax.incontext.backtests import LONGEST
 from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.interfaces import Forecast
 
 ORDERS = (1, 2, 3, 4, 6, 8)
 RIDGES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-TRIALS, LONGEST_TRIAL = 64, 32
+BACKTESTS = 64
 REACH = 3.0
-"""An unstable rollout is held at this many times the context's reach from its mean."""
+"""An unstable rollout is held at this many times the context's greatest distance from its mean."""
 
 
 class Persistence(InContextModel):
     """Repeats the last observation. Samples move as far as the context did in as many steps."""
 
     def _continue(
-        self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
+        self, key: PRNGKeyArray, rows: Array, actions: Array | None, horizon: int, num_samples: int
     ) -> Forecast:
         lags = np.minimum(np.arange(1, horizon + 1), len(rows) // 2)
         place, side = jax.random.uniform(key, (2, num_samples, 1))
@@ -34,7 +35,7 @@ class ContextMean(InContextModel):
     """A Gaussian with the context's mean and variance, afresh at each step (section C.7)."""
 
     def _continue(
-        self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
+        self, key: PRNGKeyArray, rows: Array, actions: Array | None, horizon: int, num_samples: int
     ) -> Forecast:
         samples = jax.random.normal(key, (num_samples, horizon, rows.shape[1]))
         return Forecast(mean=jnp.zeros(samples.shape[1:]), samples=samples)
@@ -52,7 +53,7 @@ class ContextLinear(InContextModel):
         return True
 
     def _continue(
-        self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
+        self, key: PRNGKeyArray, rows: Array, actions: Array | None, horizon: int, num_samples: int
     ) -> Forecast:
         if len(rows) < 3:
             return Persistence()._continue(key, rows, actions, horizon, num_samples)
@@ -64,7 +65,7 @@ class ContextLinear(InContextModel):
         paths = jax.vmap(lambda shocks: best.path(*best.start(*past), planned, shocks))(shocks)
         return Forecast(mean=paths[0], samples=paths[1:])
 
-    def _fit_context(self, rows: Array, actions: Array, joined: Array, horizon: int) -> "_Fit":
+    def _fit_context(self, rows: Array, actions: Array, joined: Array, horizon: int) -> "LinearFit":
         past, width = len(actions), rows.shape[1] + actions.shape[1]
         orders = np.array([order for order in ORDERS if order * max(width, 4) <= past] or [1])
         # An order needs two rows for each of its weights. A constant column has none.
@@ -73,7 +74,7 @@ class ContextLinear(InContextModel):
         # Row t of the lags holds steps t, t - 1, ..., so a lower order's inputs come first.
         lags = np.arange(orders[-1] - 1, past)[:, None] - np.arange(orders[-1])
         inputs = jnp.concatenate([rows[lags], actions[lags]], axis=-1).reshape(len(lags), -1)
-        masks = np.arange(inputs.shape[1]) < width * jnp.where(allowed, orders, 1)[:, None]
+        masks = jnp.arange(inputs.shape[1]) < width * jnp.where(allowed, orders, 1)[:, None]
         targets, applied, real = (
             rows[lags[:, 0] + 1],
             actions[lags[:, 0]],
@@ -82,11 +83,11 @@ class ContextLinear(InContextModel):
         fits = _ridges(inputs, targets, real, masks, REACH * jnp.abs(rows).max(axis=0))
 
         # The fit that is best for one step may be unstable over many.
-        steps = max(min(horizon, LONGEST_TRIAL, len(lags) // 4), 1)
-        starts = np.unique(np.linspace(0, len(lags) - 1 - steps, TRIALS).astype(int))
+        steps = max(min(horizon, LONGEST, len(lags) // 4), 1)
+        starts = np.unique(np.linspace(0, len(lags) - 1 - steps, BACKTESTS).astype(int))
         ahead = starts[:, None] + 1 + np.arange(steps)
 
-        def trial(fit: _Fit) -> Array:
+        def backtest(fit: LinearFit) -> Array:
             if steps == 1:
                 return jnp.mean(fit.errors**2)
             found = jax.vmap(fit.path, (0, 0, 0, None))(
@@ -95,30 +96,32 @@ class ContextLinear(InContextModel):
             whole = real[starts] & real[ahead].all(axis=1)
             return fit.optimism * whole @ jnp.mean((found - targets[ahead]) ** 2, axis=(1, 2))
 
-        choice = jax.vmap(trial)(fits).argmin()
+        choice = jax.vmap(backtest)(fits).argmin()
         return jax.tree.map(lambda leaf: leaf[choice], fits)
 
     def _predictor(
         self,
         key: PRNGKeyArray,
-        params: Any,
+        params: PyTree,
         rows: Array,
         actions: Array,
         joined: Array,
-        guess: Any,
+        guess: Array,
     ) -> PlanPredictor:
         start = params.start(rows, actions, joined)
         return lambda planned: params.path(*start, planned, jnp.zeros(len(planned)))
 
 
-class _Fit(NamedTuple):
+class LinearFit(NamedTuple):
+    """One ridge regression. Checkpoints of ``train mpc`` hold these fields in this order."""
+
     weights: Array
     bias: Array
     limit: Array
     errors: Array
-    """Each row's, with that row left out of the fit."""
+    """The leave-one-out error of each row."""
     optimism: Array
-    """Their mean square over that of the plain errors: how much fitted rows flatter the fit."""
+    """The ratio of their mean square to that of the residuals, which corrects in-sample errors."""
 
     def start(self, rows: Array, actions: Array, joined: Array) -> tuple[Array, Array]:
         """The last row, and the inputs before it. An episode's first row is held backward."""
@@ -128,7 +131,9 @@ class _Fit(NamedTuple):
         return rows[-1], jnp.hstack(earlier).ravel()
 
     def path(self, row: Array, earlier: Array, actions: Array, shocks: Array) -> Array:
-        def advance(carry: Any, inputs: Any) -> tuple[Any, Array]:
+        def advance(
+            carry: tuple[Array, Array], inputs: tuple[Array, Array]
+        ) -> tuple[PyTree, Array]:
             (row, earlier), (action, shock) = carry, inputs
             latest = jnp.concatenate([row, action, earlier])[: len(earlier)]
             row = jnp.clip(latest @ self.weights + self.bias + shock, -self.limit, self.limit)
@@ -141,15 +146,15 @@ def _ridges(
     inputs: Float[Array, "rows inputs"],
     targets: Float[Array, "rows outputs"],
     real: Bool[Array, " rows"],
-    masks: Any,
+    masks: Bool[Array, "subsets inputs"],
     limit: Array,
-) -> _Fit:
+) -> LinearFit:
     """A fit to the real rows for each subset of the inputs and each penalty, stacked."""
     rows, count = len(inputs), jnp.maximum(real.sum(), 1)
     centre, level = real @ inputs / count, real @ targets / count
     inputs, targets = real[:, None] * (inputs - centre), real[:, None] * (targets - level)
 
-    def fit(mask: Array, ridge: Array) -> _Fit:
+    def fit(mask: Array, ridge: Array) -> LinearFit:
         used = inputs * mask
         # The normal equations would square the condition number, which float32 cannot afford.
         q, r = jnp.linalg.qr(jnp.concatenate([used, (ridge * count) ** 0.5 * jnp.eye(len(mask))]))
@@ -158,7 +163,7 @@ def _ridges(
         plain = targets - used @ weights
         errors = plain / jnp.maximum(1 - leverage, 1e-4)
         optimism = jnp.mean(errors**2) / jnp.maximum(jnp.mean(plain**2), 1e-30)
-        return _Fit(weights, level - centre @ weights, limit, errors, optimism)
+        return LinearFit(weights, level - centre @ weights, limit, errors, optimism)
 
     pairs = jnp.repeat(masks, len(RIDGES), axis=0), jnp.tile(jnp.array(RIDGES), len(masks))
     return jax.lax.map(lambda pair: fit(*pair), pairs)  # See ContextFit.fit.

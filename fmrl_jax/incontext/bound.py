@@ -1,20 +1,18 @@
 """How far a model's branches can move a return (Benechehab 2026, Theorem 4.4.1)."""
 
-from typing import Any
-
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike
+from jaxtyping import Array, ArrayLike, Float, Real
 
 
 def return_bound(
-    rewards: ArrayLike,
-    model_error: Any,
+    rewards: Real[ArrayLike, "..."],
+    model_error: Real[ArrayLike, ""],
     *,
-    discount: Any,
-    context: Any,
-    branch_probability: Any,
-    branch_length: Any,
-) -> Array:
+    discount: Real[ArrayLike, ""],
+    context: Real[ArrayLike, ""],
+    branch_probability: Real[ArrayLike, ""],
+    branch_length: Real[ArrayLike, ""],
+) -> Float[Array, ""]:
     """The most that the multi-branch return can differ from the true one.
 
     After the first ``context`` steps, a branch of ``branch_length`` model steps leaves the true
@@ -23,6 +21,13 @@ def return_bound(
     Args:
         rewards: The possible rewards, or just the extremes. The greatest magnitude counts.
         model_error: A bound on the expected total variation of one step of the model.
+        discount: The discount factor, below 1.
+        context: The steps before the first branch may start.
+        branch_probability: The probability of a branch at each later step.
+        branch_length: The model's steps in each branch.
+
+    Returns:
+        The bound on the absolute difference. Arrays of settings broadcast.
 
     Examples:
         >>> settings = dict(discount=0.5, context=1, branch_probability=0.25, branch_length=2)

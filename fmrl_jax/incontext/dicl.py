@@ -1,18 +1,20 @@
 """Disentangled in-context learning (Benechehab 2026, section 4.3)."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, cast, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Real
 
 from fmrl_jax.backend.batching import on_host
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.base import InContextModel
 from fmrl_jax.interfaces import Forecast
+from fmrl_jax.pretrained.language_model import Binned
+from fmrl_jax.pretrained.sampling import Rollout
 from fmrl_jax.transforms import PCA, Scaler, Transform
 
 JITTER = 1e-4
@@ -32,11 +34,32 @@ class Forecaster(Protocol):
         num_samples: int = 32,
         measurements: tuple[Array, Array] | None = None,
     ) -> Forecast:
-        """``measurements`` is what is known of the future, and may be ignored.
+        """Continue each column.
 
-        It is a pair ``(matrix, values)``: ``values[t]`` is ``matrix @ series[t]`` at step t of the
-        horizon, plus standard normal noise.
+        Args:
+            key: For the samples.
+            series: ``[rows, series]``.
+            horizon: How many steps to predict.
+            num_samples: How many paths to draw.
+            measurements: What is known of the future, which may be ignored. In this pair
+                ``(matrix, values)``, ``values[t]`` is ``matrix @ series[t]`` at step t of the
+                horizon, plus standard normal noise.
+
+        Returns:
+            The mean path, ``[horizon, series]``, and the sample paths.
         """
+
+
+@runtime_checkable
+class OnePassForecaster(Protocol):
+    """Predicts the successor of every row at once, as ``pretrained.LanguageModel`` does."""
+
+    @property
+    def rollout(self) -> Rollout:
+        """Whether a draw, the mean or the mode stands for a distribution."""
+
+    def next_values(self, series: Float[Array, " rows"]) -> Binned:
+        """The distribution of the value that follows each row."""
 
 
 class DICL(InContextModel):
@@ -47,6 +70,7 @@ class DICL(InContextModel):
     """
 
     forecaster: Forecaster
+    """What continues the components: a pytree, such as a ``pretrained.LanguageModel``."""
     transform: Callable[[Array, int], Transform] | None = struct.field(
         pytree_node=False, default=PCA.fit, kw_only=True
     )
@@ -60,20 +84,35 @@ class DICL(InContextModel):
     def follows_plans(self) -> bool:
         return self.use_actions
 
-    def next_observations(self, key: PRNGKeyArray, observations: Any, actions: Any = None) -> Any:
-        """From one pass, a successor for every row: the mode, or what the forecaster rolls out.
+    def next_observations(
+        self,
+        key: PRNGKeyArray,
+        observations: Real[ArrayLike, "rows obs"],
+        actions: Real[ArrayLike, "rows-1 act"] | None = None,
+    ) -> Float[Array | np.ndarray, "rows obs"]:
+        """Predict a successor for every row in one pass, as DICL-SAC does.
 
-        ``actions`` has a row fewer. The scales and components come from all the rows, so this
-        serves to retell a known trajectory, and not to score a model. The forecaster needs
+        The scales and components come from all the rows, so this serves to make synthetic
+        transitions along a known trajectory, and not to score a model. The forecaster needs
         ``next_values`` and ``rollout``, as a ``LanguageModel`` has.
+
+        Args:
+            key: For the draws, if the forecaster's ``rollout`` is ``"sampled"``.
+            observations: ``[rows, obs]``, in the user's units.
+            actions: The ``[rows - 1, act]`` actions between them, which ``use_actions`` reads.
+
+        Returns:
+            ``[rows, obs]``: a draw, the mean or the mode of what follows each row.
         """
+        if not isinstance(forecaster := self.forecaster, OnePassForecaster):
+            raise InputError("`forecaster` needs next_values and rollout, as a LanguageModel has.")
         xp: Any = np if on_host(observations) else jnp
-        observations, forecaster = xp.asarray(observations), cast(Any, self.forecaster)
-        features = self._features(observations)
+        given = xp.asarray(observations)
+        features = self._features(given)
         scaler, size = Scaler.fit(features), features.shape[1]
         rows = scaler.transform(features)
         if self.use_actions and actions is not None:
-            applied = self._standard_actions(jnp.asarray(actions), len(actions))
+            applied = self._standard_actions(jnp.asarray(actions), len(given) - 1)
             rows = jnp.hstack([rows, jnp.pad(applied, ((1, 0), (0, 0)))])
 
         def successors(key: PRNGKeyArray, series: Array) -> Array:
@@ -82,23 +121,23 @@ class DICL(InContextModel):
                 return found.sample(key, 1)[0]
             return found.mode() if forecaster.rollout == "mode" else found.mean()
 
-        encoder = self._fit(rows)
+        encoder = self._fit_encoder(rows)
         latent = encoder.transform(rows)
         latent = jax.vmap(successors, (0, 1), 1)(jax.random.split(key, latent.shape[1]), latent)
-        found = encoder.inverse(latent)[:, :size]
-        if on_host(found, scaler) and observations.dtype == np.float64:
+        found: Array | np.ndarray = encoder.inverse(latent)[:, :size]
+        if on_host(found, scaler) and given.dtype == np.float64:
             found = np.asarray(found, np.float64)
-        around_zero = np.zeros(observations.shape)  # so that angles lie in ±π
+        around_zero = np.zeros(given.shape)  # so that angles lie in ±π
         return self._restore(scaler.inverse(found), around_zero)
 
     def _continue(
-        self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
+        self, key: PRNGKeyArray, rows: Array, actions: Array | None, horizon: int, num_samples: int
     ) -> Forecast:
         size, past, planned = rows.shape[1], len(rows) - 1, None
         if self.use_actions and actions is not None:
             rows = jnp.concatenate([rows[1:], actions[:past]], axis=1)
             planned = actions[past:] if len(actions) > past else None
-        encoder = self._fit(rows)
+        encoder = self._fit_encoder(rows)
         latent = encoder.transform(rows)
         discarded = rows - encoder.inverse(latent)
 
@@ -106,7 +145,7 @@ class DICL(InContextModel):
         known = (
             {} if planned is None else {"measurements": _measure(latent, rows[:, size:], planned)}
         )
-        found = self.forecaster.continue_series(
+        found: Any = self.forecaster.continue_series(
             path_key, latent, horizon=horizon, num_samples=num_samples, **known
         )
         decoded = jax.vmap(encoder.inverse)(found.samples)
@@ -122,21 +161,21 @@ class DICL(InContextModel):
             mean, samples = (x + (planned - x[..., size:]) @ gain for x in (mean, samples))
         return Forecast(mean=mean[..., :size], samples=samples[..., :size])
 
-    def _fit(self, rows: Array) -> Transform:
+    def _fit_encoder(self, rows: Array) -> Transform:
         if self.transform is None:
             return _Identity()
         features = rows.shape[1]
         components = (features + 1) // 2 if self.components is None else self.components
         if not 1 <= components <= features:
-            raise InputError(f"components is {components}. Choose from 1 to {features}.")
+            raise InputError(f"`components` is {components}. Choose from 1 to {features}.")
         return self.transform(rows, components)
 
 
 class _Identity:
-    def transform(self, values: Any) -> Any:
+    def transform(self, values: Array) -> Array:
         return values
 
-    def inverse(self, components: Any) -> Any:
+    def inverse(self, components: Array) -> Array:
         return components
 
 

@@ -1,10 +1,10 @@
 """A curved model fitted to the context, with no gradient step."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.incontext.backtests import FEWEST_ROWS, backtest_steps, error_factors, student_paths
 from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
@@ -18,9 +18,11 @@ The mean is 0.7, because the regressions' disagreement holds the rest of the err
 
 
 class KernelFit(NamedTuple):
+    """What is fitted to a context. Checkpoints of ``train mpc`` hold the fields in this order."""
+
     regressions: Regressions
-    share: Float[Array, "steps features"] | None = None
-    """The weight of a pretrained model beside them."""
+    pretrained_weight: Float[Array, "steps features"] | None = None
+    """In a ``Hybrid``, the weight of the pretrained model against the regressions."""
 
 
 class ContextKernel(InContextModel):
@@ -38,7 +40,7 @@ class ContextKernel(InContextModel):
         return True
 
     def _continue(
-        self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
+        self, key: PRNGKeyArray, rows: Array, actions: Array | None, horizon: int, num_samples: int
     ) -> Forecast:
         if len(rows) < FEWEST_ROWS:
             return Persistence()._continue(key, rows, actions, horizon, num_samples)
@@ -58,7 +60,7 @@ class ContextKernel(InContextModel):
     def _backtest(
         self, rows: Array, actions: Array, joined: Array, steps: int
     ) -> tuple[KernelFit, Array]:
-        """What is learned, and the errors of the back-tests."""
+        """The fit, and the errors of the back-tests."""
         regressions, errors, _ = Regressions.fit(rows, actions, joined, steps, jnp.zeros(0, int))
         return KernelFit(regressions), errors
 
@@ -71,10 +73,10 @@ class ContextKernel(InContextModel):
     def _predictor(
         self,
         key: PRNGKeyArray,
-        params: Any,
+        params: PyTree,
         rows: Array,
         actions: Array,
         joined: Array,
-        guess: Any,
+        guess: Array,
     ) -> PlanPredictor:
         return lambda planned: params.regressions.forecast(rows, actions, joined, planned)[0]

@@ -4,10 +4,12 @@ The functions at the end are the built-in entries of ``registry.WORLD_MODELS``.
 """
 
 import inspect
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from fmrl_jax.data import Schema
+from fmrl_jax.dynamics.networks import make_network
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import is_folder, located
 from fmrl_jax.incontext.backtests import FEWEST_ROWS
@@ -16,9 +18,10 @@ from fmrl_jax.incontext.dicl import DICL
 from fmrl_jax.incontext.ensemble import ContextEnsemble
 from fmrl_jax.incontext.kernel import ContextKernel
 from fmrl_jax.incontext.series import TSFM, Hybrid
-from fmrl_jax.incontext.settings import DiclSettings
+from fmrl_jax.incontext.settings import DiclSettings, InContextSettings, dicl_keywords
 from fmrl_jax.interfaces import DynamicsNetwork, WorldModel
 from fmrl_jax.pretrained import LanguageModel, SeriesModel, load_series_model
+from fmrl_jax.pretrained.loaded import forget_if_changed
 from fmrl_jax.registry import FUNCTIONS, WORLD_MODELS, Given, import_named, instantiate
 from fmrl_jax.settings import make_settings
 
@@ -102,6 +105,41 @@ def make_world_model(
     return model
 
 
+def from_settings(
+    name: str,
+    settings: InContextSettings,
+    schema: Schema,
+    context: int,
+    horizon: int,
+    allow_broken: bool = False,
+) -> WorldModel:
+    """``make_world_model`` with the settings of a comparison, or of the estimate of a return."""
+    options = {"network": settings.network, "allow_broken": allow_broken, **dicl_keywords(settings)}
+    return make_world_model(name, schema, context=context, horizon=horizon, **options)
+
+
+def refuse_idle_network(network: str | DynamicsNetwork | None, names: Iterable[str]) -> None:
+    """Refuse a network if none of the named models would be told of it."""
+
+    def reads_it(name: str) -> bool:
+        kind = kind_of(name)
+        return kind == "ensemble" or (not is_built_in(name) and _takes_request(_entry(name, kind)))
+
+    if network not in ("auto", None) and not any(map(reads_it, names)):
+        raise InputError(
+            "`network` applies to the model ensemble, and to a run folder that holds a network of "
+            "your own. Leave it out."
+        )
+
+
+def is_built_in(name: str) -> bool:
+    """Whether a name stands for a folder or a model of this package, and not the user's code."""
+    if (kind := kind_of(name)) in (OWN, FOLDER):
+        return kind == FOLDER
+    entry = _entry(name, kind)
+    return inspect.isfunction(entry) and entry.__module__.startswith("fmrl_jax.")
+
+
 def kind_of(name: str) -> str:
     """A registered name without its ID, ``OWN`` or ``FOLDER``. An unknown name is refused."""
     if isinstance(name, Given):
@@ -176,7 +214,7 @@ def kernel(request: ModelRequest) -> WorldModel:
 def ensemble(request: ModelRequest) -> WorldModel:
     if request.context is not None and request.context < FEWEST_ROWS:
         raise InputError(f"ensemble needs a `context` of {FEWEST_ROWS} or more to train on.")
-    return ContextEnsemble(request.schema)
+    return ContextEnsemble(request.schema, make_network(request.network))
 
 
 def vicl(request: ModelRequest) -> WorldModel:
@@ -227,8 +265,8 @@ def _dicl(kind: str, request: ModelRequest, action_features: int) -> DICL:
 
 
 def _language_model(request: ModelRequest) -> LanguageModel:
-    settings = request.settings
-    model = LanguageModel(located(request.identifier), settings.digits, settings.rollout)
+    forget_if_changed(name := located(request.identifier))
+    model = LanguageModel(name, request.settings.digits, request.settings.rollout)
     model.check(request.context or 1, request.horizon)
     return model
 

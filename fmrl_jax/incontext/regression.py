@@ -6,7 +6,6 @@ its start. The scales, the penalties and the regressions' shares come from the w
 """
 
 import itertools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +14,7 @@ from flax import struct
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
-from fmrl_jax.incontext.backtests import held, near_steps, usable_starts
+from fmrl_jax.incontext.backtests import hold_last, smooth_over_steps, usable_starts
 from fmrl_jax.incontext.baselines import REACH
 
 ORDERS = (1, 2, 4)
@@ -24,13 +23,13 @@ CURVES = ((0.0, 1.0), (1.0, 1.0), (10.0, 3.0))
 RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0, 10.0)
 MOST_ROWS = 1024
 """The work grows with the cube of the rows, so only the latest are fitted."""
-TRIALS = 32
+BACKTESTS = 32
 SHARPNESS = 2.0
 """A regression's weight is its squared error to the power of minus this."""
 
 
 class Regressions(struct.PyTreeNode):
-    """One for each order and curve, in standard units."""
+    """A regression for each order and Gaussian kernel, in standard units."""
 
     inputs: Float[Array, "rows inputs"]
     step_scale: Float[Array, " features"]
@@ -42,9 +41,14 @@ class Regressions(struct.PyTreeNode):
 
     @classmethod
     def fit(
-        cls, rows: Array, actions: Array, joined: Bool[Array, " steps"], steps: int, also: Any
+        cls,
+        rows: Array,
+        actions: Array,
+        joined: Bool[Array, " steps"],
+        steps: int,
+        more_starts: Int[Array | np.ndarray, " more"],
     ) -> tuple["Regressions", Array, Array]:
-        """Also its errors in back-tests of so many steps, from its own starts and from ``also``.
+        """The fit, and its errors over ``steps`` steps from its own starts and ``more_starts``.
 
         ``joined`` says whether an action led from its row to the next.
         """
@@ -57,8 +61,8 @@ class Regressions(struct.PyTreeNode):
         limit = REACH * jnp.abs(rows).max(axis=0)
         skipped = max(len(joined) - MOST_ROWS, 0)
         model = cls(inputs[skipped:-1], step_scale, limit, gains, curves, None, None)  # type: ignore[arg-type]
-        own = skipped + usable_starts(joined[skipped:], steps, TRIALS, 1 / 2)
-        starts = jnp.concatenate([own, also])
+        own = skipped + usable_starts(joined[skipped:], steps, BACKTESTS, 1 / 2)
+        starts = jnp.concatenate([own, more_starts])
         ahead = starts[:, None] + np.arange(steps)
 
         def one(setting: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -70,10 +74,10 @@ class Regressions(struct.PyTreeNode):
             return duals[-1], paths - rows[ahead + 1]
 
         duals, errors = jax.lax.map(one, (gains, curves))
-        squares = near_steps(jnp.mean(errors[:, :TRIALS] ** 2, axis=1))
+        squares = smooth_over_steps(jnp.mean(errors[:, :BACKTESTS] ** 2, axis=1))
         shares = jax.nn.softmax(-SHARPNESS * jnp.log(squares + 1e-12), axis=0)
         errors = (shares[:, None] * errors).sum(axis=0)
-        return model.replace(duals=duals, shares=shares), errors[:TRIALS], errors[TRIALS:]
+        return model.replace(duals=duals, shares=shares), errors[:BACKTESTS], errors[BACKTESTS:]
 
     def forecast(
         self, rows: Array, actions: Array, joined: Array, planned: Array
@@ -83,7 +87,7 @@ class Regressions(struct.PyTreeNode):
         start = _inputs(rows[-last - 1 :], actions[-last:], joined[-last:], self.step_scale)[-1]
         fits = self.gains, self.curves, self.duals
         paths = jax.lax.map(lambda x: self._path(x[0], x[1], x[2], start, planned), fits)
-        shares = held(self.shares, len(planned))
+        shares = hold_last(self.shares, len(planned))
         mean = (shares * paths).sum(axis=0)
         return mean, jnp.sqrt(shares + 1e-12) * (paths - mean)
 
@@ -109,15 +113,15 @@ class Regressions(struct.PyTreeNode):
             factor = jnp.linalg.cholesky(gram + ridge * jnp.eye(len(gram)))
             return factor, solve_triangular(factor, targets, lower=True)
 
-        factors, surprises = jax.lax.map(factorise, jnp.array(RIDGES))  # See ContextFit.fit.
+        factors, innovations = jax.lax.map(factorise, jnp.array(RIDGES))  # See ContextFit.fit.
         # These are the errors of predicting each row from those before it.
-        errors = surprises * jnp.diagonal(factors, axis1=1, axis2=2)[..., None]
+        errors = innovations * jnp.diagonal(factors, axis1=1, axis2=2)[..., None]
         late = real & (3 * real.cumsum() > real.sum())
         best = jnp.nan_to_num(late @ errors**2, nan=jnp.inf).argmin(axis=0)
         before = np.arange(len(gram))[:, None] < ends
 
         def feature(place: Array) -> Array:
-            seen = surprises[best[place], :, place, None] * before
+            seen = innovations[best[place], :, place, None] * before
             return solve_triangular(factors[best[place]], seen, lower=True, trans=1)
 
         return jax.lax.map(feature, jnp.arange(targets.shape[1])).T

@@ -1,18 +1,16 @@
-"""Pretrained time-series models as world models, alone and beside a model of the context."""
-
-from typing import Any
+"""Pretrained time-series models as world models, alone or mixed with a model of the context."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.incontext.backtests import (
     FEWEST_ROWS,
     backtest_steps,
     error_factors,
-    held,
-    near_steps,
+    hold_last,
+    smooth_over_steps,
     student_paths,
 )
 from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
@@ -22,7 +20,7 @@ from fmrl_jax.incontext.regression import Regressions
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.pretrained import SeriesModel
 
-TRIALS, TRIAL_ROWS = 8, 512
+BACKTESTS, BACKTEST_ROWS = 8, 512
 """Each back-test costs a call of the pretrained model, on at most so many rows."""
 
 
@@ -33,13 +31,14 @@ class TSFM(InContextModel):
     """
 
     model: SeriesModel
+    """The pretrained model, from ``pretrained.load_series_model`` or ``SeriesModel.of``."""
 
     @property
     def follows_plans(self) -> bool:
         return self.model.takes_covariates
 
     def _continue(
-        self, key: PRNGKeyArray, rows: Array, actions: Any, horizon: int, num_samples: int
+        self, key: PRNGKeyArray, rows: Array, actions: Array | None, horizon: int, num_samples: int
     ) -> Forecast:
         (_, applied, _), planned = past_and_plan(rows, actions, horizon)
         mean = _forecast(self.model, rows, applied, planned)
@@ -55,11 +54,11 @@ class TSFM(InContextModel):
     def _predictor(
         self,
         key: PRNGKeyArray,
-        params: Any,
+        params: PyTree,
         rows: Array,
         actions: Array,
         joined: Array,
-        guess: Any,
+        guess: Array,
     ) -> PlanPredictor:
         return lambda planned: _forecast(self.model, rows, actions, planned)
 
@@ -67,12 +66,13 @@ class TSFM(InContextModel):
 class Hybrid(ContextKernel):
     """``ContextKernel`` and a time-series model, mixed by step and feature.
 
-    Each weighs the inverse of its squared error in back-tests inside the context.
+    The weight of each is the inverse of its squared error in back-tests inside the context.
     In planning, the pretrained model corrects the last plan's path, and all candidates share that
     correction. So an action costs one call of it.
     """
 
     model: SeriesModel
+    """The pretrained model, from ``pretrained.load_series_model`` or ``SeriesModel.of``."""
 
     def _backtest(
         self, rows: Array, actions: Array, joined: Array, steps: int
@@ -81,27 +81,27 @@ class Hybrid(ContextKernel):
         regressions, errors, fitted = Regressions.fit(rows, actions, joined, steps, starts)
         whole = joined[starts[:, None] + np.arange(steps)].all(axis=1)[:, None, None]
         fitted, pretrained = (jnp.where(whole, x, 0) for x in (fitted, pretrained))
-        own, other = (near_steps(jnp.mean(x**2, axis=0)) for x in (fitted, pretrained))
+        own, other = (smooth_over_steps(jnp.mean(x**2, axis=0)) for x in (fitted, pretrained))
         share = own / (own + other + 1e-12)
-        mixed = near_steps(jnp.mean((fitted + share * (pretrained - fitted)) ** 2, axis=0))
+        mixed = smooth_over_steps(jnp.mean((fitted + share * (pretrained - fitted)) ** 2, axis=0))
         # The regressions have more back-tests, so theirs give the errors' shape.
         return KernelFit(regressions, share), errors * jnp.sqrt((mixed + 1e-12) / (own + 1e-12))
 
     def _correction(
         self, params: KernelFit, rows: Array, actions: Array, planned: Array, fitted: Array
     ) -> Array:
-        assert params.share is not None
+        assert params.pretrained_weight is not None
         gap = _forecast(self.model, rows, actions, planned) - fitted
-        return held(params.share, len(planned)) * gap
+        return hold_last(params.pretrained_weight, len(planned)) * gap
 
     def _predictor(
         self,
         key: PRNGKeyArray,
-        params: Any,
+        params: PyTree,
         rows: Array,
         actions: Array,
         joined: Array,
-        guess: Any,
+        guess: Array,
     ) -> PlanPredictor:
         fitted = super()._predictor(key, params, rows, actions, joined, guess)
         correction = self._correction(params, rows, actions, guess, fitted(guess))
@@ -115,11 +115,11 @@ def _forecast(model: SeriesModel, rows: Array, actions: Array, planned: Array) -
 
 def _backtests(
     model: SeriesModel, rows: Array, actions: Array, steps: int
-) -> tuple[Any, Float[Array, "trials steps features"]]:
+) -> tuple[np.ndarray, Float[Array, "backtests steps features"]]:
     """The last rows of some contexts of one length, and the errors from there."""
-    gap = int(np.clip((len(rows) // 3 - steps) // (TRIALS - 1), 1, steps))
-    starts = len(rows) - 1 - steps - gap * np.arange(TRIALS)
-    seen = starts[:, None] + np.arange(-min(starts[-1], TRIAL_ROWS - 1), 1)
+    gap = int(np.clip((len(rows) // 3 - steps) // (BACKTESTS - 1), 1, steps))
+    starts = len(rows) - 1 - steps - gap * np.arange(BACKTESTS)
+    seen = starts[:, None] + np.arange(-min(starts[-1], BACKTEST_ROWS - 1), 1)
     ahead = starts[:, None] + np.arange(steps)
     found = jax.vmap(_forecast, (None, 0, 0, 0))(
         model, rows[seen], actions[seen[:, :-1]], actions[ahead]

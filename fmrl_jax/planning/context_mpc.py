@@ -5,7 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.envs.own_goal import StepFunction
@@ -14,7 +14,8 @@ from fmrl_jax.interfaces import WorldModel
 from fmrl_jax.planning.planners import Plan, cem, middle_plan, shift_plan
 from fmrl_jax.pytrees import Node
 
-Memory = tuple[ContextFit, Past, Plan]
+Memory = tuple[ContextFit, PyTree, Plan]
+"""The fit, the context as a ``Past``, and the plan."""
 
 
 class ContextMPC(Node):

@@ -1,13 +1,20 @@
 import json
 import shutil
-from dataclasses import replace
+import sys
+from dataclasses import dataclass, replace
 from pathlib import Path
+from types import ModuleType
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.metrics import r2_score
 
+import fmrl_jax
 from fmrl_jax import Forecast, InputError
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.incontext import ContextKernel, ContextLinear, compare_models
 from fmrl_jax.jobs import CompareConfig, FitConfig, compare, fit
 from fmrl_jax.terminal import print_result
 from tests.systems import spring_table, wheel, write_csv
@@ -15,7 +22,8 @@ from tests.systems import spring_table, wheel, write_csv
 pytestmark = pytest.mark.slow
 GPT2 = "distilbert/distilgpt2"
 COLUMNS = {"episode": "trial", "actions": ("force",)}
-QUICK = CompareConfig(context=60, horizon=5, windows=6, context_lengths=2, **COLUMNS)
+SIZES = {"context": 60, "horizon": 5, "windows": 6, "context_lengths": 2}
+QUICK = CompareConfig(**SIZES, **COLUMNS)
 
 
 def run(folder, table, own=None, **settings):
@@ -24,8 +32,8 @@ def run(folder, table, own=None, **settings):
     return compare(replace(QUICK, sources=(path,), out=folder / "run", **settings), models=own)
 
 
-def without_time(result):
-    return [run["metrics"] | {"seconds": 0} for run in result["runs"]]
+def untimed(part):
+    return json.loads(json.dumps(part), object_hook=lambda found: found | {"seconds": 0})
 
 
 class Spy:
@@ -95,7 +103,7 @@ def test_a_broken_off_comparison_goes_on_to_the_same_numbers(tmp_path):
         shutil.rmtree(tmp_path / "run/checkpoints" / part)
     resumed = run(tmp_path, table)
     assert resumed["timing"]["resumed_items"] == 2 * 12 + 4
-    assert without_time(resumed) == without_time(whole)
+    assert untimed(resumed["runs"]) == untimed(whole["runs"])
     with pytest.raises(InputError, match="horizon"):
         run(tmp_path, table, horizon=4)
 
@@ -150,3 +158,109 @@ def test_a_column_that_moves_only_in_the_horizon_is_named(tmp_path):
     assert any(
         "leave out" in n and "valve" in n for n in run(tmp_path, table, models=("mean",))["notes"]
     )
+
+
+def test_the_recipe_gives_the_command_s_numbers_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    table, own = spring_table(3, 100), {"zero": Spy()}
+    result = run(tmp_path, table, own, models=("linear",), seed=3)
+    (empty := tmp_path / "empty").mkdir()
+    monkeypatch.chdir(empty)
+    capsys.readouterr()
+    data = load_trajectories(table, **COLUMNS)
+    found = compare_models(data, {"linear": "linear"} | own, seed=3, **SIZES)
+    assert ([*empty.iterdir()], *capsys.readouterr()) == ([], "", "")
+    assert found["window_starts"] == result["data"]["window_starts"]
+    for part in ("runs", "baselines", "ranking"):
+        assert untimed(found[part]) == untimed(result[part])
+
+
+def test_the_recipe_s_refusals_name_arguments():
+    class OneColumn:
+        def forecast(self, key, observations, actions=None, **sizes):
+            return Spy().forecast(key, observations[:, :1], actions, **sizes)
+
+    data = load_trajectories(spring_table(3, 100), **COLUMNS)
+    for models, settings, message in [
+        (["mean"], {"context": 300}, "Lower `context` or `horizon`"),
+        (["mean"], {"window": 3}, "Did you mean 'windows'"),
+        (["mean"], {"network": "gru"}, "`network` applies to the model ensemble"),
+        ([Spy()], {}, "Give a dict"),
+        ({"narrow": OneColumn()}, SIZES, r"shape \(5, 1\).*Return \(5, 2\)"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            compare_models(data, models, **settings)
+
+
+def test_a_model_from_a_module_is_scored_anew_after_it_has_changed(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "changing", module := ModuleType("changing"))
+    table, errors = spring_table(3, 100), []
+    for value in (0.0, 100.0):
+        module.model = Spy(value)
+        errors.append(run(tmp_path, table, models=("changing:model",))["runs"][0]["metrics"]["mse"])
+    assert errors[1] > 1000 * errors[0]
+
+
+def test_a_saved_model_is_scored_and_another_in_its_folder_does_not_resume(tmp_path):
+    table, folder = spring_table(3, 100), tmp_path / "saved"
+    fmrl_jax.save(ContextLinear(), folder)
+    result = run(tmp_path, table, models=(folder,))
+    assert result["runs"][0]["metrics"]["mse"] == pytest.approx(
+        result["baselines"]["linear"]["mse"]
+    )
+    with pytest.raises(InputError, match="--network applies to"):
+        run(tmp_path / "idle", table, models=(folder,), network="gru")
+    shutil.rmtree(folder)
+    fmrl_jax.save(ContextKernel(), folder)
+    with pytest.raises(InputError, match="another model in"):
+        run(tmp_path, table, models=(folder,))
+
+
+@dataclass(frozen=True)
+class Lagged:
+    """A linear network on the two latest rows."""
+
+    gain: float = 1.0
+    history: int = 2
+
+    def init(self, key, obs_size, act_size):
+        return jnp.zeros((2 * obs_size + act_size, obs_size))
+
+    def encode(self, params, observations, actions, mask):
+        return observations
+
+    def step(self, params, state, action):
+        following = state[1] + self.gain * jnp.append(state, action) @ params
+        return jnp.stack([state[1], following]), following
+
+
+def test_the_ensemble_trains_a_network_of_one_s_own_and_resumes_no_other(tmp_path):
+    table, settings = spring_table(1, 65), {"models": ("ensemble",), "context_lengths": 1}
+    # A network that cannot learn repeats the last row, which the default one would beat by far.
+    result = run(tmp_path, table, network=Lagged(gain=0.0), **settings)
+    held = result["baselines"]["persistence"]["mse"]
+    assert result["runs"][0]["metrics"]["mse"] == pytest.approx(held, rel=0.01)
+    with pytest.raises(InputError, match="another network"):
+        run(tmp_path, table, network=Lagged(), **settings)
+
+
+@pytest.mark.long
+def test_the_ensemble_takes_a_history_longer_than_its_validation_rows(tmp_path):
+    settings = {"models": ("ensemble",), "context_lengths": 2, "network": "gru"}
+    result = run(tmp_path, spring_table(1, 65), **settings)
+    assert result["runs"][0]["metrics"]["mse"] < result["baselines"]["persistence"]["mse"] / 2
+
+
+@pytest.mark.long
+def test_network_supplies_the_code_of_a_folder_and_new_weights_do_not_resume(tmp_path):
+    table, folder = spring_table(3, 100), tmp_path / "saved"
+    data = load_trajectories(spring_table(10, 100, seed=1), **COLUMNS)
+    model = fmrl_jax.dynamics.fit_dynamics(data, Lagged(), horizon=5, steps=300, loss_horizon=1)
+    fmrl_jax.save(model, folder)
+    with pytest.raises(InputError, match="--network"):
+        run(tmp_path, table, models=(folder,))
+    result = run(tmp_path, table, models=(folder,), network=Lagged())
+    assert result["runs"][0]["metrics"]["mse"] < result["baselines"]["persistence"]["mse"] / 2
+    shutil.rmtree(folder)
+    fmrl_jax.save(model.replace(params=jax.tree.map(jnp.negative, model.params)), folder)
+    with pytest.raises(InputError, match="another model in"):
+        run(tmp_path, table, models=(folder,), network=Lagged())

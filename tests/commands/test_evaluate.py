@@ -3,7 +3,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fmrl_jax.incontext import ContextMean
+from fmrl_jax import InputError
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.incontext import ContextMean, estimate_return
 from fmrl_jax.jobs import EvaluateConfig, evaluate
 from fmrl_jax.terminal import print_result
 
@@ -108,3 +110,20 @@ def test_the_longest_episode_may_have_terminated_too(tmp_path):
     ours = result["runs"][0]["metrics"]
     assert ours["recorded_return"] == pytest.approx(data["rewards"].sum() / 3)
     assert "2 of the 3 episodes terminate" in result["warnings"][0]
+
+
+def test_the_recipe_gives_the_command_s_numbers(tmp_path):
+    result = evaluate(replace(QUICK, seed=3, out=tmp_path), cooling())
+    found = estimate_return(load_trajectories(cooling()), context=40, seed=3)
+    (run,), untimed = result["runs"], {"seconds": 0}
+    assert found["metrics"] | untimed == run["metrics"] | untimed
+    assert found["episodes"] == run["episodes"]
+    (ours,), (theirs,) = found["baselines"].values(), result["baselines"].values()
+    assert ours | untimed == theirs | untimed
+    own = estimate_return(load_trajectories(cooling()), ContextMean(), context=40, seed=3)
+    assert own["metrics"] | untimed == ours | untimed
+
+
+def test_a_network_is_refused_where_nothing_trains_one(tmp_path):
+    with pytest.raises(InputError, match="--network applies to"):
+        evaluate(replace(QUICK, network="gru", out=tmp_path), cooling())

@@ -1,5 +1,6 @@
 import importlib.util
 import shutil
+from dataclasses import replace
 
 import jax
 import numpy as np
@@ -160,6 +161,8 @@ def test_a_model_whose_logits_are_not_finite_diverges_alone(made, tmp_path, firs
         config = jobs.CompareConfig(models=models, windows=2, out=tmp_path / out, **sizes)
         return jobs.compare(config, table)["runs"]
 
+    binned = LanguageModel(folder).next_values(table["x"][:20])
+    assert np.isnan([binned.mean(), binned.mode(), binned.sample(KEY, 1)[0]]).all()
     lost, other = compare("both", broken, sound)
     assert (lost["status"], lost["metrics"]) == ("diverged", {})
     assert other["metrics"]["mse"] == compare("alone", sound)[0]["metrics"]["mse"]
@@ -175,3 +178,23 @@ def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'pip install ".\[pretrained\]"'):
         LanguageModel("any").check(10)
+
+
+def test_a_folder_that_has_changed_is_read_again_and_resumes_no_run(made, tmp_path):
+    folder = shutil.copytree(made["qwen"], tmp_path / "model")
+    table = {"x": np.sin(np.arange(60)), "reward": np.cos(np.arange(60))}
+    sizes = {"context": 20, "horizon": 2, "samples": 4}
+    config = jobs.EvaluateConfig(model=f"vicl:{folder}", rewards="reward", **sizes)
+
+    def estimate(out):
+        result = jobs.evaluate(replace(config, out=tmp_path / out), table)
+        return result["runs"][0]["metrics"]["estimated_return"]
+
+    first = estimate("first")
+    model = transformers.AutoModelForCausalLM.from_pretrained(made["qwen"])
+    model.lm_head.weight.data *= -1
+    (folder / "model.safetensors").unlink()
+    model.save_pretrained(folder)
+    with pytest.raises(InputError, match="another model in"):
+        estimate("first")
+    assert estimate("second") != pytest.approx(first)

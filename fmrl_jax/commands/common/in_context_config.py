@@ -6,18 +6,14 @@ from typing import Annotated
 from tyro.conf import arg
 
 from fmrl_jax.commands.common.config import Out, SourceConfig
-from fmrl_jax.incontext.settings import DiclSettings
+from fmrl_jax.incontext.settings import InContextSettings
 
 
 @dataclass(frozen=True)
-class InContextConfig(DiclSettings, SourceConfig):
+class InContextConfig(InContextSettings, SourceConfig):
     """What the jobs that run world models on a context share."""
 
     _: KW_ONLY
-    samples: int = 32
-    """Sample paths in each forecast."""
-    seed: int = 0
-    """The seed of the sample paths, and of training an ensemble."""
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0

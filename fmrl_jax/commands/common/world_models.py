@@ -1,73 +1,59 @@
-"""The world model that a name such as ``linear`` or ``dicl-s:gpt2`` stands for."""
+"""Run folders as world models, and what a run must record of the models that it names."""
 
+import hashlib
+import json
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from fmrl_jax.data import Schema, Trajectories
 from fmrl_jax.data.files.tables import matching
 from fmrl_jax.data.overlap import recognised_rows
 from fmrl_jax.data.segments import align
+from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.fitted import FittedModel
+from fmrl_jax.dynamics.networks.lookup import name_of
 from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.backtests import FEWEST_ROWS
 from fmrl_jax.incontext.named import FOLDER, LANGUAGE, kind_of, make_world_model
 from fmrl_jax.incontext.settings import dicl_keywords
 from fmrl_jax.interfaces import Env, Forecast, WorldModel
+from fmrl_jax.registry import NETWORKS
 from fmrl_jax.runs.folder import locate, require_command
 from fmrl_jax.runs.models import load, load_seen
+from fmrl_jax.runs.stored_form import Writer
 
-SIMPLE = ("persistence", "mean", "linear")
-__all__ = ["LANGUAGE", "SIMPLE", "Stored", "kind_of", "planning_model", "world_model"]
-
-
-def world_model(
-    name: str, config: Any, schema: Schema, context: int, horizon: int, *, trial: bool = False
-) -> WorldModel:
-    """The model of a run folder, or else that of ``make_world_model``."""
-    if kind_of(name) == FOLDER:
-        return Stored.open(Path(name), schema)
-    return make_world_model(
-        name, schema, context=context, horizon=horizon, allow_broken=trial, **dicl_keywords(config)
-    )
+__all__ = ["LANGUAGE", "kind_of", "planning_model", "world_model"]
 
 
-def planning_model(config: Any, env: Env) -> WorldModel:
-    """The model of ``train mpc``, as a pytree."""
-    name, schema = config.model, schema_of(env)
-    if kind_of(name) == "ensemble":
-        raise InputError("Planning in an ensemble that learns as it acts is fmrl train pets.")
-    if kind_of(name) != "folder" and min(config.context, config.random_steps) < FEWEST_ROWS:
-        raise InputError(
-            f"{name} needs {FEWEST_ROWS} steps to start from. Raise --context or --random-steps."
-        )
-    found = world_model(name, config, schema, config.context + 1, config.horizon)
-    if not isinstance(found, Stored):
-        return found
-    if not found.actions:
-        raise InputError(f"The model in {name} ignores the actions. Fit one with --actions.")
-    if any(places != sorted(places) for places in (found.observations, found.actions)):
-        order = " ".join(schema.observations + schema.actions)
-        raise InputError(f"The columns of {name} are in another order. Fit one on: {order}")
-    return found.model
+def world_model(name: str, config: Any, schema: Schema, context: int, horizon: int) -> WorldModel:
+    return make_world_model(name, schema, context=context, horizon=horizon, **dicl_keywords(config))
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredModel:
     """A run folder's model, on data that may have its columns in another order."""
 
     folder: Path
     model: Any
     observations: list[int]
+    """The place in the data of each of the model's observations."""
     actions: list[int]
+    """The same for its actions."""
 
     @classmethod
-    def open(cls, folder: Path, schema: Schema) -> "Stored":
-        require_command(folder, ["fit"])
-        model = load(folder)
-        own = model.schema
+    def open(cls, folder: Path, schema: Schema, network: str = "auto") -> "StoredModel":
+        """A fitted model finds its columns by name. Any other takes them all, as they come."""
+        require_command(folder, ["fit", "save"])
+        model = load(folder, network=None if network == "auto" else network)
+        if not isinstance(model, WorldModel):
+            raise InputError(f"{folder} holds a {type(model).__name__}. Name a world model.")
+        own = model.schema if isinstance(model, FittedModel) else schema
         wanted = replace(own, rewards=None)
         align(_no_rows(schema, bool(own.actions)), wanted, source="The data", reference=str(folder))
 
@@ -81,9 +67,23 @@ class Stored:
             places(own.actions, schema.actions),
         )
 
+    @property
+    def needs_network(self) -> bool:
+        """Whether its network is the user's own, whose code ``network`` supplies."""
+        return isinstance(self.model, Ensemble) and name_of(self.model.architecture) not in NETWORKS
+
+    def fingerprint(self) -> str:
+        """A digest of the model, which changes when the folder is fitted or saved anew."""
+        # A fitted model is known by its weights. Any other may have no arrays at all.
+        structure = None if isinstance(self.model, FittedModel) else Writer().describe(self.model)
+        digest = hashlib.sha256(json.dumps(structure).encode())
+        for leaf in jax.tree.leaves(self.model):
+            digest.update(np.asarray(leaf).tobytes())
+        return digest.hexdigest()
+
     def forecast(
         self,
-        key: Any,
+        key: PRNGKeyArray,
         observations: Any,
         actions: Any = None,
         *,
@@ -102,9 +102,30 @@ class Stored:
         return found.replace(mean=found.mean[..., back], samples=found.samples[..., back])
 
     def has_seen(self, data: Trajectories) -> np.ndarray:
-        """Which rows the model was trained or chosen on."""
+        """Which rows the model was trained or chosen on, as far as its folder tells."""
         ordered = replace(data, observations=data.observations[:, self.observations])
         return recognised_rows(ordered, load_seen(locate(self.folder, 0)[0]))
+
+
+def planning_model(config: Any, env: Env) -> WorldModel:
+    """The model of ``train mpc``, as a pytree."""
+    name, schema = config.model, schema_of(env)
+    if kind_of(name) == "ensemble":
+        raise InputError("Planning in an ensemble that learns as it acts is fmrl train pets.")
+    if kind_of(name) != FOLDER:
+        if min(config.context, config.random_steps) < FEWEST_ROWS:
+            raise InputError(
+                f"{name} needs {FEWEST_ROWS} steps to start from. Raise --context or "
+                "--random-steps."
+            )
+        return world_model(name, config, schema, config.context + 1, config.horizon)
+    found = StoredModel.open(Path(name), schema, getattr(config, "network", "auto"))
+    if not found.actions:
+        raise InputError(f"The model in {name} ignores the actions. Fit one with --actions.")
+    if any(places != sorted(places) for places in (found.observations, found.actions)):
+        order = " ".join(schema.observations + schema.actions)
+        raise InputError(f"The columns of {name} are in another order. Fit one on: {order}")
+    return found.model
 
 
 def _no_rows(schema: Schema, with_actions: bool) -> Trajectories:

@@ -1,11 +1,15 @@
 """The verdict and the figures of ``fmrl compare``."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.incontext.comparison import Comparison
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted, number
 from fmrl_jax.reports.page import Plot
@@ -14,6 +18,7 @@ from fmrl_jax.reports.verdict import coverage_text, horizon_text
 MOST_FORECASTS = 3
 MOST_ROWS = 24
 Entries = dict[str, dict[str, Any]]
+"""Something of each model under its name, best first: its scores, or the style of its lines."""
 
 
 def compare_verdict(result: dict[str, Any]) -> str:
@@ -36,12 +41,11 @@ def compare_verdict(result: dict[str, Any]) -> str:
     return verdict + coverage_text(best["metrics"]["coverage_90"], "The leader's")
 
 
-def compare_figures(
-    schema: Schema, entries: Entries, rows: np.ndarray, forecasts: dict[str, list[np.ndarray]]
-) -> list[Plot]:
-    """``entries`` is ranked. ``forecasts`` has the mean, lower and upper path of ``rows``' end."""
+def compare_figures(comparison: Comparison) -> list[Plot]:
+    schema = comparison.windows.data.schema
+    entries = {name: one.entry for name, one in comparison.ranked.items()}
     errors = np.ma.masked_invalid(next(iter(entries.values()))["mse_by_dimension"])
-    ranked = np.argsort(-errors.filled(-np.inf))[: errors.count()]
+    hardest = np.argsort(-errors.filled(-np.inf))[: errors.count()]
     lines = {
         name: {
             "color": drawing.PALETTE[place % len(drawing.PALETTE)],
@@ -53,13 +57,13 @@ def compare_figures(
     with drawing.house_style():
         return [
             _by_step(entries, lines),
-            _by_dimension(schema, entries, lines, np.sort(ranked[:MOST_ROWS]), len(ranked)),
-            _forecasts(schema, rows, forecasts, lines, ranked),
+            _by_dimension(schema, entries, lines, np.sort(hardest[:MOST_ROWS]), len(hardest)),
+            _forecasts(comparison, lines, hardest),
             _calibration(entries, lines),
         ]
 
 
-def _error_axis(axes: Any, which: str, values: list[Any]) -> None:
+def _error_axis(axes: Axes, which: str, values: Sequence[ArrayLike]) -> None:
     """Errors that differ by orders of magnitude need a logarithmic axis."""
     known = np.ma.masked_invalid(np.concatenate(values))
     if known.min() > 0 and known.max() > 30 * known.min():
@@ -88,7 +92,7 @@ def _by_step(entries: Entries, lines: Entries) -> Plot:
     return Plot.of(figure, "Error by step and by context", caption)
 
 
-def _legend(figure: Figure, axes: Any) -> None:
+def _legend(figure: Figure, axes: Axes) -> None:
     """Put the models' names above the axes, and make the figure taller by as much."""
     handles, labels = axes.get_legend_handles_labels()
     height, bottom = figure.get_figheight(), figure.subplotpars.bottom
@@ -117,16 +121,24 @@ def _by_dimension(
     return Plot.of(figure, "Error by dimension", f"The mean over all steps, for each {which}.")
 
 
-def _forecasts(
-    schema: Schema,
-    rows: np.ndarray,
-    forecasts: dict[str, list[np.ndarray]],
-    lines: Entries,
-    ranked: np.ndarray,
-) -> Plot:
-    names, shown = [name for name in lines if name in forecasts], drawing.spread_over(ranked)
-    names = names[:MOST_FORECASTS]
-    horizon = len(forecasts[names[0]][0])
+def _median_window(comparison: Comparison) -> tuple[np.ndarray, dict[str, list[np.ndarray]]]:
+    """The window of median difficulty: its rows, and the best models' means and intervals."""
+    windows, scored = comparison.windows, comparison.ranked
+    difficulty = np.mean([one.forecasts["mse"] for one in scored.values()], axis=0)
+    index = int(np.argsort(difficulty)[np.isfinite(difficulty).sum() // 2])
+    context, _ = windows.request(index, min(windows.context, max(2 * windows.horizon, 20)), 1)
+    rows = np.concatenate([context, windows.targets(index)])
+    rows = np.cumsum([rows[0], *windows.difference(rows[1:], rows[:-1])], axis=0)  # no jump at ±π
+    return rows, {
+        name: [rows[len(context) :] + one.forecasts[x][index] for x in ("errors", "lower", "upper")]
+        for name, one in list(scored.items())[:MOST_FORECASTS]
+    }
+
+
+def _forecasts(comparison: Comparison, lines: Entries, hardest: np.ndarray) -> Plot:
+    rows, forecasts = _median_window(comparison)
+    schema, horizon = comparison.windows.data.schema, comparison.windows.horizon
+    names, shown = list(forecasts), drawing.spread_over(hardest)
     times = (np.arange(-len(rows), 0) + horizon + 1) * (schema.dt or 1)
     figure, grid = drawing.panels(len(shown), len(names))
     for row, dimension in zip(grid, shown, strict=True):

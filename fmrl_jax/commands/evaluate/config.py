@@ -6,18 +6,15 @@ from typing import Annotated
 from tyro.conf import arg
 
 from fmrl_jax.commands.common.in_context_config import InContextConfig
+from fmrl_jax.incontext.settings import RETURN_MODEL, ReturnSettings
 
 
 @dataclass(frozen=True)
-class EvaluateConfig(InContextConfig):
+class EvaluateConfig(ReturnSettings, InContextConfig):
     """Estimate a policy's return from the start of its episodes."""
 
     _: KW_ONLY
-    model: Annotated[str, arg(metavar="MODEL")] = "linear"
-    """persistence, mean, linear, kernel, ensemble, tsfm:ID, hybrid:ID, vicl:ID, dicl-s:ID or
-    dicl-sa:ID. It sees no future action. ID is a name on Hugging Face, or a folder."""
-    context: int | None = None
-    """Steps of each episode that the model sees; by default half of the longest episode, and at
-    most 500."""
-    horizon: int | None = None
-    """Steps that follow the context; by default to the end of the longest episode."""
+    model: Annotated[str, arg(metavar="MODEL")] = RETURN_MODEL
+    """persistence, mean, linear, kernel, ensemble, tsfm:ID, hybrid:ID, vicl:ID, dicl-s:ID,
+    dicl-sa:ID, or MODULE:NAME of your own. It sees no future action. ID is a name on Hugging Face,
+    or a folder."""

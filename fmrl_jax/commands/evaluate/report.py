@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fmrl_jax.incontext.evaluation import EpisodeStarts
+from fmrl_jax.incontext.stages import Arrays
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import amount, counted
 from fmrl_jax.reports.page import Plot
@@ -34,17 +36,17 @@ def evaluate_verdict(result: dict[str, Any]) -> str:
 
 
 def evaluate_figures(
-    rewards: np.ndarray, context: int, models: dict[str, dict[str, Any]]
+    starts: EpisodeStarts, entries: dict[str, dict[str, Any]], forecasts: Arrays
 ) -> list[Plot]:
-    """``rewards`` is ``[episodes, steps]``. ``models`` has the user's, and then the baseline."""
+    """``entries`` has the model's and then the baseline's. The ``forecasts`` are the model's."""
     with drawing.house_style():
-        return [_returns(models), _rewards(rewards, context, next(iter(models.values())))]
+        return [_returns(entries), _rewards(starts.rewards, starts.context, forecasts)]
 
 
-def _returns(models: dict[str, dict[str, Any]]) -> Plot:
+def _returns(entries: dict[str, dict[str, Any]]) -> Plot:
     figure, left, right = drawing.pair()
-    for shift, colour, (name, found) in zip((-0.15, 0.15), COLOURS, models.items(), strict=False):
-        rows, label = found["episodes"], f" {drawing.short(name, 36)}"
+    for shift, colour, (name, entry) in zip((-0.15, 0.15), COLOURS, entries.items(), strict=False):
+        rows, label = entry["episodes"], f" {drawing.short(name, 36)}"
         estimate, lower, upper = (
             np.array([row[f"estimated_return{end}"] for row in rows])
             for end in ("", "_lower", "_upper")
@@ -52,8 +54,8 @@ def _returns(models: dict[str, dict[str, Any]]) -> Plot:
         places = np.arange(len(rows))
         left.vlines(places + shift, lower, upper, color=colour)
         left.plot(places + shift, estimate, "o", color=colour, ms=4, label=label)
-        if "relative_error_by_step" in found:
-            drawing.by_step(right, 100 * found["relative_error_by_step"], color=colour)
+        if "relative_error_by_step" in entry:
+            drawing.by_step(right, 100 * entry["relative_error_by_step"], color=colour)
     recorded = [row["recorded_return"] for row in rows]
     left.plot(places, recorded, "_", color="#222", ms=14, label=" recorded")
     left.set(xlabel="Episode", ylabel="Return")
@@ -71,12 +73,12 @@ def _returns(models: dict[str, dict[str, Any]]) -> Plot:
     return Plot.of(figure, "Returns", caption)
 
 
-def _rewards(rewards: np.ndarray, context: int, found: dict[str, Any]) -> Plot:
+def _rewards(rewards: np.ndarray, context: int, forecasts: Arrays) -> Plot:
     shown = np.linspace(0, len(rewards) - 1, min(len(rewards), MOST_EPISODES)).astype(int)
     figure, grid = drawing.panels(len(shown), 1)
     steps = np.arange(1, rewards.shape[1] + 1)
     for (axes,), episode in zip(grid, shown, strict=True):
-        paths = (found[part][episode] for part in ("mean", "lower", "upper"))
+        paths = (forecasts[part][episode] for part in ("mean", "lower", "upper"))
         drawing.recording(axes, steps, rewards[episode], now=context)
         drawing.forecast_band(axes, steps[context:], paths, COLOURS[0])
         axes.set_ylabel(f"Episode {episode}")

@@ -1,17 +1,16 @@
-"""The windows of ``compare``: the same rows for every model, each in its context's units."""
+"""The windows of a comparison: the same rows for every model, each in its context's units."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Int
 
-from fmrl_jax.commands.common.sources import Sources
-from fmrl_jax.commands.compare.config import CompareConfig
 from fmrl_jax.data import Trajectories
 from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.dynamics.coordinates import TURN
 from fmrl_jax.errors import InputError
+from fmrl_jax.incontext.settings import CompareSettings
 from fmrl_jax.transforms import Scaler
 
 CONTEXT, HORIZON = 300, 20
@@ -19,6 +18,8 @@ CONTEXT, HORIZON = 300, 20
 
 @dataclass(frozen=True)
 class Windows:
+    """Contexts and the targets that follow them, as row numbers in the data."""
+
     data: Trajectories
     starts: Int[np.ndarray, " windows"]
     """The row of each window's first target."""
@@ -36,6 +37,7 @@ class Windows:
         return self.data.observations[start - context : start], applied
 
     def targets(self, index: int) -> np.ndarray:
+        """The ``[horizon, obs]`` rows that follow a context."""
         return self.data.observations[self.starts[index] :][: self.horizon]
 
     def difference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -56,18 +58,19 @@ class Windows:
         return np.where(Scaler.fit(rows).scale > 0, spread, np.nan)
 
 
-def cut_windows(config: CompareConfig, sources: Sources) -> Windows:
-    data, notes, warnings = sources.data, [], []
+def cut_windows(data: Trajectories, settings: CompareSettings, label: str = "the data") -> Windows:
+    """Windows evenly spread over the data, which refusals call by its ``label``."""
+    notes, warnings = [], []
     lengths = np.diff(data.bounds)
     # The length of the stretch that a typical row lies in.
     usual = int(np.median(np.repeat(lengths, lengths)))
-    room = usual - (config.context or 0) if config.context else usual // 5
-    horizon = config.horizon or int(np.clip(room, 1, HORIZON))
-    context = config.context or int(np.clip(3 * (usual - horizon) // 4, 2, CONTEXT))
+    room = usual - (settings.context or 0) if settings.context else usual // 5
+    horizon = settings.horizon or int(np.clip(room, 1, HORIZON))
+    context = settings.context or int(np.clip(3 * (usual - horizon) // 4, 2, CONTEXT))
     if context < 2:
-        raise InputError("--context is 1, and errors are scaled by its spread. Give 2 or more.")
+        raise InputError("`context` is 1, and errors are scaled by its spread. Give 2 or more.")
     for name, size, wanted in (("context", context, CONTEXT), ("horizon", horizon, HORIZON)):
-        if getattr(config, name) is None and size < wanted:
+        if getattr(settings, name) is None and size < wanted:
             notes.append(f"The {name} shrank from {wanted} to {size} to fit short episodes.")
 
     rows, segment = np.arange(data.bounds[-1]), np.repeat(np.arange(len(lengths)), lengths)
@@ -75,26 +78,24 @@ def cut_windows(config: CompareConfig, sources: Sources) -> Windows:
     if not fits.any():
         raise InputError(
             f"A context of {context:,} and a horizon of {horizon:,} need {context + horizon:,} "
-            f"unbroken rows, and the longest stretch of {sources.label} has {lengths.max():,}. "
-            "Lower --context or --horizon."
+            f"unbroken rows, and the longest stretch of {label} has {lengths.max():,}. "
+            "Lower `context` or `horizon`."
         )
-    count = min(config.windows, int(fits.sum()))
-    if count < config.windows:
-        notes.append(f"The data has room for {count:,} of the {config.windows:,} windows.")
+    count = min(settings.windows, int(fits.sum()))
+    if count < settings.windows:
+        notes.append(f"The data has room for {count:,} of the {settings.windows:,} windows.")
     size = data.observations.shape[1]
-    check_size("The forecasts", 8 * count * horizon, size, "Lower --windows or --horizon.")
-    check_size("A forecast", config.samples * horizon, size, "Lower --samples or --horizon.")
+    check_size("The forecasts", 8 * count * horizon, size, "Lower `windows` or `horizon`.")
+    check_size("A forecast", settings.samples * horizon, size, "Lower `samples` or `horizon`.")
     starts = rows[fits][np.linspace(0, fits.sum() - 1, count).round().astype(int)]
     if (np.diff(starts) < horizon).any():
         warnings.append(
             "The windows' horizons overlap, so the intervals over windows are too narrow. Ask for "
-            "fewer --windows."
+            "fewer `windows`."
         )
     windows = Windows(data, starts, context, horizon, notes, warnings)
     if all(np.isnan(windows.scale(index)).all() for index in range(count)):
-        raise InputError(
-            f"No observation of {sources.label} changes in any context. Check --observations."
-        )
+        raise InputError(f"No observation of {label} changes in any context. Check `observations`.")
     unscored = np.zeros(size, bool)
     for index, start in enumerate(starts):
         moves = (windows.targets(index) != data.observations[start - 1]).any(axis=0)

@@ -1,14 +1,14 @@
-"""The scores of ``compare``, with intervals from resampling whole windows."""
+"""The scores of a comparison, with intervals from resampling whole windows."""
 
 from typing import Any
 
 import numpy as np
 
 from fmrl_jax import metrics
-from fmrl_jax.commands.compare.windows import Windows
+from fmrl_jax.incontext.stages import Arrays
+from fmrl_jax.incontext.windows import Windows
 from fmrl_jax.interfaces import Forecast
 from fmrl_jax.metrics.calibration import LEVELS
-from fmrl_jax.runs.checkpoints import Arrays
 
 RESAMPLES = 1000
 _LOW, _HIGH = LEVELS.index(0.05), LEVELS.index(0.95)
@@ -23,18 +23,18 @@ def score_window(windows: Windows, index: int, forecast: Forecast) -> Arrays:
     ranks = np.asarray(metrics.pit(samples, truth))[..., varying]
     pits = ranks.reshape(2, -1)
     covered = metrics.coverage(ranks.mT) if pits.size else np.zeros(len(errors))
-    below: Any = metrics.reliability(pits) if pits.size else np.zeros(len(LEVELS))
+    below = metrics.reliability(pits) if pits.size else np.zeros(len(LEVELS))
     lower, upper = np.quantile(samples, [0.05, 0.95], axis=0)
     return {
         "errors": errors,
         "lower": lower,
         "upper": upper,
-        "below": below,
+        "below": np.asarray(below),
         "covered": np.asarray(covered),
         "scored": np.array(pits.shape[1]),
         "finite": np.array(np.isfinite(samples).all()),
         "mse": _mean((errors / scale) ** 2, varying),
-        "crps": _mean(metrics.crps(samples, truth) / scale, varying),
+        "crps": _mean(np.asarray(metrics.crps(samples, truth)) / scale, varying),
     }
 
 
@@ -101,7 +101,7 @@ def interval(resampled: np.ndarray) -> list[float] | None:
     return np.quantile(known, [0.025, 0.975]).tolist() if known.size and np.ptp(known) else None
 
 
-def _mean(values: Any, kept: np.ndarray, axis: Any = None) -> np.ndarray:
+def _mean(values: np.ndarray, kept: np.ndarray, axis: tuple[int, ...] | None = None) -> np.ndarray:
     """The mean of what is kept, or NaN if that is nothing."""
     kept = np.broadcast_to(kept, values.shape)
     with np.errstate(invalid="ignore"):
