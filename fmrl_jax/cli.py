@@ -59,6 +59,7 @@ def _choose(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit status: 2 for bad input, and 1 if every run diverged or a process was lost."""
     try:
         try:
             return _run(sys.argv[1:] if arguments is None else arguments)
@@ -91,4 +92,5 @@ def _run(arguments: Sequence[str]) -> int:
         print(json.dumps(result, allow_nan=False))
     else:
         print_result(result)
-    return 0
+    statuses = {run["status"] for run in result.get("runs", ())}
+    return int(statuses == {"diverged"} and command != "report")

@@ -29,6 +29,8 @@ SHORT = "--steps 60 --test-episodes 1"
 SEARCH = "--horizon 3 --candidates 4"
 SERIES = "--model linear --horizon 2 --context 8"
 TUNING = "--steps 4 --max-tokens 1 --rank 2 --learning-rate 0.01 --precision float32"
+OWN_NETWORK = "tests.own_networks:Residual"
+BRIEF = "--members 2 --loss-horizon 1 --horizon 5 --steps 20"
 COMMANDS = {
     "episodes.npz": "collect pendulum --episodes 5",
     "fit": f"fit {LOG} {NETWORKS} --hidden 4 --horizon 5 --steps 200",
@@ -50,7 +52,13 @@ COMMANDS = {
     "robustness": "robustness sac --episodes 1",
     "bench": "bench pca --batch-sizes 2",
 }
-WITH_MODELS = list(COMMANDS)[1:15]
+COMMANDS |= {
+    "gru": f"fit {LOG} --network gru {BRIEF}",
+    "own": f"fit {LOG} --network {OWN_NETWORK} {BRIEF}",
+}
+WITH_MODELS = [*list(COMMANDS)[1:15], "gru", "own", "saved"]
+SINCE = {"gru": 2, "own": 2, "saved": 2}
+"""The first format of those that the first one lacks."""
 
 
 def command(name, out):
@@ -61,12 +69,15 @@ def command(name, out):
 
 def answer(folder):
     """What a folder's last run makes of a fixed input."""
-    result = json.loads((folder / "result.json").read_text())
+    result = {"command": "save", "runs": [0]}
+    if (folder / "result.json").exists():
+        result = json.loads((folder / "result.json").read_text())
     if result["command"] == "finetune":
         return np.ravel(
             chance_of_yes(peft.AutoPeftModelForCausalLM.from_pretrained(folder / "adapter"))
         )
-    model, key = fmrl_jax.load(folder, len(result["runs"]) - 1), jax.random.key(0)
+    model = fmrl_jax.load(folder, len(result["runs"]) - 1, network=OWN_NETWORK)
+    key = jax.random.key(0)
 
     def rows(*shape):
         return 0.3 * jnp.sin(jnp.arange(np.prod(shape), dtype=float)).reshape(shape)
@@ -93,6 +104,7 @@ if __name__ == "__main__":
         save_model("tiny")
         for name in COMMANDS:
             command(name, name)
+        fmrl_jax.save(fmrl_jax.load("gru"), "saved")
         answers = {name: answer(Path(name)).tolist() for name in WITH_MODELS}
         Path("answers.json").write_text(json.dumps(answers))
         adapter = Path("finetune/adapter/adapter_config.json")

@@ -11,33 +11,54 @@ import fmrl_jax
 from fmrl_jax import InputError, jobs
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.runs.folder import FORMAT_VERSION, read_result
-from tests.stored_work import ARCHIVES, COMMANDS, WITH_MODELS, answer, command
+from tests.stored_work import ARCHIVES, COMMANDS, SINCE, WITH_MODELS, answer, command
+
+VERSIONS = range(1, FORMAT_VERSION + 1)
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1), autouse=True)
-def unpacked(request, tmp_path, monkeypatch):
-    shutil.unpack_archive(ARCHIVES / f"format-{request.param}.tar.xz", tmp_path, filter="data")
+def in_each_format(names, further=()):
+    """All kinds of the first format, and of a later one its new kinds, are in the default tier."""
+    cases = [
+        pytest.param(
+            version,
+            name,
+            marks=[pytest.mark.long] * (version > SINCE.get(name, 1) or name in further),
+        )
+        for version in VERSIONS
+        for name in (*names, *further)
+        if version >= SINCE.get(name, 1)
+    ]
+    return pytest.mark.parametrize(("version", "name"), cases)
+
+
+@pytest.fixture(autouse=True)
+def unpacked(version, tmp_path, monkeypatch):
+    shutil.unpack_archive(ARCHIVES / f"format-{version}.tar.xz", tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", WITH_MODELS)
+@in_each_format(WITH_MODELS)
 def test_a_model_answers_as_it_did(name):
     then = json.loads(Path("answers.json").read_text())[name]
     np.testing.assert_allclose(answer(Path(name)), then, rtol=1e-3, atol=1e-4)
 
 
-def test_episodes_and_results_are_read():
+@pytest.mark.parametrize("version", VERSIONS)
+def test_episodes_and_results_are_read(version):
     assert load_trajectories("episodes.npz").num_transitions == 1000
     assert load_trajectories("sac/replay-0.npz").num_transitions == 60
-    for name in list(COMMANDS)[1:]:
+    for name in [name for name in list(COMMANDS)[1:] if SINCE.get(name, 1) <= version]:
         assert read_result(Path(name), COMMANDS[name].split()[:1])["runs"]
     folders = tuple(map(Path, ("sac", "pets", "mbpo", "mpc", "offline", "imitate")))
     assert len(jobs.report(jobs.ReportConfig(folders))["summary"]) == 6
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["sac", "compare", "finetune"])
+@in_each_format(
+    ["fit", "sac", "compare", "finetune"],
+    ["own", "dqn", "pets", "mbpo", "mpc", "offline", "imitate", "forecast", "reward", "sweep"],
+)
 def test_a_job_goes_on_from_its_checkpoints(name):
     then = read_result(Path(name), COMMANDS[name].split()[:1])
     now = command(name, name)
@@ -45,6 +66,7 @@ def test_a_job_goes_on_from_its_checkpoints(name):
     assert now["runs"][0]["metrics"] == pytest.approx(then["runs"][0]["metrics"], rel=0.01)
 
 
+@pytest.mark.parametrize("version", VERSIONS)
 def test_a_newer_format_is_refused_and_left_alone():
     path = Path("sac", "config.json")
     newer = json.dumps(json.loads(path.read_text()) | {"format_version": FORMAT_VERSION + 1})

@@ -1,7 +1,7 @@
 """What all fitted models share: the user's units on the way in and out, and calibration."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,13 @@ from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast, State
 from fmrl_jax.pytrees import Node
+
+
+class HasSchema(Protocol):
+    """A model that knows which of its columns are angles, and whether its action is discrete."""
+
+    @property
+    def schema(self) -> Schema: ...
 
 
 class FittedModel(Node):

@@ -118,7 +118,7 @@ class EnsembleLearner:
 
     @property
     def member_axes(self) -> EnsembleState:
-        """Where the members lie in a state; see ``runs.HasMembers``."""
+        """Where the members lie in a state; see ``runs.HasMemberAxes``."""
         return EnsembleState(coordinates=None, members=0)
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, data: TrainingData) -> EnsembleState:

@@ -1,19 +1,26 @@
 """The weighted multi-step loss (Benechehab 2026, chapter 3), for anyone's one-step model."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree, Shaped
 
 from fmrl_jax.interfaces import State
 
 
 def horizon_weights(beta: Float[ArrayLike, ""], horizon: int) -> Float[Array, " horizon"]:
     """Weights proportional to ``beta ** i`` that sum to one (section 3.6.1), for ``beta > 0``.
+
+    Args:
+        beta: What each step weighs, relative to the one before. It may be traced.
+        horizon: How many steps there are.
+
+    Returns:
+        The weights, ``[horizon]``.
 
     Examples:
         >>> horizon_weights(1.0, 4).tolist()
@@ -26,6 +33,12 @@ def horizon_weights(beta: Float[ArrayLike, ""], horizon: int) -> Float[Array, " 
 def effective_horizon(weights: Float[ArrayLike, " horizon"]) -> Float[Array, ""]:
     """The step at which the weights balance (section B.4.3).
 
+    Args:
+        weights: One for each step, ``[horizon]``.
+
+    Returns:
+        The weighted mean of the steps, counted from 1.
+
     Examples:
         >>> float(effective_horizon(horizon_weights(1.0, 4)))
         2.5
@@ -37,6 +50,12 @@ def effective_horizon(weights: Float[ArrayLike, " horizon"]) -> Float[Array, ""]
 def implied_weights(variances: Float[ArrayLike, "... horizon obs"]) -> Float[Array, " horizon"]:
     """The weights that learned variances put on each step's squared error (Proposition B.3.1).
 
+    Args:
+        variances: ``[..., horizon, obs]``. Their inverses are averaged over all but the horizon.
+
+    Returns:
+        The weights, ``[horizon]``, which sum to one.
+
     Examples:
         >>> implied_weights(jnp.array([[1.0], [3.0]])).tolist()
         [0.75, 0.25]
@@ -47,13 +66,29 @@ def implied_weights(variances: Float[ArrayLike, "... horizon obs"]) -> Float[Arr
 
 
 def squared_error(prediction: Array, target: Array) -> Float[Array, ""]:
-    """The mean squared error of one step."""
+    """The mean squared error of one step.
+
+    Args:
+        prediction: An array of any shape.
+        target: One of the same shape.
+
+    Returns:
+        A scalar.
+    """
     chex.assert_equal_shape([prediction, target])
     return jnp.mean((prediction - target) ** 2)
 
 
 def gaussian_nll(prediction: tuple[Array, Array], target: Array) -> Float[Array, ""]:
-    """The negative log-likelihood of one step under ``(mean, log_std)``, for each dimension."""
+    """The negative log-likelihood of one step under a diagonal Gaussian.
+
+    Args:
+        prediction: The mean and the logarithm of the deviation, each of the target's shape.
+        target: What was observed.
+
+    Returns:
+        A scalar: the mean over the dimensions.
+    """
     mean, log_std = prediction
     chex.assert_equal_shape([mean, target])
     errors = (mean - target) * jnp.exp(-log_std)
@@ -61,15 +96,15 @@ def gaussian_nll(prediction: tuple[Array, Array], target: Array) -> Float[Array,
 
 
 def multistep_loss(
-    step: Callable[[PRNGKeyArray, State, Any], tuple[Any, ...]],
+    step: Callable[[PRNGKeyArray, State, PyTree], Sequence[PyTree]],
     key: PRNGKeyArray,
     state: State,
-    actions: Any,
-    targets: Any,
-    weights: Any,
+    actions: PyTree,
+    targets: PyTree,
+    weights: Float[ArrayLike, " horizon"] | Sequence[float],
     *,
-    loss: Callable[[Any, Any], Array] = squared_error,
-    mask: Any = None,
+    loss: Callable[[PyTree, PyTree], Array] = squared_error,
+    mask: Shaped[ArrayLike, " horizon"] | Sequence[bool] | None = None,
     unroll: int | bool = 1,
 ) -> tuple[Float[Array, ""], Float[Array, " horizon"]]:
     """Roll a model out on its own predictions, and weigh each step's loss (Definition 3.3.2).
@@ -89,7 +124,7 @@ def multistep_loss(
         unroll: as in ``jax.lax.scan``. It pays for a few steps of a small model.
 
     Returns:
-        The weighted sum, and each step's loss.
+        The weighted sum, and each step's loss, ``[horizon]``.
 
     Examples:
         >>> halve = lambda key, state, action: (state / 2, state / 2)

@@ -1,16 +1,16 @@
 """A model as a task to act in."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
+from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.simulation import Simulation, SimulationState
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.interfaces import Transition
+from fmrl_jax.interfaces import Dynamics, Transition
+from fmrl_jax.pytrees import Node
 
 
 class ModelState(struct.PyTreeNode):
@@ -22,15 +22,15 @@ class ModelState(struct.PyTreeNode):
         return self.inner.observation
 
 
-class ModelEnv(struct.PyTreeNode):
-    """A ``Dynamics`` standing in for an ``Env``. Episodes start from a random recorded context.
+class ModelEnv(Node):
+    """A ``Dynamics`` standing in for an ``Env``. Episodes start from a random recorded context."""
 
-    ``observations`` is ``[contexts, rows, obs]`` and ``actions`` is ``[contexts, rows - 1, act]``.
-    """
-
-    model: Any
-    observations: Any
-    actions: Any = None
+    model: Dynamics
+    """Any ``Dynamics`` that is a pytree."""
+    observations: Float[ArrayLike, "contexts rows obs"]
+    """The contexts to start from."""
+    actions: Shaped[ArrayLike, "contexts past act"] | None = None
+    """The ``rows - 1`` actions within each."""
     max_steps: int | None = struct.field(pytree_node=False, default=None)
     """An episode is truncated after so many: by default the spec's limit, or 1,000 without one."""
     spec: EnvSpec | None = struct.field(pytree_node=False, default=None)
@@ -38,10 +38,19 @@ class ModelEnv(struct.PyTreeNode):
     reward_fn: StepFunction | None = struct.field(pytree_node=False, default=None)
     """By default the model's own reward, or zero if it has none."""
     done_fn: StepFunction | None = struct.field(pytree_node=False, default=None)
+    """Whether a step terminates the episode. By default none does."""
 
     def reset(self, key: PRNGKeyArray) -> tuple[ModelState, Array]:
+        """Start an episode.
+
+        Args:
+            key: For the choice of a context, and for the model's start.
+
+        Returns:
+            The state, and the context's last observation ``[obs]``.
+        """
         choice_key, start_key = jax.random.split(key)
-        index = jax.random.randint(choice_key, (), 0, len(self.observations))
+        index = jax.random.randint(choice_key, (), 0, jnp.shape(self.observations)[0])
         context, actions = jax.tree.map(
             lambda rows: jnp.asarray(rows)[index], (self.observations, self.actions)
         )
@@ -51,6 +60,16 @@ class ModelEnv(struct.PyTreeNode):
     def step(
         self, key: PRNGKeyArray, state: ModelState, action: Array
     ) -> tuple[ModelState, Transition]:
+        """Apply one action in the model.
+
+        Args:
+            key: For the model's step.
+            state: From ``reset`` or from the step before.
+            action: ``[act]``.
+
+        Returns:
+            The next state, and what happened in the step.
+        """
         simulation = Simulation(self.model, self.reward_fn, self.done_fn)
         inner, transition = simulation.step(key, state.inner, action)
         limit = self.max_steps or (self.spec or EnvSpec).max_steps
@@ -58,8 +77,16 @@ class ModelEnv(struct.PyTreeNode):
         return ModelState(inner, state.steps + 1), transition.replace(truncated=truncated)
 
 
-def model_spec(model: Any, max_steps: int = 1000) -> EnvSpec:
-    """The task that a fitted model knows: its columns, and the range of the actions it has seen."""
+def model_spec(model: FittedModel, max_steps: int = 1000) -> EnvSpec:
+    """Describe the task that a fitted model knows.
+
+    Args:
+        model: An ``Ensemble``, or what ``calibrate`` returns.
+        max_steps: The time limit of an episode.
+
+    Returns:
+        A spec with the model's columns, and the range of the actions that it has seen.
+    """
     schema, actions = model.schema, model.coordinates.actions
     ends = () if actions is None or schema.num_actions else actions.extremes()
     low, high = (tuple(end.tolist()) for end in ends) if ends else ((), ())

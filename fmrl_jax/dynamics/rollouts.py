@@ -3,7 +3,7 @@
 from typing import Any
 
 import jax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, Shaped
 
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Dynamics, Forecast, State
@@ -20,21 +20,33 @@ def sample_path(
         state, observation, reward = dynamics.step(inputs[0], state, inputs[1])
         return state, (observation, reward)
 
-    return jax.lax.scan(advance, dynamics.start(keys[0], observations, before), (keys[1:], after))[
-        1
-    ]
+    start = dynamics.start(keys[0], observations, before)
+    return jax.lax.scan(advance, start, (keys[1:], after))[1]
 
 
 def rollout_forecast(
     dynamics: Dynamics,
     key: PRNGKeyArray,
-    observations: Any,
-    actions: Any = None,
+    observations: Float[Array, "context obs"],
+    actions: Shaped[Array, "rows act"] | None = None,
     *,
     horizon: int,
     num_samples: int = 32,
 ) -> Forecast:
-    """``WorldModel.forecast`` for a model that advances one step at a time."""
+    """``WorldModel.forecast`` for a model that advances one step at a time.
+
+    Args:
+        dynamics: Anything with ``start`` and ``step``.
+        key: For the samples.
+        observations: ``[context, obs]``.
+        actions: ``[context - 1 + horizon, act]``, or None if there are none.
+        horizon: How many steps to predict.
+        num_samples: How many rollouts to make.
+
+    Returns:
+        The rollouts ``[num_samples, horizon, obs]``, their rewards and their mean. They are not
+        calibrated; see ``calibrate``.
+    """
     check_request(observations, actions, horizon, num_samples)
     samples, rewards = jax.vmap(
         lambda key: sample_path(dynamics, key, observations, actions, horizon)
@@ -45,7 +57,9 @@ def rollout_forecast(
 def check_request(observations: Any, actions: Any, horizon: int, num_samples: int) -> None:
     """Refuse a forecast whose sizes do not agree."""
     if horizon < 1 or num_samples < 1:
-        raise InputError(f"horizon ({horizon}) and num_samples ({num_samples}) must be 1 or more.")
+        raise InputError(
+            f"`horizon` ({horizon}) and `num_samples` ({num_samples}) must be above 0."
+        )
     if observations.ndim != 2 or not len(observations):
         raise InputError(
             f"observations has shape {observations.shape}; give [context, obs] with a row or more."

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, Shaped
 
 from fmrl_jax.backend.batching import on_host
+from fmrl_jax.capabilities import follows
+from fmrl_jax.dynamics.fitted import HasSchema
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.auto_reset import AutoReset
 from fmrl_jax.envs.rollouts import RandomPolicy
@@ -20,18 +22,25 @@ from fmrl_jax.interfaces import Dynamics, Env
 
 
 def sensitivity(
-    model: Dynamics | Callable[[Array, Any], Array],
+    model: Dynamics | Callable[[Array, Array | None], Array],
     key: PRNGKeyArray,
     observations: Float[ArrayLike, "rows obs"],
-    actions: Any = None,
+    actions: Shaped[ArrayLike, "rows act"] | None = None,
     *,
     nudge: float = 0.1,
 ) -> Float[Array, "inputs obs"]:
     """The mean absolute change of each next observation, when one input moves.
 
-    The inputs are the observations and then the actions, unless those are discrete. Each moves by
-    ``nudge`` times its deviation over these rows. ``model`` may also be a function from an
-    observation and an action to the next observation.
+    Args:
+        model: A ``Dynamics``, or a function from an observation and an action to the next one.
+        key: For a random model. All moves of a row meet the same noise.
+        observations: The points to measure at, ``[rows, obs]``.
+        actions: The action at each, ``[rows, act]``, or None.
+        nudge: How far each input moves, as a share of its deviation over these rows.
+
+    Returns:
+        ``[inputs, obs]``. The inputs are the observations and then the actions, unless those are
+        discrete.
 
     Examples:
         >>> rows = jnp.array([[-1.0, -2.0], [1.0, 2.0]])
@@ -46,7 +55,7 @@ def sensitivity(
         if (lost := (spread > 1e-14 * level) & (abs(nudge) * spread < 1e-5 * level)).any():
             raise InputError(
                 f"Float32 rounds off a nudge of observation {lost.argmax()}, on its level of "
-                f"{level[lost.argmax()]:.3g}. Subtract that level from the data, or raise nudge."
+                f"{level[lost.argmax()]:.3g}. Subtract that level from the data, or raise `nudge`."
             )
     observations = jnp.asarray(observations, float)
     actions = None if actions is None else jnp.asarray(actions)
@@ -63,7 +72,7 @@ def sensitivity(
         state = model.start(start_key, (observation + change)[None], past)
         return model.step(step_key, state, action)[1]
 
-    schema = getattr(model, "schema", None)
+    schema = model.schema if follows(model, HasSchema) else None
     is_angle = np.isin(schema.observations, schema.angles) if schema else np.array(False)
     discrete = bool(schema and schema.num_actions)
     return _changes(step, key, observations, observations, actions, nudge, is_angle, discrete)
@@ -76,6 +85,15 @@ def task_sensitivity(
 
     The simulation's state moves so as to come nearest to the nudged observation. A sine, for
     instance, cannot move without its cosine.
+
+    Args:
+        env: A built-in or MJCF task.
+        key: For the start and the actions.
+        steps: How many states to measure at.
+        nudge: How far each input moves, as a share of its deviation over those.
+
+    Returns:
+        ``[obs + act, obs]``: the mean absolute change of each next observation.
     """
     task = env
     while isinstance(task, Wrapper):

@@ -9,10 +9,10 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from fmrl_jax.backend.batching import on_host
 from fmrl_jax.capabilities import follows
-from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.context import RecentSteps, history_of
 from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.fitted import HasSchema
 from fmrl_jax.dynamics.lockstep import HasMembers, Lockstep, LockstepState, OwnLockstep
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
@@ -23,11 +23,8 @@ Memory = Past | RecentSteps | None
 """What a policy keeps of its episode for the model. One without history needs nothing."""
 
 
-class Filters(Protocol):
+class Filters(HasSchema, Protocol):
     """A ``Dynamics`` that filters its context. Its ``start`` also takes the mask, last."""
-
-    @property
-    def schema(self) -> Schema: ...
 
     def estimate(self, observations: Array, actions: Array, mask: Array) -> Array:
         """The last observation less its noise. The mask is false for the rows of padding."""

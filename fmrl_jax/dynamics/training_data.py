@@ -1,32 +1,43 @@
 """Recordings made ready for a learner."""
 
-from typing import Any
-
 import jax
 import numpy as np
-from flax import struct
+from jaxtyping import PyTree
 
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.data.windows import Steps, Window
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.errors import InputError
+from fmrl_jax.pytrees import Node
 
 EARLY_STOPPING_WINDOWS = 128
 
 
-class TrainingData(struct.PyTreeNode):
+class TrainingData(Node):
     """What all runs and members share, in standard units."""
 
     coordinates: Coordinates
+    """The scales of the training rows."""
     train: Steps
-    validation: Any
+    """The transitions that windows are cut from."""
+    validation: PyTree
     """A batch of ``Window``s, on which members are stopped early. Only ``validate`` reads it."""
 
     @classmethod
     def from_trajectories(
         cls, train: Trajectories, validation: Trajectories, *, context: int = 1, horizon: int = 1
     ) -> "TrainingData":
-        """Scale by the training rows. Validation forecasts ``horizon`` from ``context`` rows."""
+        """Standardise recordings, and cut the validation windows.
+
+        Args:
+            train: The rows to train on, which also set the scales.
+            validation: The rows that stop members early.
+            context: The rows that each validation forecast starts from.
+            horizon: The steps that it predicts.
+
+        Returns:
+            The data for an ``EnsembleLearner``.
+        """
         coordinates = Coordinates.fit(train)
         windows = standard_windows(
             coordinates, validation, context, horizon, EARLY_STOPPING_WINDOWS
@@ -34,7 +45,14 @@ class TrainingData(struct.PyTreeNode):
         return cls(coordinates, _standard_steps(coordinates, train), windows)
 
     def with_steps(self, steps: Steps) -> "TrainingData":
-        """The same scales and validation, to train on other steps, given in the user's units."""
+        """Replace the steps to train on.
+
+        Args:
+            steps: Transitions in the user's units. They may be traced.
+
+        Returns:
+            The data with the same scales and validation windows.
+        """
         return self.replace(train=self.coordinates.standardise(steps))
 
 

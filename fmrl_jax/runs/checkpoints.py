@@ -1,5 +1,6 @@
 """Arrays on disk, through orbax. A write is atomic: a killed one leaves nothing that loads."""
 
+import json
 import shutil
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from fmrl_jax.errors import InputError
+from fmrl_jax.runs.identity import Identity, require_same
 
 Arrays = dict[str, np.ndarray]
 
@@ -39,9 +41,12 @@ def read_arrays(path: Path) -> Arrays:
         ) from error
 
 
-def save_checkpoint(folder: Path, step: int, state: Any, history: Arrays) -> None:
+def save_checkpoint(
+    folder: Path, step: int, state: Any, history: Arrays, identity: Identity
+) -> None:
     """Store a training state and its log, then prune the older checkpoints."""
     arrays = {f"history_{name}": values for name, values in history.items()}
+    arrays["identity"] = np.frombuffer(json.dumps(identity).encode(), np.uint8)
     for index, leaf in enumerate(jax.tree.leaves(state)):
         arrays[f"state_{index}"] = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf)
     write_arrays(folder / str(step), arrays)
@@ -51,12 +56,16 @@ def save_checkpoint(folder: Path, step: int, state: Any, history: Arrays) -> Non
             shutil.rmtree(other)
 
 
-def restore_checkpoint(folder: Path, like: Any) -> tuple[int, Any, Arrays] | None:
+def restore_checkpoint(
+    folder: Path, like: Any, identity: Identity
+) -> tuple[int, Any, Arrays] | None:
     """The step, state and log of the latest checkpoint. ``like`` gives the state's shapes."""
     steps = _saved_steps(folder)
     if not steps:
         return None
     arrays = read_arrays(folder / str(steps[-1]))
+    # The first format recorded none.
+    stored = json.loads(arrays.pop("identity").tobytes()) if "identity" in arrays else {}
     leaves, structure = jax.tree.flatten(like)
     restored = []
     for index, leaf in enumerate(leaves):
@@ -68,6 +77,7 @@ def restore_checkpoint(folder: Path, like: Any) -> tuple[int, Any, Arrays] | Non
         if value is None or value.shape != leaf.shape:
             raise InputError(f"{folder} holds a checkpoint of other sizes. Use another folder.")
         restored.append(value)
+    require_same(folder, stored, identity)
     history = {name.removeprefix("history_"): values for name, values in arrays.items()}
     return steps[-1], jax.tree.unflatten(structure, restored), history
 

@@ -58,9 +58,9 @@ def _inert(cell: Any) -> Any:
 
 
 def check_output(path: Path, suffix: str) -> None:
-    """Refuse, before any work, an ``--out`` file that could not be written after it."""
+    """Refuse, before any work, an ```out``` file that could not be written after it."""
     if path.suffix.lower() != suffix or path.is_dir():
-        raise InputError(f"--out is {path}. Name a file that ends in {suffix}.")
+        raise InputError(f"`out` is {path}. Name a file that ends in {suffix}.")
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise InputError(f"{path} cannot be written: {parent} is no writable folder. Change --out.")
+        raise InputError(f"{path} cannot be written: {parent} is no writable folder. Change `out`.")

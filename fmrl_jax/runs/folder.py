@@ -18,7 +18,7 @@ from fmrl_jax.runs.files import PARTIAL, plain, write_json
 from fmrl_jax.runs.tracking import TRACKERS, Tracker
 from fmrl_jax.settings import same_fingerprint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG = "config.json"
 RESULT = "result.json"
 NOT_CONFIGURATION = ("dry_run", "coordinator", "processes", "process_id", "log")
@@ -46,7 +46,7 @@ def new_folder(command: str) -> Path:
         path = Path("runs") / Path(tempfile.mkdtemp(prefix=prefix, dir="runs")).name
         shutil.copymode("runs", path)
     except OSError as error:
-        raise InputError(f"runs/ cannot be written ({error.strerror}). Give --out.") from error
+        raise InputError(f"runs/ cannot be written ({error.strerror}). Give `out`.") from error
     return path
 
 
@@ -114,7 +114,7 @@ class RunFolder:
         self._stored = read_config(path) if (path / CONFIG).exists() else None
         if self._stored is None:
             if any(p.name != _LOCK and p.suffix != PARTIAL for p in path.iterdir()):
-                raise InputError(f"{path} holds other files and no run. Give --out a new folder.")
+                raise InputError(f"{path} holds other files and no run. Give `out` a new folder.")
             return
         theirs = {"command": self._stored.get("command"), **self._stored["config"]}
         for name, value in {"command": command, **plain(config)}.items():
@@ -122,7 +122,7 @@ class RunFolder:
             if theirs.get(name) != value and not predated:
                 raise InputError(
                     f"{path} holds a run with another configuration: its {name} is "
-                    f"{theirs.get(name)!r}, not {value!r}. Give --out a new folder."
+                    f"{theirs.get(name)!r}, not {value!r}. Give `out` a new folder."
                 )
 
     def begin(
@@ -142,7 +142,7 @@ class RunFolder:
             if not same_fingerprint(stored, given.get(name)):
                 raise InputError(
                     f"{self.path} holds a run with another {name}: its code or its files have "
-                    "changed. Give --out a new folder."
+                    "changed. Give `out` a new folder."
                 )
         if self._dry_run:
             raise Rehearsed(digest, demand or Demand())
@@ -152,7 +152,7 @@ class RunFolder:
             record |= {"data_digest": digest, "fingerprints": given, "versions": versions}
             write_json(self.path / CONFIG, record)
         elif self._stored.get("data_digest") != digest:
-            raise InputError(f"{self.path} holds a run on other data. Give --out a new folder.")
+            raise InputError(f"{self.path} holds a run on other data. Give `out` a new folder.")
         for name in dict.fromkeys(self._log):
             self.trackers.append(TRACKERS[name](self.path, self._record["config"]))
 
@@ -173,11 +173,11 @@ def open_folder(out: Path | None, command: str, config: dict[str, Any]) -> Itera
         lock.acquire()
     except filelock.Timeout:
         raise InputError(
-            f"Another job is writing to {path}. Wait, or give another --out."
+            f"Another job is writing to {path}. Wait, or give another `out`."
         ) from None
     except OSError as error:
         raise InputError(
-            f"{path} cannot be a run folder ({error.strerror}). Give another --out."
+            f"{path} cannot be a run folder ({error.strerror}). Give another `out`."
         ) from error
     try:
         folder, finished = RunFolder(path, command, config), False

@@ -112,7 +112,7 @@ def meet(coordinator: str | None, processes: int | None, index: int | None) -> I
                 raise InputError(
                     f"The processes did not meet: {_complaint(child, log)}. Start all of them "
                     "within five minutes, on a free port. Without Slurm or a TPU pod, give "
-                    "--coordinator HOST:PORT, --processes and --process-id."
+                    "`coordinator` HOST:PORT, `processes` and `process_id`."
                 ) from None
             yield hosts
         finally:

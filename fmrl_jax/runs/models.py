@@ -15,7 +15,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import DynamicsNetwork
 from fmrl_jax.runs.checkpoints import read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
-from fmrl_jax.runs.folder import locate, open_folder, read_config
+from fmrl_jax.runs.folder import CONFIG, locate, open_folder, read_config
 from fmrl_jax.runs.stored_form import Reader, Writer
 
 _STRUCTURE = Path("checkpoints", "models.json")
@@ -43,9 +43,13 @@ def save(model: PyTree, folder: str | os.PathLike[str]) -> None:
     writer = Writer()
     # The leaves alone serve a caller who brings the structure. They share the model's arrays.
     described = {"model": writer.describe(model), "leaves": writer.describe(tuple(leaves))}
-    with open_folder(Path(folder), "save", {}) as opened:
-        if (opened.path / _STRUCTURE).exists():
-            raise InputError(f"{folder} holds a model already. Save to a new folder.")
+    # A save that was cut off may be made again.
+    path = Path(folder)
+    unfinished = (path / CONFIG).is_file() and read_config(path).get("command") == "save"
+    empty = not path.exists() or (path.is_dir() and not any(path.iterdir()))
+    if (path / _STRUCTURE).exists() or not (empty or unfinished):
+        raise InputError(f"{folder} is not an empty folder. Save to a new one.")
+    with open_folder(path, "save", {}) as opened:
         opened.begin("")
         _write(opened.path, [described], writer)
 

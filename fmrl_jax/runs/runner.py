@@ -1,8 +1,8 @@
 """The one training loop: compiled chunks of steps, mapped over runs and sharded over devices."""
 
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,9 +11,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
+from jaxtyping import PyTree
 
+from fmrl_jax.capabilities import follows
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Hparams, Info, Learner, State
+from fmrl_jax.runs.hparams import check_hparams
+from fmrl_jax.runs.identity import Identity, identify, in_run_folder
+from fmrl_jax.runs.protocols import HasMemberAxes, Resumes, SplitsBatches, Validates
 from fmrl_jax.runs.sharding import BY_MEMBER, BY_RUN, SHARED, Layout, count_members, state_specs
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.termination import deferred_termination
@@ -29,21 +34,21 @@ _RUN_ONCE: Any = {"xla_backend_optimization_level": 0}
 class Training:
     """What ``train`` returns. Lists have one entry for each run."""
 
-    models: list[Any]
+    models: list[PyTree] = field(repr=False)
     """What the learner exports."""
     statuses: list[str]
     """``finished``, or ``diverged`` if the info of a step was not finite."""
-    history: dict[str, np.ndarray]
+    history: dict[str, np.ndarray] = field(repr=False)
     """The logs as ``[chunks, runs]`` arrays, with the count of steps under ``step``."""
     resumed_steps: int
     """Summed over the waves."""
-    states: list[State]
+    states: list[State] = field(repr=False)
     """The learner's last states, on the host."""
 
 
 def train(
     learner: Learner,
-    data: Any,
+    data: PyTree,
     runs: Sequence[Run] = (Run(),),
     *,
     steps: int,
@@ -51,7 +56,7 @@ def train(
     checkpoints: str | Path | None = None,
     checkpoint_every: float = 60.0,
     on_log: Callable[[Log], None] | None = None,
-    devices: Sequence[Any] | None = None,
+    devices: Sequence[jax.Device] | None = None,
     wave_size: int | None = None,
 ) -> Training:
     """Train the runs side by side in one compiled program, in waves if they do not all fit.
@@ -62,23 +67,29 @@ def train(
         runs: seeds and traced hyperparameters, as from ``grid``.
         steps: how many times to call ``learner.step``.
         log_every: the steps in a chunk. Validation, logs and checkpoints come between chunks.
-        checkpoints: a folder to save in, and to resume from. Resuming changes no result. A SIGTERM
-            then waits for the end of the chunk, and for its checkpoint.
+        checkpoints: a folder to save in, and to resume from. Resuming changes no result. One that
+            holds other seeds, hparams or data, another learner or more steps is refused. A SIGTERM
+            waits for the end of the chunk, and for its checkpoint.
         checkpoint_every: at most this many seconds between checkpoints, if a chunk takes less.
         on_log: called with each chunk's log, and on resuming first with those already made. Under
             ``run`` it has the places in ``runs`` of its wave.
         devices: by default all of this process.
         wave_size: the most runs at once. By default as many as fit in half of the memory.
+
+    Returns:
+        What each run exported, whether it diverged, and the logs.
     """
     if min(steps, log_every, len(runs), 1 if wave_size is None else wave_size) < 1:
         raise InputError("Training needs at least one run, one step and one step for each log.")
+    if len({frozenset(run.hparams) for run in runs}) > 1:
+        raise InputError("The `runs` name different hparams. Give each of them all the names.")
     devices, folder = (
         devices or jax.local_devices(),
         None if checkpoints is None else Path(checkpoints),
     )
-    programs: Any = _programs if getattr(learner, "__hash__", None) else _programs.__wrapped__
+    programs: Any = _programs if isinstance(learner, Hashable) else _programs.__wrapped__
     initialise, advance_on = programs(learner)
-    trainer = _Trainer(
+    runner = _WaveRunner(
         learner=learner,
         initialise=initialise,
         advance_on=advance_on,
@@ -93,8 +104,8 @@ def train(
     states: list[State] = []
     histories, resumed_steps = [], 0
     while len(states) < len(runs):
-        wave = trainer.waves.starting_at(len(states))
-        if found := trainer.train(wave, [runs[place] for place in wave]):
+        wave = runner.waves.starting_at(len(states))
+        if found := runner.train(wave, [runs[place] for place in wave]):
             state, logs, resumed = found
             states += [_select(state, index) for index in range(len(wave))]
             histories.append(_stack(logs))
@@ -110,7 +121,7 @@ def train(
 
 
 @dataclass(frozen=True)
-class _Trainer:
+class _WaveRunner:
     """What the waves of one call of ``train`` share."""
 
     learner: Any
@@ -134,14 +145,18 @@ class _Trainer:
         measured, start = self.waves.can_shrink(wave), (seeds, hparams, self.data)
         if measured and not self.waves.fits_state(wave, self.initialise.eval_shape(*start)):
             return None
-        step, state, logs = self._resume(folder := self.waves.folder(wave), *start)
+        folder = self.waves.folder(wave)
+        # A run folder has checked its job's settings and data, in ways that survive rounding.
+        unchecked = folder is not None and not in_run_folder(folder)
+        identity = identify(self.learner, *start) if unchecked else {}
+        step, state, logs = self._resume(folder, identity, *start)
         resumed, places = step, {"run": np.array(wave)}
         for log in logs:
             self.on_log(log | places)
 
         specs, info_spec = _specs(self.learner)
-        shares = getattr(self.learner, "batch_parts", None) or count_members(state, specs)
-        layout = Layout.choose(len(runs), shares, self.devices)
+        shares = self.learner.batch_parts if follows(self.learner, SplitsBatches) else None
+        layout = Layout.choose(len(runs), shares or count_members(state, specs), self.devices)
         state, advance = layout.place(state, specs), self.advance_on(layout.mesh)
         shared = layout.place(hparams, BY_RUN), layout.place(self.data, SHARED)
         if measured:
@@ -159,20 +174,30 @@ class _Trainer:
                 due = 2 * time.monotonic() - saved_at - began >= self.checkpoint_every
                 if folder and (due or terminated.is_set() or step == self.steps or _ended(logs)):
                     _checkpoints().save_checkpoint(
-                        folder, step, layout.fetch(state, specs), _stack(logs)
+                        folder, step, layout.fetch(state, specs), _stack(logs), identity
                     )
                     saved_at = time.monotonic()
             self.on_log(logs[-1] | places)
         return layout.fetch(state, specs), logs, resumed
 
     def _resume(
-        self, folder: Path | None, seeds: np.ndarray, hparams: Hparams, data: Any
+        self,
+        folder: Path | None,
+        identity: Identity,
+        seeds: np.ndarray,
+        hparams: Hparams,
+        data: Any,
     ) -> tuple[int, State, list[Log]]:
         state = self.initialise(seeds, hparams, data)
-        if not (saved := folder and _checkpoints().restore_checkpoint(folder, state)):
+        if not (saved := folder and _checkpoints().restore_checkpoint(folder, state, identity)):
             return 0, state, []
         step, state, history = saved
-        if hasattr(self.learner, "resume") and step < self.steps:
+        if step > self.steps:
+            raise InputError(
+                f"{folder} holds a checkpoint after {step:,} steps, and `steps` is {self.steps:,}. "
+                "Ask for no fewer, or give `checkpoints` a new folder."
+            )
+        if follows(self.learner, Resumes) and step < self.steps:
             state = jax.jit(_over_runs(self.learner.resume))(state, hparams, data)
         rows = zip(*history.values(), strict=True)
         return step, state, [dict(zip(history, row, strict=True)) for row in rows]
@@ -187,7 +212,7 @@ def _checkpoints() -> Any:
 
 def _specs(learner: Any) -> tuple[Any, Any]:
     """Those of a batch of states, and of their info."""
-    specs = state_specs(getattr(learner, "member_axes", None))
+    specs = state_specs(learner.member_axes if follows(learner, HasMemberAxes) else None)
     return specs, BY_RUN if specs == BY_RUN else BY_MEMBER
 
 
@@ -205,12 +230,13 @@ def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Call
             state, info = step(carry[0], hparams, data)
             return state, jax.tree.map(lambda mean, x: mean + x / count, carry[1], info)
 
-        _, shapes = step.eval_shape(state, hparams, data)
-        zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), shapes)
+        traced = step.trace(state, hparams, data)
+        check_hparams(learner, traced, state, hparams, data)
+        zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), traced.out_info[1])
         # The count is traced, so a shorter last chunk needs no second program.
         state, info = jax.lax.fori_loop(0, count, body, (state, zeros))
         checks: Info = {}
-        if hasattr(learner, "validate"):
+        if follows(learner, Validates):
             state, checks = learner.validate(state, hparams, data)
         return state, info, checks
 

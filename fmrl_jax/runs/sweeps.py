@@ -3,23 +3,39 @@
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+
+from jaxtyping import ArrayLike
+
+from fmrl_jax.interfaces import Hparams
 
 
 @dataclass(frozen=True)
 class Run:
-    """One training run. The values of ``hparams`` are numbers or arrays, and are traced."""
+    """One training run.
+
+    Attributes:
+        seed: That of its random key.
+        hparams: Its rates and weights by name. They are numbers or arrays, and are traced.
+    """
 
     seed: int = 0
-    hparams: Mapping[str, Any] = field(default_factory=dict)
+    hparams: Hparams = field(default_factory=dict)
 
 
 def grid(
     seeds: Iterable[int] = (0,),
-    hparams: Mapping[str, Any] | None = None,
-    sweep: Mapping[str, Sequence[Any]] | None = None,
+    hparams: Hparams | None = None,
+    sweep: Mapping[str, Sequence[ArrayLike]] | None = None,
 ) -> list[Run]:
-    """Every combination of the swept values, on top of ``hparams``, with every seed.
+    """Cross seeds with a grid of hyperparameters.
+
+    Args:
+        seeds: Those of each point of the grid.
+        hparams: The values that all runs share.
+        sweep: The values to try for each name. They take the place of those in ``hparams``.
+
+    Returns:
+        A run for every combination, with the seeds changing fastest.
 
     Examples:
         >>> [(run.hparams["beta"], run.seed) for run in grid([0, 1], sweep={"beta": [0.5, 1.0]})]

@@ -109,5 +109,5 @@ TRACKERS: dict[str, Any] = {"tensorboard": TensorBoard, "wandb": WeightsAndBiase
 def require_trackers(names: Sequence[str]) -> None:
     for name in names:
         if name not in TRACKERS:
-            raise InputError(f"--log has {name!r}. Choose {' or '.join(TRACKERS)}.")
-        require_extra(name, f"The logs of --log {name}")
+            raise InputError(f"`log` has {name!r}. Choose {' or '.join(TRACKERS)}.")
+        require_extra(name, f"The logs of `log={name}`")

@@ -1,5 +1,5 @@
 import json
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import jax
 import numpy as np
@@ -7,8 +7,13 @@ import pytest
 from sklearn.metrics import r2_score
 
 import fmrl_jax
+from fmrl_jax import DivergedError, InputError, cli
+from fmrl_jax.backend import process
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.dynamics import FitSettings, fit_dynamics
 from fmrl_jax.jobs import CollectConfig, FitConfig, collect, fit
+from fmrl_jax.runs import Trainer
+from tests.own_networks import Residual
 from tests.systems import spring, spring_table, write_csv
 
 pytestmark = pytest.mark.slow
@@ -57,6 +62,50 @@ def test_the_result_and_the_folder_have_their_documented_form(clean, request):
     page = (folder / "report.html").read_text()
     assert page.count('src="data:image/png') == page.count("src=") == 4
     assert page.index("mean R²") < page.index("<table") < page.index("<img")
+
+
+def recipe(**changes):
+    settings = {field.name: getattr(QUICK, field.name) for field in fields(FitSettings)}
+    return fit_dynamics(load_trajectories(spring_table(20), **COLUMNS), **settings | changes)
+
+
+def test_the_recipe_gives_the_command_s_model_with_or_without_a_folder(clean, tmp_path, capfd):
+    stored = fmrl_jax.load(clean["out"])
+    jax.tree.map(np.testing.assert_array_equal, recipe(hidden=[16, 16]), stored)
+    assert capfd.readouterr() == ("", "")
+    recipe(trainer=Trainer(tmp_path))
+    again = Trainer(tmp_path)
+    jax.tree.map(np.testing.assert_array_equal, recipe(trainer=again), stored)
+    assert again.resumed_steps == QUICK.steps
+    with pytest.raises(InputError, match="other seeds"):
+        recipe(trainer=Trainer(tmp_path), seed=1)
+    with pytest.raises(InputError, match=r"no setting 'member'\. Did you mean 'members'"):
+        recipe(member=2)
+    with pytest.raises(InputError, match="Lower `horizon`"):
+        recipe(horizon=500)
+
+
+def test_a_job_whose_every_run_diverges_fails(clean, tmp_path, monkeypatch):
+    with pytest.raises(DivergedError):
+        recipe(learning_rate=1e30)
+    result = fit_table(tmp_path, spring_table(20), learning_rate=1e30)
+    monkeypatch.setattr(process, "configure_process", lambda: None)
+    for runs, status in ((result["runs"], 1), (result["runs"] + clean["runs"], 0)):
+        monkeypatch.setattr(fmrl_jax.jobs, "fit", lambda _, runs=runs: result | {"runs": runs})
+        assert cli.main(["fit", "log.csv", "--json"]) == status
+
+
+def test_a_network_from_outside_is_swept_stored_and_noticed_when_it_changes(tmp_path):
+    config = FitConfig(network=Residual(), horizon=5, loss_horizon=1, members=2, steps=200)
+    config = replace(config, sweep=("learning_rate=1e-5,0.02",), out=tmp_path)
+    result = fit(config, spring())
+    assert result["config"]["network"] == "tests.own_networks:Residual"
+    assert [(run["name"], run["history"]) for run in result["runs"]] == [("ensemble", 2)] * 2
+    assert result["best_runs"] == [1]
+    assert result["runs"][1]["metrics"]["r2_mean"] > result["baselines"]["persistence"]["r2_mean"]
+    assert fmrl_jax.load(tmp_path, 1, network=Residual).architecture == Residual()
+    with pytest.raises(InputError, match="another network"):
+        fit(replace(config, network=Residual(gain=0.2)), spring())
 
 
 def test_a_semicolon_table_gives_the_same_result(clean, tmp_path):

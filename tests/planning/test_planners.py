@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import lsq_linear
 
 from fmrl_jax import InputError
-from fmrl_jax.planning import cem, mppi, random_shooting, shift_plan
+from fmrl_jax.planning import cem, mppi, planners, random_shooting, shift_plan
 
 KEY = jax.random.key(0)
 LOW, HIGH = np.array([-1.0, 10.0]), np.array([2.0, 11.0])
@@ -76,3 +76,11 @@ def test_shifting_and_bad_arguments():
         cem(KEY, jnp.sum, jnp.zeros(3), -1, 1)
     with pytest.raises(InputError, match="correlation"):
         mppi(KEY, jnp.sum, jnp.zeros((3, 1)), -1, 1, correlation=1.0)
+
+
+def test_a_long_plan_gets_the_same_noise_without_a_matrix(monkeypatch):
+    key, shape = jax.random.key(0), (2, 3, 9, 2)
+    by_matrix = planners._noise(key, shape, 0.7)
+    monkeypatch.setattr(planners, "LONGEST_MIXED", 1)
+    np.testing.assert_allclose(planners._noise(key, shape, 0.7), by_matrix, atol=1e-5)
+    assert jax.eval_shape(lambda: planners._noise(key, (2, 10**5, 1), 0.7)).shape[1] == 10**5

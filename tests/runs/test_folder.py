@@ -62,3 +62,23 @@ def test_loading_says_what_is_wrong(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"format_version": 99, "config": {}}))
     with pytest.raises(InputError, match="Upgrade"):
         fmrl_jax.load(tmp_path)
+
+
+def test_a_folder_that_predates_a_setting_resumes_only_with_its_old_meaning(tmp_path):
+    begin(tmp_path, {"steps": 1})
+    for network in ("auto", "mlp"):
+        begin(tmp_path, {"steps": 1, "network": network})
+    with pytest.raises(InputError, match="its network is None, not 'gru'"):
+        begin(tmp_path, {"steps": 1, "network": "gru"})
+
+
+def test_code_may_differ_by_rounding_and_by_no_more(tmp_path):
+    def with_code(*numbers):
+        with open_folder(tmp_path, "fit", {}) as folder:
+            folder.begin("a", fingerprints={"task": None, "network": numbers})
+
+    with_code(1.0, float("nan"))
+    with_code(1.00001, float("nan"))
+    for numbers in ((1.01, float("nan")), (1.0, 0.0), (1.0,)):
+        with pytest.raises(InputError, match="another network"):
+            with_code(*numbers)

@@ -137,3 +137,57 @@ def test_a_state_that_starts_from_python_numbers_compiles_one_chunk(caplog):
     with jax.log_compiles():
         train(Loose(), TARGET, [Run(0, {"rate": 0.5})], steps=3, log_every=1)
     assert caplog.text.count("Compiling jit(chunk)") == 1
+
+
+@dataclass(frozen=True)
+class Scaled:
+    """``Descent`` toward a multiple of the data."""
+
+    factor: float = 1.0
+    init, export = Descent.init, Descent.export
+
+    def step(self, state, hparams, data):
+        x = state["x"] + hparams["rate"] * (self.factor * data - state["x"])
+        return state | {"x": x}, {"x": x[0]}
+
+
+@pytest.mark.parametrize(
+    ("change", "phrase"),
+    [
+        ({"runs": [Run(1, {"rate": 0.1})]}, "other seeds"),
+        ({"runs": [Run(0, {"rate": 0.2})]}, "other hparams"),
+        ({"data": TARGET + np.float32([0, 1e-6])}, "other data"),
+        ({"learner": Scaled(2.0)}, "other settings or code"),
+        ({"learner": Descent()}, "other settings or code"),
+        ({"steps": 3}, "after 4 steps"),
+    ],
+)
+def test_another_training_s_checkpoints_are_refused_and_left_whole(tmp_path, change, phrase):
+    first = {"learner": Scaled(), "data": TARGET, "runs": [Run(0, {"rate": 0.1})], "steps": 4}
+    train(**first, checkpoints=tmp_path)
+    with pytest.raises(InputError, match=phrase):
+        train(**first | change, checkpoints=tmp_path)
+    longer = train(**first | {"learner": Scaled(), "steps": 6}, checkpoints=tmp_path)
+    assert longer.resumed_steps == 4
+    np.testing.assert_allclose(longer.models[0][:2], TARGET * (1 - 0.9**6), rtol=1e-5)
+
+
+class Listing(Scaled):
+    hparam_names = ("rate", "spare")
+
+    def init(self, key, hparams, data):
+        return Scaled.init(self, key, hparams, data) | {"walk": hparams.get("start", 0.0)}
+
+    def step(self, state, hparams, data):
+        return jax.jit(super().step)(state, hparams, data)
+
+
+def test_a_misspelt_hparam_is_refused_or_warned_of_but_not_one_that_is_used():
+    with pytest.raises(InputError, match="'spar'\\. Did you mean 'spare'"):
+        train(Listing(), TARGET, [Run(0, {"rate": 0.1, "spar": 1.0})], steps=1)
+    given = {"rate": 0.1, "spare": 1.0, "start": 3.0}
+    assert train(Listing(), TARGET, [Run(0, given)], steps=1).models[0][2] == 3
+    with pytest.warns(UserWarning, match="never uses the hparams 'spare', 'start'"):
+        train(Scaled(), TARGET, [Run(0, given)], steps=1)
+    with pytest.raises(InputError, match="different hparams"):
+        train(Scaled(), TARGET, [Run(0, given), Run(0, {"rate": 0.1})], steps=1)

@@ -90,7 +90,7 @@ def test_finished_waves_survive_a_kill_and_another_wave_size(tmp_path):
     np.testing.assert_allclose(resumed.models, unbroken.models, rtol=1e-6)
 
 
-def test_the_journal_names_each_wave_s_runs(tmp_path, monkeypatch):
+def test_the_trainer_names_each_wave_s_runs(tmp_path, monkeypatch):
     monkeypatch.setattr(waves, "SHARE", 0)
     runs = dict(zip((7, 5, 3), RUNS, strict=False))
     Trainer(tmp_path, 60).train("a", "A", Descent(), TARGET, runs, steps=1, log_every=1)

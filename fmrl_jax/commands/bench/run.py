@@ -41,6 +41,12 @@ def bench(config: BenchConfig) -> dict[str, Any]:
     """Measure each case at each batch size, and write a run folder.
 
     To time a cold start it calls ``jax.clear_caches``, so the caller's programs compile again.
+
+    Args:
+        config: The command's flags.
+
+    Returns:
+        The result object, with a run for each case and batch size.
     """
     check_settings(config)
     out = None if config.out is None else Path(config.out)

@@ -25,7 +25,14 @@ _TRAINING = ("train", "imitate", "fit", "forecast", "reward")
 
 @command
 def report(config: ReportConfig) -> dict[str, Any]:
-    """Write one page that compares run folders, and one table of all their runs."""
+    """Write one page that compares run folders, and one table of all their runs.
+
+    Args:
+        config: The command's flags.
+
+    Returns:
+        The result object, whose ``out`` is the page.
+    """
     with Stopwatch() as stopwatch:
         if config.out is not None:
             check_output(Path(config.out), ".html")

@@ -17,6 +17,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.reports.numbers import counted, settings_text
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import (
+    ADDED_SETTINGS,
     CONFIG,
     NOT_CONFIGURATION,
     RESULT,
@@ -150,7 +151,9 @@ class Sweep:
         folder.begin(
             _digest([one.digest for one in rehearse(self.job, self.config, parts, self.out)])
         )
-        return parts, _digest([settings, self._file_names()])
+        # Shards of one sweep may come from releases with and without an added setting.
+        shared = {k: v for k, v in settings.items() if v not in ADDED_SETTINGS.get(k, ())}
+        return parts, _digest([shared, self._file_names()])
 
     def _file_names(self) -> list[str]:
         named = plain([getattr(self.config, name, None) or () for name in _KNOWN_BY_DIGEST])
