@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +20,15 @@ from fmrl_jax.transforms.scaling import Scaler
 
 PlanPredictor: TypeAlias = Callable[[Float[Array, "horizon act"]], Float[Array, "horizon features"]]
 """A function from a plan to the mean path under it."""
+
+
+class Context(NamedTuple):
+    """Rows and the actions between them, in standard units."""
+
+    rows: Float[Array, "rows features"]
+    actions: Float[Array, "steps act"]
+    joined: Bool[Array, " steps"]
+    """Whether each action led to the next row, or an episode ended there."""
 
 
 class InContextModel(Node):
@@ -92,22 +101,14 @@ class InContextModel(Node):
     def _fit_context(
         self, rows: Array, actions: Array, joined: Bool[Array, " steps"], horizon: int
     ) -> PyTree:
-        """The parameters that all plans share, fitted to rows in standard units.
-
-        ``joined`` says whether each action led to the next row, or an episode ended there.
-        """
+        """The parameters that all plans share, fitted to the fields of a ``Context``."""
         return None
 
     def _predictor(
-        self,
-        key: PRNGKeyArray,
-        params: PyTree,
-        rows: Array,
-        actions: Array,
-        joined: Array,
-        guess: Array,
+        self, key: PRNGKeyArray, params: PyTree, context: Context, guess: Array
     ) -> PlanPredictor:
-        """What follows these rows under plans near ``guess``, given ``_fit_context``'s result."""
+        """What follows a context under plans near ``guess``, given ``_fit_context``'s result."""
+        rows, actions, _ = context
         return lambda planned: jnp.asarray(
             self._continue(key, rows, jnp.vstack([actions, planned]), len(planned), 1).mean
         )
@@ -152,14 +153,12 @@ def check_forecast(forecast: Forecast, horizon: int, size: int) -> None:
         )
 
 
-def past_and_plan(
-    rows: Array, actions: Array | None, horizon: int
-) -> tuple[tuple[Array, Array, Array], Array]:
-    """The arguments of ``_fit_context``, and the plan. Without a plan, actions have no column."""
+def past_and_plan(rows: Array, actions: Array | None, horizon: int) -> tuple[Context, Array]:
+    """The context and the plan. Without a plan, actions have no column."""
     past = len(rows) - 1
     if actions is None or len(actions) == past:
         actions = jnp.zeros((past + horizon, 0))
-    return (rows, actions[:past], jnp.ones(past, bool)), actions[past:]
+    return Context(rows, actions[:past], jnp.ones(past, bool)), actions[past:]
 
 
 @partial(jax.jit, static_argnums=(4, 5))

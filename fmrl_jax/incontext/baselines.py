@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.incontext.backtests import LONGEST
-from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
+from fmrl_jax.incontext.base import Context, InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.interfaces import Forecast
 
 ORDERS = (1, 2, 3, 4, 6, 8)
@@ -100,15 +100,9 @@ class ContextLinear(InContextModel):
         return jax.tree.map(lambda leaf: leaf[choice], fits)
 
     def _predictor(
-        self,
-        key: PRNGKeyArray,
-        params: PyTree,
-        rows: Array,
-        actions: Array,
-        joined: Array,
-        guess: Array,
+        self, key: PRNGKeyArray, params: PyTree, context: Context, guess: Array
     ) -> PlanPredictor:
-        start = params.start(rows, actions, joined)
+        start = params.start(*context)
         return lambda planned: params.path(*start, planned, jnp.zeros(len(planned)))
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.data.windows import Past
-from fmrl_jax.incontext.base import InContextModel, PlanPredictor
+from fmrl_jax.incontext.base import Context, InContextModel, PlanPredictor
 from fmrl_jax.interfaces import WorldModel
 from fmrl_jax.pytrees import Node
 from fmrl_jax.transforms.scaling import Scaler
@@ -71,10 +71,9 @@ class ContextFit(Node):
         assert self.action_scaler is not None
         scaler, standard = self.feature_scaler, self.action_scaler.transform
         rows = scaler.transform(model._features(observations))
+        context = Context(rows, standard(actions), jnp.asarray(past.mask))
         with jax.default_matmul_precision("highest"):
-            predict = model._predictor(
-                key, self.params, rows, standard(actions), past.mask, standard(guess)
-            )
+            predict = model._predictor(key, self.params, context, standard(guess))
 
         @jax.default_matmul_precision("highest")
         def in_user_units(plan: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.incontext.backtests import FEWEST_ROWS, backtest_steps, error_factors, student_paths
-from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
+from fmrl_jax.incontext.base import Context, InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.incontext.baselines import Persistence
 from fmrl_jax.incontext.regression import Regressions
 from fmrl_jax.interfaces import Forecast
@@ -71,12 +71,6 @@ class ContextKernel(InContextModel):
         return 0.0
 
     def _predictor(
-        self,
-        key: PRNGKeyArray,
-        params: PyTree,
-        rows: Array,
-        actions: Array,
-        joined: Array,
-        guess: Array,
+        self, key: PRNGKeyArray, params: PyTree, context: Context, guess: Array
     ) -> PlanPredictor:
-        return lambda planned: params.regressions.forecast(rows, actions, joined, planned)[0]
+        return lambda planned: params.regressions.forecast(*context, planned)[0]

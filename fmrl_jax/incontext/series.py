@@ -13,7 +13,7 @@ from fmrl_jax.incontext.backtests import (
     smooth_over_steps,
     student_paths,
 )
-from fmrl_jax.incontext.base import InContextModel, PlanPredictor, past_and_plan
+from fmrl_jax.incontext.base import Context, InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.incontext.baselines import Persistence
 from fmrl_jax.incontext.kernel import ContextKernel, KernelFit
 from fmrl_jax.incontext.regression import Regressions
@@ -52,15 +52,9 @@ class TSFM(InContextModel):
         return Forecast(mean=mean, samples=mean + errors)
 
     def _predictor(
-        self,
-        key: PRNGKeyArray,
-        params: PyTree,
-        rows: Array,
-        actions: Array,
-        joined: Array,
-        guess: Array,
+        self, key: PRNGKeyArray, params: PyTree, context: Context, guess: Array
     ) -> PlanPredictor:
-        return lambda planned: _forecast(self.model, rows, actions, planned)
+        return lambda planned: _forecast(self.model, context.rows, context.actions, planned)
 
 
 class Hybrid(ContextKernel):
@@ -95,16 +89,10 @@ class Hybrid(ContextKernel):
         return hold_last(params.pretrained_weight, len(planned)) * gap
 
     def _predictor(
-        self,
-        key: PRNGKeyArray,
-        params: PyTree,
-        rows: Array,
-        actions: Array,
-        joined: Array,
-        guess: Array,
+        self, key: PRNGKeyArray, params: PyTree, context: Context, guess: Array
     ) -> PlanPredictor:
-        fitted = super()._predictor(key, params, rows, actions, joined, guess)
-        correction = self._correction(params, rows, actions, guess, fitted(guess))
+        fitted = super()._predictor(key, params, context, guess)
+        correction = self._correction(params, context.rows, context.actions, guess, fitted(guess))
         return lambda planned: fitted(planned) + correction
 
 

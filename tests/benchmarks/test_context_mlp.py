@@ -7,6 +7,7 @@ from tests.systems import spring
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_thesis_s_mlp_learns_a_spring_from_its_context():
     arrays = spring(1, 305)
     rows, actions = arrays["observations"][0], arrays["actions"][0, :-1]

@@ -81,6 +81,7 @@ def test_the_scores_are_those_worked_out_from_the_windows(tmp_path, capsys):
     assert "broken (diverged)" in capsys.readouterr().out
 
 
+@pytest.mark.long
 def test_changing_rows_after_the_context_changes_no_forecast(tmp_path):
     from fmrl_jax.runs.checkpoints import read_arrays
 
@@ -108,6 +109,7 @@ def test_a_broken_off_comparison_goes_on_to_the_same_numbers(tmp_path):
         run(tmp_path, table, horizon=4)
 
 
+@pytest.mark.long
 def test_levels_scales_and_a_constant_column_change_no_score(tmp_path):
     table = spring_table(3, 100, noise=0.01)
     odd = table | {"x": 1e6 + table["x"], "v": 1e-6 * table["v"], "fixed": np.full(300, 0.1)}
@@ -116,6 +118,7 @@ def test_levels_scales_and_a_constant_column_change_no_score(tmp_path):
     assert found["mse_by_dimension"][2] is None
 
 
+@pytest.mark.long
 def test_angles_wrap_and_discrete_actions_help(tmp_path):
     columns = {"episode": "episode", "actions": ("action",), "discrete": True, "angles": ("angle",)}
     held, _, linear = run(tmp_path, wheel(3, 100), horizon=1, windows=100, **columns)["runs"]
@@ -123,6 +126,7 @@ def test_angles_wrap_and_discrete_actions_help(tmp_path):
     assert linear["mse_by_dimension"][1] < 1e-3
 
 
+@pytest.mark.long
 def test_a_run_folder_is_scored_as_it_is_and_warned_of_on_its_own_rows(tmp_path):
     table, folder = spring_table(10, 100), tmp_path / "model"
     sizes = {"history": 1, "loss_horizon": 1, "activation": "silu", "members": 2, "steps": 300}
@@ -146,6 +150,7 @@ def test_a_run_folder_is_scored_as_it_is_and_warned_of_on_its_own_rows(tmp_path)
         evaluate(EvaluateConfig((path,), model=folder, rewards="x", **COLUMNS))
 
 
+@pytest.mark.long
 def test_a_task_s_short_episodes_shrink_the_context(tmp_path):
     result = compare(CompareConfig(("pendulum",), episodes=2, context_lengths=1, out=tmp_path))
     assert result["config"]["context"] == 135

@@ -60,6 +60,7 @@ def test_the_model_sees_no_future_action_and_no_later_row(tmp_path):
     np.testing.assert_array_equal(actions, data["actions"][1:40])
 
 
+@pytest.mark.long
 def test_past_the_recordings_there_is_an_estimate_and_no_error(tmp_path):
     result = evaluate(replace(QUICK, context=100, horizon=50, out=tmp_path), cooling())
     ours = result["runs"][0]["metrics"]
@@ -79,6 +80,7 @@ def test_an_episode_that_ended_in_the_context_counts_with_its_own_return(tmp_pat
 
 
 @pytest.mark.parametrize("model", ["ensemble", "dicl-sa:distilbert/distilgpt2"])
+@pytest.mark.long
 def test_other_models_follow_a_periodic_reward(tmp_path, model):
     phase = 2 * np.pi * np.arange(87) / 8
     table = {"x": np.sin(phase), "y": np.cos(phase), "u": np.sin(phase + 1), "r": 2 + np.sin(phase)}

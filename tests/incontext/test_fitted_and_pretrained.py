@@ -27,6 +27,7 @@ def error(model, rows, actions):
     return np.mean((found.mean - rows[-10:]) ** 2, axis=0) / rows.var(axis=0)
 
 
+@pytest.mark.long
 def test_the_kernel_learns_a_curved_spring_that_a_line_cannot():
     rows, actions = episode()
     assert (
@@ -35,6 +36,7 @@ def test_the_kernel_learns_a_curved_spring_that_a_line_cannot():
     )
 
 
+@pytest.mark.long
 def test_a_back_test_is_a_forecast_from_the_rows_before_it():
     rows, actions = map(jnp.asarray, episode(60))
     joined, start = jnp.ones(59, bool), 40
@@ -65,6 +67,7 @@ def test_the_hybrid_takes_each_column_from_the_model_that_knows_it():
 
 
 @pytest.mark.parametrize("model", [TSFM(SeriesModel.of(lambda x: x[-1:])), ContextKernel()])
+@pytest.mark.long
 def test_paths_of_a_random_walk_are_coherent_and_hold_the_truth(model):
     walks = np.random.default_rng(0).normal(size=(60, 128, 1)).cumsum(axis=1)
     forecast = jax.vmap(lambda key, rows: model.forecast(key, rows, horizon=8))

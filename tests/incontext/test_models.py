@@ -57,8 +57,15 @@ def waves(rows=110):
     return np.sin(phase + np.arange(4)) * [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize("model", MODELS.values(), ids=MODELS)
-def test_the_contract(model):
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("persistence", "mean", "linear", "tsfm", "dicl-sa"),
+        *(pytest.param(x, marks=pytest.mark.long) for x in ("hybrid", "vicl", "dicl-s", "ica")),
+    ],
+)
+def test_the_contract(name):
+    model = MODELS[name]
     rows, actions = driven(45)
     rows = np.hstack([rows[:40], np.full((40, 1), 3.0)])
 
@@ -81,6 +88,7 @@ def test_the_contract(model):
         forecast(model, KEY, rows)
 
 
+@pytest.mark.long
 def test_linear_recovers_a_linear_system_and_knows_its_noise():
     rows, actions = driven()
     found = ContextLinear().forecast(KEY, rows[:300], actions, horizon=5)
@@ -172,3 +180,14 @@ def test_rewards_are_forecast_as_one_more_feature(name):
     np.testing.assert_allclose(found.mean[:, 0], rewards[100:], atol=0.02)
     with pytest.raises(InputError, match="Pass nothing from after"):
         forecast_rewards(MODELS[name], KEY, rows[:101], actions, rewards[:100], horizon=10)
+
+
+def test_a_list_of_angles_serves_as_a_tuple_and_a_model_prints_briefly():
+    model = Hybrid(SeriesModel(jnp.add, {"w": np.zeros(5000)}, 8), angle_indices=[0])
+    assert model.angle_indices == (0,)
+    assert len(repr(model)) < 300
+
+
+def test_one_pass_needs_a_forecaster_that_offers_it():
+    with pytest.raises(InputError, match="needs next_values and rollout"):
+        MODELS["vicl"].next_observations(KEY, waves())

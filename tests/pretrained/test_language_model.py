@@ -15,6 +15,7 @@ from fmrl_jax.pretrained import LanguageModel, causal_model, language_model
 
 GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M"
 MODELS = [(GPT2, 2), (SMOL, 2), ("llama3", 3), ("qwen", 2), ("sliding", 2), ("mamba", 2)]
+CASES = [pytest.param(*x, marks=[pytest.mark.long] * (x[0] == SMOL)) for x in MODELS]
 KEY = jax.random.key(0)
 SERIES = np.array([0.0, 3.0, 1.0, 2.0, 0.0, 3.0, 1.4, 2.0])  # none on the edge of a bin
 pytestmark = pytest.mark.slow
@@ -37,7 +38,7 @@ def untouched_distribution(name, language, series):
     return np.exp(scores)
 
 
-@pytest.mark.parametrize(("name", "digits"), MODELS)
+@pytest.mark.parametrize(("name", "digits"), CASES)
 def test_one_pass_gives_the_model_s_own_distribution_at_every_position(made, name, digits):
     name = made.get(name, name)
     language = LanguageModel(name, digits)
@@ -54,7 +55,7 @@ def test_one_pass_gives_the_model_s_own_distribution_at_every_position(made, nam
     assert found.sample(KEY, 4000)[:, -1].mean() == pytest.approx(float(found.mean()[-1]), abs=0.1)
 
 
-@pytest.mark.parametrize(("name", "digits"), MODELS)
+@pytest.mark.parametrize(("name", "digits"), CASES)
 def test_cached_paths_are_quantiles_of_reading_the_whole_prompt_again(made, name, digits):
     language = LanguageModel(made.get(name, name), digits)
     host, series = language._host(), np.stack([SERIES, SERIES[::-1]], axis=1)
@@ -72,13 +73,14 @@ def test_cached_paths_are_quantiles_of_reading_the_whole_prompt_again(made, name
             assert level == pytest.approx(float(draws[column, path, step]), abs=2e-3)
 
 
+@pytest.mark.long
 def test_which_architectures_share_their_cache(made):
     sharing = {name: LanguageModel(made.get(name, name))._host()._sharing(99) for name, _ in MODELS}
     assert [name for name, shares in sharing.items() if not shares] == ["sliding", "mamba"]
 
 
-@pytest.mark.parametrize("name", [GPT2, SMOL])
-@pytest.mark.parametrize("transform", ["none", "pca"])
+@pytest.mark.parametrize("name", [GPT2, pytest.param(SMOL, marks=pytest.mark.long)])
+@pytest.mark.parametrize("transform", [pytest.param("none", marks=pytest.mark.long), "pca"])
 def test_a_periodic_signal_is_continued_on_any_level_and_scale(name, transform):
     wave = np.sin(2 * np.pi * np.arange(72) / 8 + 0.3)
     rows = np.stack([wave, 1e6 + wave, 1e-9 * wave, np.full(72, 7.0)], axis=1)
@@ -89,7 +91,7 @@ def test_a_periodic_signal_is_continued_on_any_level_and_scale(name, transform):
     assert (found.samples[..., 3] == 7).all()
 
 
-@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("sign", [1, pytest.param(-1, marks=pytest.mark.long)])
 def test_a_trend_stalls_at_the_end_of_the_scale_and_does_not_start_over(sign):
     model = DICL(LanguageModel(GPT2), transform=None)
     found = model.forecast(KEY, sign * np.arange(40.0)[:, None], horizon=24, num_samples=8)
@@ -98,7 +100,7 @@ def test_a_trend_stalls_at_the_end_of_the_scale_and_does_not_start_over(sign):
 
 
 @pytest.mark.parametrize("rollout", ["mean", "mode"])
-@pytest.mark.parametrize("name", ["llama3", "qwen"])
+@pytest.mark.parametrize("name", [pytest.param("llama3", marks=pytest.mark.long), "qwen"])
 def test_a_single_path_starts_at_the_next_value_s_mean_or_mode(made, name, rollout):
     language = LanguageModel(made[name], rollout=rollout)
     found = language.continue_series(KEY, SERIES[:, None], horizon=3, num_samples=500)
@@ -107,6 +109,7 @@ def test_a_single_path_starts_at_the_next_value_s_mean_or_mode(made, name, rollo
     assert stats.ks_2samp(found.samples[:, 0, 0], binned.sample(KEY, 500)[:, -1]).pvalue > 0.01
 
 
+@pytest.mark.long
 def test_neither_a_vmap_nor_chunks_change_a_forecast(made, monkeypatch):
     language = LanguageModel(made["qwen"])
     model, keys = DICL(language, use_actions=True), jax.random.split(KEY, 3)
@@ -144,7 +147,8 @@ def test_pickled_weights_and_remote_code_are_refused(made, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-@pytest.mark.parametrize("first_broken", [0, 30])  # The trial at loading has fewer tokens.
+# The trial at loading has fewer than 30 tokens.
+@pytest.mark.parametrize("first_broken", [0, pytest.param(30, marks=pytest.mark.long)])
 def test_a_model_whose_logits_are_not_finite_diverges_alone(made, tmp_path, first_broken):
     folder = shutil.copytree(made["qwen"], tmp_path / "broken")
     (folder / "model.safetensors").unlink()
@@ -180,6 +184,7 @@ def test_without_the_extra_the_error_gives_the_install_command(monkeypatch):
         LanguageModel("any").check(10)
 
 
+@pytest.mark.long
 def test_a_folder_that_has_changed_is_read_again_and_resumes_no_run(made, tmp_path):
     folder = shutil.copytree(made["qwen"], tmp_path / "model")
     table = {"x": np.sin(np.arange(60)), "reward": np.cos(np.arange(60))}

@@ -90,7 +90,7 @@ def place(tmp_path_factory):
     return of
 
 
-@pytest.mark.parametrize("name", [TTM, BOLT, *MAKERS])
+@pytest.mark.parametrize("name", [pytest.param(TTM, marks=pytest.mark.long), BOLT, *MAKERS])
 def test_gradients_match_finite_differences_and_stay_finite_for_a_constant(place, name):
     model = load_series_model(place(name))
     rows = SERIES if name == TTM else SERIES[-60:]
@@ -140,7 +140,13 @@ def test_chronos_2_reads_covariates_as_its_pipeline_does(place):
     np.testing.assert_allclose(ours[0].T, theirs[0][..., 0], rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", [BOLT, "chronos_2", "moirai_1", "moirai_2"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "chronos_2",
+        *(pytest.param(x, marks=pytest.mark.long) for x in (BOLT, "moirai_1", "moirai_2")),
+    ],
+)
 def test_a_plan_moves_the_forecast_of_the_families_that_take_covariates(place, name):
     model, table = TSFM(load_series_model(place(name))), SERIES[:120].reshape(2, 60).T
     plans = np.stack([SERIES[:79], np.append(SERIES[:59], -SERIES[59:79])])[..., None]
@@ -185,6 +191,7 @@ def test_a_folder_names_no_code_and_no_pickle_is_read(place, tmp_path):
         load_series_model(tmp_path)
 
 
+@pytest.mark.long
 def test_moment_gets_a_head_before_it_forecasts(place, tmp_path):
     from fmrl_jax import load
     from fmrl_jax.jobs import ForecastConfig, forecast

@@ -20,7 +20,13 @@ from fmrl_jax.dynamics.networks.lookup import name_of
 from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.backtests import FEWEST_ROWS
-from fmrl_jax.incontext.named import FOLDER, LANGUAGE, kind_of, make_world_model
+from fmrl_jax.incontext.named import (
+    FOLDER,
+    LANGUAGE,
+    kind_of,
+    make_world_model,
+    refuse_idle_network,
+)
 from fmrl_jax.incontext.settings import dicl_keywords
 from fmrl_jax.interfaces import Env, Forecast, WorldModel
 from fmrl_jax.registry import NETWORKS
@@ -120,6 +126,8 @@ def planning_model(config: Any, env: Env) -> WorldModel:
             )
         return world_model(name, config, schema, config.context + 1, config.horizon)
     found = StoredModel.open(Path(name), schema, getattr(config, "network", "auto"))
+    if not found.needs_network:
+        refuse_idle_network(getattr(config, "network", "auto"), [])
     if not found.actions:
         raise InputError(f"The model in {name} ignores the actions. Fit one with --actions.")
     if any(places != sorted(places) for places in (found.observations, found.actions)):
