@@ -1,16 +1,17 @@
 """Short rollouts of an actor in a model, which branch off from real states."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.online import select
 from fmrl_jax.agents.policies import Actor
+from fmrl_jax.agents.recipe import is_small, steps_in
 from fmrl_jax.backend.batching import map_members
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.dynamics import Simulation
+from fmrl_jax.data.windows import Past
+from fmrl_jax.dynamics.simulation import Simulation, SimulationState
+from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.interfaces import Transition
 
 KEPT_TRANSITIONS = 100_000
@@ -33,10 +34,14 @@ def imagine(
     def member(inputs: tuple[Array, PRNGKeyArray]) -> Transition:
         particle, keys = simulation.particle(inputs[0]), jax.random.split(inputs[1], 3)
 
-        def branch(keys: PRNGKeyArray, noise: Array, past: Any, observation: Array) -> Transition:
+        def branch(
+            keys: PRNGKeyArray, noise: Array, past: Past | None, observation: Array
+        ) -> Transition:
             start = particle.start(keys[0], past, observation, len(actor.low))
 
-            def advance(state: Any, step: tuple[PRNGKeyArray, Array]) -> tuple[Any, Transition]:
+            def advance(
+                state: SimulationState, step: tuple[PRNGKeyArray, Array]
+            ) -> tuple[SimulationState, Transition]:
                 action = actor.from_unit(actor.draw(step[1], state.observation)[0])
                 state, transition = particle.step(step[0], state, action)
                 return select(transition.terminated, start, state), transition
@@ -54,9 +59,14 @@ def imagine(
 
 
 def imagined_buffer(real: Replay, members: int, branches: int, length: int) -> Replay:
-    """An empty buffer for what ``imagine`` makes. It is short, as model and actor move on."""
+    """An empty buffer for what ``imagine`` makes. It is small, since old rollouts go stale."""
     lanes = members * _for_each_member(branches, members) * length
     return real.blank(-(-KEPT_TRANSITIONS // lanes), lanes)
+
+
+def branch_defaults(spec: EnvSpec, factor: int = 1) -> dict[str, int]:
+    """A small system's model is good far ahead, and long rollouts find what short ones miss."""
+    return {"branch_length": factor * steps_in(0.5, spec, 10) if is_small(spec) else 5}
 
 
 def _for_each_member(branches: int, members: int) -> int:

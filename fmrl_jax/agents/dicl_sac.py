@@ -1,18 +1,29 @@
 """DICL-SAC (Benechehab 2026, Algorithm 16): SAC with extra transitions from a language model."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.agents.named_models import idle_language_settings, named_model, prefix_of
+from fmrl_jax.agents.online import joined
 from fmrl_jax.agents.policies import Actor
-from fmrl_jax.agents.sac import Batches, joined
+from fmrl_jax.agents.recipe import agent_floats
+from fmrl_jax.agents.sac import Batches, Sac
+from fmrl_jax.agents.settings import DiclSacSettings
 from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
+from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.errors import InputError
 from fmrl_jax.incontext import DICL
+from fmrl_jax.incontext.named import LANGUAGE
 from fmrl_jax.interfaces import Env, Hparams, Info, State, Transition
+
+LONGEST_CONTEXT = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,10 +36,11 @@ class InContextBatches(Batches):
     """
 
     model: DICL | None
+    """What predicts the next states, or None for the control."""
     alpha: float = 0.05
     """A batch grows by this share of synthetic transitions. Every sample weighs the same."""
     context: int = 200
-    """After every so many steps, the model reads one episode's part of them."""
+    """After every so many steps, the model reads those of them that lie in one episode."""
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> Replay:
         rows, lanes = replay.shape
@@ -70,6 +82,45 @@ class InContextBatches(Batches):
             lambda made, seen: jnp.where(state.written > 0, made, seen[size:]), synthetic, real
         )
         return joined(jax.tree.map(lambda leaf: leaf[:size], real), added)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiclSac(DiclSacSettings, Sac):
+    """The recipe of ``dicl-sac``."""
+
+    default_episodes = 50
+
+    def idle_settings(self, spec: EnvSpec) -> Mapping[str, Sequence[str]]:
+        return idle_language_settings(self.model)
+
+    def defaults(self, env: Env) -> dict[str, Any]:
+        usual, episode = super().defaults(env), spec_of(env).max_steps
+        if (whole := episode * self.steps_each) < usual["steps"]:
+            # Updates count from the last random step, and must fall between episodes.
+            usual["random_steps"] = max(usual["random_steps"] // whole, 1) * whole
+        prompts = math.ceil(episode / LONGEST_CONTEXT)
+        return usual | {"update_every": episode, "context": math.ceil(episode / prompts)}
+
+    def batches(self, env: Env) -> InContextBatches:
+        context = self.context or 0
+        most = min(self.steps or 0, self.buffer_size or 0) // self.steps_each
+        if not 2 <= context <= most:
+            raise InputError(
+                f"`context` is {context:,}, and each environment keeps {most:,} steps. Give a "
+                "context from 2 to that, or raise `steps`."
+            )
+        model: object = self.model
+        if (kind := prefix_of(model)) in LANGUAGE:
+            model = named_model(self.model, self, env, context, 1)
+        if not (kind == "real" or isinstance(model, DICL)):
+            raise InputError(
+                f"`model` is {self.model}. Choose vicl:ID, dicl-s:ID, dicl-sa:ID or real."
+            )
+        language = model if isinstance(model, DICL) else None
+        return InContextBatches(model=language, alpha=self.alpha, context=context)
+
+    def working_floats(self, spec: EnvSpec, episodes: int) -> int:
+        return math.ceil((1 + self.alpha) * agent_floats(self, spec))
 
 
 def _one_episode(key: PRNGKeyArray, steps: Transition) -> Transition:

@@ -7,29 +7,37 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.networks import Network, encoder_for
-from fmrl_jax.agents.online import OnlineLearner, OnlineState
+from fmrl_jax.agents.online import OnlineLearner, OnlineState, updates_due
 from fmrl_jax.agents.policies import QPolicy
-from fmrl_jax.agents.sac import updates_due
+from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes
+from fmrl_jax.agents.settings import AugmentationSettings, DqnSettings
 from fmrl_jax.data.replay import Replay
+from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
-from fmrl_jax.interfaces import Hparams, Info, Policy, Transition
+from fmrl_jax.interfaces import Env, Hparams, Info, Params, Policy, Transition
+from fmrl_jax.pytrees import Node
+from fmrl_jax.transforms.frequencies import Augmentation
 
 DEFAULTS = {"learning_rate": 1e-3, "discount": 0.99, "target_rate": 0.02, "epsilon": 0.05}
 EXPLORING = 0.2
 """The share of training over which the random actions become rare."""
+IMAGE_STEPS = 500_000
 Augment = Callable[[PRNGKeyArray, Array], Array]
 """A random change of one observation."""
 
 
-class QAgent(struct.PyTreeNode):
+class QAgent(Node):
+    """A network with its target copy and its optimiser."""
+
     network: Network
-    target: Any
+    target: Params
     optimiser: optax.OptState
     progress: Array
+    """The share of training that is done."""
     loss: Array
 
     @classmethod
@@ -63,18 +71,27 @@ class DqnLearner(OnlineLearner):
     """
 
     hidden: tuple[int, ...] = (64, 64)
+    """The sizes of the hidden layers, which for images follow the convolutions."""
     layer_norm: bool = True
+    """Normalise those layers."""
     batch_size: int = 128
+    """Transitions in each update."""
     updates: float = 1.0
     """Updates for each transition."""
     update_every: int = 1
+    """The updates of this many steps are made together."""
     transform: Augment | None = None
-    """Applied to what is drawn from the buffer, such as ``harmonic_transform``."""
+    """``transform(key, observation)`` changes each observation that is drawn from the buffer, as
+    ``harmonic_transform`` does."""
+
+    hparam_names = (*DEFAULTS, "decay_steps")
 
     def export(self, state: OnlineState) -> QPolicy:
         return QPolicy(state.agent.network)
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay) -> QAgent:
+    def _new_agent(
+        self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
+    ) -> QAgent:
         spec = self.spec
         if spec.num_actions is None:
             raise InputError("DQN needs discrete actions. Use SAC for continuous ones.")
@@ -92,7 +109,7 @@ class DqnLearner(OnlineLearner):
         key: PRNGKeyArray,
         agent: QAgent,
         hparams: Hparams,
-        data: Any,
+        data: PyTree,
         replay: Replay,
         since: Array,
     ) -> tuple[QAgent, Info]:
@@ -103,13 +120,49 @@ class DqnLearner(OnlineLearner):
         def update(index: Array, agent: QAgent) -> QAgent:
             batch = replay.sample(draw_key := jax.random.fold_in(key, index), self.batch_size)
             batch = augmented(jax.random.fold_in(draw_key, 2**31 - 1), batch, self.transform)
-            if getattr(self.env, "clip_rewards", False):
+            if traits_of(self.env).clip_rewards:
                 batch = batch.replace(reward=jnp.clip(batch.reward, -1, 1))
             return _update(agent, batch, hparams)
 
         count = updates_due(since, self.update_every, self.updates * self.num_envs)
         agent = jax.lax.fori_loop(0, count, update, agent)
         return agent, {"loss": agent.loss}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dqn(DqnSettings, OnlineRecipe):
+    """The recipe of ``dqn``."""
+
+    rate_names = ("learning_rate", "discount", "target_rate", "epsilon")
+    discrete_actions = reads_images = decays = True
+
+    def default_steps(self, spec: EnvSpec) -> int:
+        return IMAGE_STEPS if spec.image_shape else super().default_steps(spec)
+
+    def defaults(self, env: Env) -> dict[str, Any]:
+        usual = super().defaults(env) | agent_defaults(spec := spec_of(env))
+        if spec.image_shape:
+            return usual | {"target_rate": 0.02}
+        # With a lower discount, CartPole's policies balance the pole and drift off the track.
+        return usual | {"discount": 0.995, "target_rate": 0.05, "learning_rate": 5e-4}
+
+    def learner(self, env: Env) -> DqnLearner:
+        sizes = self.online_sizes() | agent_sizes(self) | self.pick("updates", "update_every")
+        return DqnLearner(env=env, transform=augmentation(self, spec_of(env)), **sizes)
+
+    def working_floats(self, spec: EnvSpec, episodes: int) -> int:
+        return agent_floats(self, spec)
+
+
+def augmentation(settings: AugmentationSettings, spec: EnvSpec) -> Augmentation | None:
+    """The transform of observations that the settings ask for, if any."""
+    if settings.mask != "corners" and not settings.harmonic:
+        raise InputError("`mask` applies to `harmonic`. Give both, or neither.")
+    if (settings.shift or settings.mask != "corners") and not spec.image_shape:
+        raise InputError("`shift` and `mask` apply to images, and this task observes a vector.")
+    if not (settings.harmonic or settings.shift):
+        return None
+    return Augmentation(settings.mask if settings.harmonic else None, settings.shift)
 
 
 def _update(agent: QAgent, batch: Transition, hparams: Hparams) -> QAgent:
@@ -124,7 +177,7 @@ def _update(agent: QAgent, batch: Transition, hparams: Hparams) -> QAgent:
 
 
 def chosen(values: Array, action: Array) -> Array:
-    """One action's value. A product, because the gradient of an index is a slow scatter."""
+    """One action's value. It is a product, because the gradient of an index is a slow scatter."""
     return values @ jax.nn.one_hot(action[0], len(values))
 
 

@@ -1,18 +1,23 @@
 """MBPO (Benechehab 2026, Algorithm 13): SAC on short rollouts of a model that keeps learning."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.agents.branches import imagine, imagined_buffer
-from fmrl_jax.agents.online import due
+from fmrl_jax.agents.branches import branch_defaults, imagine, imagined_buffer
+from fmrl_jax.agents.ensemble_recipe import EnsembleRecipe, model_width
+from fmrl_jax.agents.online import due, joined
 from fmrl_jax.agents.online_model import OnlineEnsemble, simulation_of
 from fmrl_jax.agents.policies import Actor, FilteredActor
-from fmrl_jax.agents.sac import Batches, joined
+from fmrl_jax.agents.recipe import step_size
+from fmrl_jax.agents.sac import Batches, Sac
+from fmrl_jax.agents.settings import MbpoSettings
 from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Simulation
+from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
 
 IMAGINED_FOR_EACH_STEP = 400
@@ -23,11 +28,18 @@ class ModelBatches(Batches):
     """The ``batches`` that make a ``SacLearner`` MBPO."""
 
     model: OnlineEnsemble = field(default_factory=OnlineEnsemble)
+    """The ensemble, and how often it is fitted."""
     branches: int = 64
-    """Rollouts made together, as often as gives 400 transitions for each real one."""
+    """Rollouts that start together, often enough to give 400 transitions for each real one."""
     branch_length: int = 5
+    """Steps in each rollout."""
     real_share: float = 0.05
     """The share of each batch that is real."""
+
+    @property
+    def hparam_names(self) -> tuple[str, ...]:
+        """The hparams that it may read."""
+        return self.model.hparam_names
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> State:
         sizes = self.model.learner.members, self.branches, self.branch_length
@@ -62,3 +74,21 @@ class ModelBatches(Batches):
         # The actor learned on the model's estimates, so it must act on them.
         model = state[0].model
         return actor if model.history == 1 else FilteredActor(Simulation(model), actor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mbpo(MbpoSettings, EnsembleRecipe, Sac):
+    """The recipe of ``mbpo``: that of SAC, with an ensemble's settings and other batches."""
+
+    default_episodes = 20
+
+    def defaults(self, env: Env) -> dict[str, Any]:
+        return super().defaults(env) | branch_defaults(spec_of(env)) | {"updates": 10.0}
+
+    def batches(self, env: Env) -> ModelBatches:
+        sizes = self.pick("branches", "branch_length", "real_share")
+        return ModelBatches(model=self.ensemble(env), **sizes)
+
+    def working_floats(self, spec: EnvSpec, episodes: int) -> int:
+        branch = model_width(self, spec) + 2 * (self.branch_length or 0) * step_size(spec)
+        return super().working_floats(spec, episodes) + self.branches * branch

@@ -1,19 +1,21 @@
 """The networks of agents, which read observations in the task's units."""
 
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.interfaces import Params
 from fmrl_jax.nets.convolutions import Layers, convolve, new_convolutions, usual_layers
 from fmrl_jax.nets.mlp import MLP
+from fmrl_jax.pytrees import Node
 
 
-class Encoder(struct.PyTreeNode):
+class Encoder(Node):
     """Centres and scales an observation. An angle becomes its sine and cosine."""
 
     offset: Float[Array, " obs"]
@@ -22,11 +24,16 @@ class Encoder(struct.PyTreeNode):
 
     @classmethod
     def create(
-        cls, names: tuple[str, ...], angles: tuple[str, ...], offset: Any = 0, scale: Any = 1
+        cls,
+        names: tuple[str, ...],
+        angles: tuple[str, ...],
+        offset: ArrayLike = 0,
+        scale: ArrayLike = 1,
     ) -> "Encoder":
         """A column whose scale is zero is ignored."""
-        gain = jnp.where(scale > 0, jnp.ones(len(names)) / jnp.where(scale > 0, scale, 1), 0)
-        return cls(offset + jnp.zeros(len(names)), gain, tuple(map(names.index, angles)))
+        varies = jnp.greater(scale, 0)
+        gain = jnp.where(varies, jnp.ones(len(names)) / jnp.where(varies, scale, 1), 0)
+        return cls(jnp.zeros(len(names)) + offset, gain, tuple(map(names.index, angles)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,24 +48,26 @@ class Encoder(struct.PyTreeNode):
         return jnp.concatenate([rest, jnp.sin(angles), jnp.cos(angles)])
 
 
-class ImageEncoder(struct.PyTreeNode):
+class ImageEncoder(Node):
     """The convolutions in front of a network, whose weights that network holds."""
 
     shape: tuple[int, ...] = struct.field(pytree_node=False)
     layers: Layers = struct.field(pytree_node=False)
 
 
-def encoder_for(spec: EnvSpec, offset: Any = 0, scale: Any = 1) -> Encoder | ImageEncoder:
+def encoder_for(
+    spec: EnvSpec, offset: ArrayLike = 0, scale: ArrayLike = 1
+) -> Encoder | ImageEncoder:
     if spec.image_shape:
         return ImageEncoder(spec.image_shape, usual_layers(spec.image_shape))
     return Encoder.create(spec.observation_names, spec.angles, offset, scale)
 
 
-class Network(struct.PyTreeNode):
-    """A ReLU network of an observation and, for a critic, an action. It starts at zero."""
+class Network(Node):
+    """A ReLU network of an observation and, for a critic, an action. Untrained, it gives 0."""
 
     encoder: Encoder | ImageEncoder
-    params: Any
+    params: Params
     hidden: tuple[int, ...] = struct.field(pytree_node=False)
     outputs: int = struct.field(pytree_node=False)
     layer_norm: bool = struct.field(pytree_node=False)
@@ -83,9 +92,9 @@ class Network(struct.PyTreeNode):
         params |= network._mlp.init(key, jnp.zeros(size + actions))["params"]
         return network.replace(params=params)
 
-    def __call__(self, observation: Array, *action: Array) -> Any:
+    def __call__(self, observation: Array, *action: Array) -> Float[Array, " outputs"]:
         inputs = jnp.concatenate([self._features(observation), *action])
-        return self._mlp.apply({"params": self.params}, inputs)
+        return cast(Array, self._mlp.apply({"params": self.params}, inputs))
 
     def _features(self, observation: Array) -> Array:
         if isinstance(self.encoder, Encoder):

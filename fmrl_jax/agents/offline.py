@@ -2,31 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from fmrl_jax.agents.branches import imagine, imagined_buffer
 from fmrl_jax.agents.networks import Encoder
 from fmrl_jax.agents.policies import ActorValue
-from fmrl_jax.agents.soft_update import DEFAULTS, SoftAgent
+from fmrl_jax.agents.soft_update import DEFAULTS, HPARAM_NAMES, SoftAgent
 from fmrl_jax.backend.batching import when
 from fmrl_jax.data import Trajectories
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Ensemble, Simulation
-from fmrl_jax.envs.own_goal import StepFunction
+from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.interfaces import Hparams, Info
 from fmrl_jax.planning import GuidedMPC
+from fmrl_jax.pytrees import Node
+from fmrl_jax.settings import freeze
 
 IMAGINED_FOR_EACH_UPDATE = 32
 
 
-class OfflineData(struct.PyTreeNode):
-    """What all runs share."""
+class OfflineData(Node):
+    """The ``data`` of an ``OfflineLearner``: the recordings, their models and the action bounds."""
 
     recorded: Replay
     models: Ensemble
@@ -36,9 +36,23 @@ class OfflineData(struct.PyTreeNode):
 
     @classmethod
     def from_trajectories(
-        cls, data: Trajectories, models: Sequence[Ensemble], low: Any, high: Any
+        cls,
+        data: Trajectories,
+        models: Sequence[Ensemble],
+        low: Sequence[float] | Float[ArrayLike, " act"],
+        high: Sequence[float] | Float[ArrayLike, " act"],
     ) -> "OfflineData":
-        """Recordings, models of them with one architecture, and the action bounds."""
+        """Put recordings and models of them together.
+
+        Args:
+            data: The recordings. Rollouts start from their observations.
+            models: One or more ensembles of one architecture. A run's hparam ``model`` picks one.
+            low: The lower bound of each action, ``[act]``.
+            high: The upper bound of each action, ``[act]``.
+
+        Returns:
+            The data for ``fmrl_jax.runs.train``.
+        """
         # Calibration serves forecasts only, and its length may differ between models.
         short = [model.replace(calibration=model.calibration.over(1)) for model in models]
         stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *short)
@@ -46,7 +60,9 @@ class OfflineData(struct.PyTreeNode):
         return cls(Replay.from_trajectories(data), stacked, *bounds)
 
 
-class OfflineState(struct.PyTreeNode):
+class OfflineState(Node):
+    """The state of an ``OfflineLearner``."""
+
     key: PRNGKeyArray
     count: Array
     simulation: Simulation
@@ -66,17 +82,42 @@ class OfflineLearner:
     reward_fn: StepFunction | None = None
     """By default the model's learned reward."""
     done_fn: StepFunction | None = None
+    """Whether a step terminates its episode. By default none does."""
     hidden: tuple[int, ...] = (64, 64)
+    """The sizes of the hidden layers of the actor and the critics."""
     layer_norm: bool = True
+    """Normalise the critics' layers."""
     batch_size: int = 256
+    """Transitions in each update."""
     branches: int = 64
+    """Rollouts of the model that start together, from recorded states."""
     branch_length: int = 20
+    """Steps in each of them."""
     horizon: int = 20
+    """Steps that the exported policy looks ahead, before the critics take over."""
     candidates: int = 32
+    """Its rollouts of the actor for each action."""
     elites: float = 0.25
+    """The share of them whose first actions are averaged."""
     particles: int | None = None
+    """Rollouts of each candidate; by default one for each member."""
+
+    hparam_names = (*HPARAM_NAMES, "model", "penalty")
+
+    def __post_init__(self) -> None:
+        freeze(self)
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, data: OfflineData) -> OfflineState:
+        """Start one run.
+
+        Args:
+            key: From the run's seed.
+            hparams: The run's rates.
+            data: The recordings and their models.
+
+        Returns:
+            An untrained agent, with its model and an empty buffer for its rollouts.
+        """
         key, agent_key = jax.random.split(key)
         model = jax.tree.map(lambda leaf: leaf[hparams.get("model", 0)], data.models)
         scaler, schema = model.coordinates.observations, model.schema
@@ -97,6 +138,16 @@ class OfflineLearner:
     def step(
         self, state: OfflineState, hparams: Hparams, data: OfflineData
     ) -> tuple[OfflineState, Info]:
+        """Make new rollouts if they are due, and update SAC once.
+
+        Args:
+            state: From ``init`` or from the step before.
+            hparams: The run's rates.
+            data: The recordings and their models.
+
+        Returns:
+            The next state, and SAC's losses with the batch's mean ``imagined_reward``.
+        """
         key, branch_key, batch_key, noise_key = jax.random.split(state.key, 4)
 
         def branch(imagined: Replay) -> Replay:
@@ -111,6 +162,14 @@ class OfflineLearner:
         return state, agent.info | {"imagined_reward": batch.reward.mean()}
 
     def export(self, state: OfflineState) -> GuidedMPC:
+        """Take the policy out of a state.
+
+        Args:
+            state: From ``step``.
+
+        Returns:
+            The planner that the actor and the critics guide. Its ``policy`` is the actor alone.
+        """
         actor = state.agent.actor
         return GuidedMPC(
             state.simulation,

@@ -1,23 +1,28 @@
 """What the learners that act in a task share: stepping it, the replay buffer and the returns."""
 
 from dataclasses import dataclass
-from typing import Any
+from fractions import Fraction
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.backend.batching import unbatched, when
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.envs.auto_reset import without_auto_reset
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.spec import EnvSpec, spec_of
-from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State
+from fmrl_jax.envs.time_limit import episodic
+from fmrl_jax.envs.traits import traits_of
+from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
+from fmrl_jax.pytrees import Node
+from fmrl_jax.settings import freeze
+
+Tree = TypeVar("Tree")
 
 
-class Episode(struct.PyTreeNode):
+class Episode(Node):
     """One environment's episode so far."""
 
     task: State
@@ -26,10 +31,12 @@ class Episode(struct.PyTreeNode):
     reward: Float[Array, ""]
 
 
-class OnlineState(struct.PyTreeNode):
+class OnlineState(Node):
+    """The state of an ``OnlineLearner``. ``agent`` is the part that its subclass defines."""
+
     key: PRNGKeyArray
     episodes: Episode
-    replay: Any
+    replay: PyTree
     """A ``Replay`` or, for images, a ``FrameReplay``."""
     finished: Float[Array, " 2"]
     """How many episodes have ended since the last log, and the sum of their returns."""
@@ -38,33 +45,60 @@ class OnlineState(struct.PyTreeNode):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class OnlineLearner:
-    """A ``Learner`` whose step is one step of each environment."""
+    """A ``Learner`` whose step is one step of each environment.
+
+    A subclass defines ``_new_agent``, ``_behaviour``, ``_learn`` and ``export``, and lists the
+    hparams that it reads in ``hparam_names``.
+    """
 
     env: Env
+    """The task. It needs a ``spec``, whose ``max_steps`` ends each episode."""
     num_envs: int = 1
+    """Copies of the task that are stepped side by side."""
     buffer_size: int = 100_000
+    """Transitions in the replay buffer."""
     random_steps: int = 1000
     """This many transitions, over all environments, come from random actions."""
 
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    @property
+    def hparam_names(self) -> tuple[str, ...]:
+        """The hparams that it may read."""
+        return ()
+
     @property
     def spec(self) -> EnvSpec:
+        """The description of the task."""
         return spec_of(self.env)
 
     @property
     def random_rows(self) -> int:
+        """How many of its steps take random actions."""
         return max(-(-self.random_steps // self.num_envs), 1)
 
-    def init(self, key: PRNGKeyArray, hparams: Hparams, data: Any) -> OnlineState:
-        key, agent_key, start_key = jax.random.split(key, 3)
-        env = without_auto_reset(self.env)
+    def init(self, key: PRNGKeyArray, hparams: Hparams, data: PyTree) -> OnlineState:
+        """Start one run.
 
-        def first_step(key: PRNGKeyArray) -> Any:
+        Args:
+            key: From the run's seed.
+            hparams: The run's rates.
+            data: None, or for imitation the buffer of demonstrations.
+
+        Returns:
+            An untrained agent, an empty replay buffer and a new episode in each environment.
+        """
+        key, agent_key, start_key = jax.random.split(key, 3)
+        env = episodic(self.env)
+
+        def first_step(key: PRNGKeyArray) -> Transition:
             task, observation = env.reset(key)
             return env.step(key, task, RandomPolicy(self.spec).act(key, None, observation)[1])[1]
 
         row = jax.eval_shape(jax.vmap(first_step), jax.random.split(key, self.num_envs))
         rows, spec = -(-self.buffer_size // self.num_envs), self.spec
-        replay: Any = (
+        replay: PyTree = (
             FrameReplay.create(row, rows, spec.stack)
             if spec.image_shape
             else Replay.create(row, rows)
@@ -73,12 +107,22 @@ class OnlineLearner:
         episodes = self._start(start_key, self._behaviour(agent, hparams))
         return OnlineState(key, episodes, replay, jnp.zeros(2), agent)
 
-    def step(self, state: OnlineState, hparams: Hparams, data: Any) -> tuple[OnlineState, Info]:
+    def step(self, state: OnlineState, hparams: Hparams, data: PyTree) -> tuple[OnlineState, Info]:
+        """Act once in each environment, store the transitions, and make the updates that are due.
+
+        Args:
+            state: From ``init`` or from the step before.
+            hparams: The run's rates.
+            data: As for ``init``.
+
+        Returns:
+            The next state, and the step's mean ``reward`` with the agent's losses.
+        """
         key, act_key, start_key, learn_key = jax.random.split(state.key, 4)
-        policy, env = self._behaviour(state.agent, hparams), without_auto_reset(self.env)
+        policy, env = self._behaviour(state.agent, hparams), episodic(self.env)
         random = unbatched(state.replay.written) < self.random_rows
 
-        def advance(key: PRNGKeyArray, episode: Episode) -> tuple[Episode, Any]:
+        def advance(key: PRNGKeyArray, episode: Episode) -> tuple[Episode, Transition]:
             action_key, step_key = jax.random.split(key)
             memory, action = jax.lax.cond(
                 random,
@@ -104,30 +148,62 @@ class OnlineLearner:
             "reward": row.reward.mean()
         }
 
-    def validate(self, state: OnlineState, hparams: Hparams, data: Any) -> tuple[OnlineState, Info]:
-        """The episodes that ended since the last call, and their mean return: NaN if none did."""
+    def validate(
+        self, state: OnlineState, hparams: Hparams, data: PyTree
+    ) -> tuple[OnlineState, Info]:
+        """Report on the training episodes that have ended since the last call.
+
+        Args:
+            state: From ``step``.
+            hparams: Not used.
+            data: Not used.
+
+        Returns:
+            The state with its tally cleared, and the number of those ``episodes`` with their mean
+            ``return``, which is NaN if there are none.
+        """
         count, total = state.finished
         return state.replace(finished=jnp.zeros(2)), {"episodes": count, "return": total / count}
 
-    def resume(self, state: OnlineState, hparams: Hparams, data: Any) -> OnlineState:
-        """A task that lives on the host did not survive, so its episodes start anew."""
-        if not getattr(self.env, "on_host", False):
+    def resume(self, state: OnlineState, hparams: Hparams, data: PyTree) -> OnlineState:
+        """Prepare a state from a checkpoint, which cannot hold a task that runs on the host.
+
+        Args:
+            state: As it was stored.
+            hparams: The run's rates.
+            data: Not used.
+
+        Returns:
+            For a task on the host, the state with new episodes. For others, the state as it is.
+        """
+        if not traits_of(self.env).on_host:
             return state
         key, start_key = jax.random.split(state.key)
         episodes = self._start(start_key, self._behaviour(state.agent, hparams))
         return state.replace(key=key, episodes=episodes, replay=state.replay.cut())
 
     def export(self, state: OnlineState) -> Policy:
+        """Take the policy out of a state.
+
+        Args:
+            state: From ``step``.
+
+        Returns:
+            The policy, acting without exploration.
+        """
         raise NotImplementedError
 
     def _start(self, key: PRNGKeyArray, policy: Policy) -> Episode:
         def one(keys: PRNGKeyArray) -> Episode:
-            task, observation = without_auto_reset(self.env).reset(keys[0])
+            task, observation = episodic(self.env).reset(keys[0])
             return Episode(task, observation, policy.reset(keys[1]), jnp.zeros(()))
 
         return jax.vmap(one)(jax.random.split(key, (self.num_envs, 2)))
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay) -> State:
+    def _new_agent(
+        self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
+    ) -> State:
+        """The untrained agent: any pytree."""
         raise NotImplementedError
 
     def _behaviour(self, agent: State, hparams: Hparams) -> Policy:
@@ -139,11 +215,14 @@ class OnlineLearner:
         key: PRNGKeyArray,
         agent: State,
         hparams: Hparams,
-        data: Any,
+        data: PyTree,
         replay: Replay,
         since: Array,
     ) -> tuple[State, Info]:
-        """``since`` counts the steps since the last random one, and is negative before it."""
+        """The agent after this step's updates, and their losses.
+
+        ``since`` counts the steps since the last random one, and is negative before it.
+        """
         raise NotImplementedError
 
 
@@ -152,5 +231,23 @@ def due(since: Array, every: int) -> Array:
     return (since >= 0) & (since % every == 0)
 
 
-def select(flag: Array, chosen: Any, otherwise: Any) -> Any:
+def select(flag: Array, chosen: Tree, otherwise: Tree) -> Tree:
+    """``jnp.where`` for pytrees."""
     return jax.tree.map(lambda a, b: jnp.where(flag, a, b), chosen, otherwise)
+
+
+def updates_due(since: Array, every: int, rate: float) -> Array:
+    """How many updates fall on this step, at ``rate`` for each step on average."""
+    whole, part = divmod(Fraction(rate * every).limit_denominator(10_000), 1)
+    turn = since // every % part.denominator
+    extra = -turn * part.numerator % part.denominator < part.numerator
+    return due(since, every) * (whole + extra)
+
+
+def joined(*batches: Transition) -> Transition:
+    """Several batches as one."""
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts), *batches)
+
+
+def action_bounds(spec: EnvSpec) -> tuple[Float[Array, " act"], Float[Array, " act"]]:
+    return jnp.array(spec.action_low, float), jnp.array(spec.action_high, float)

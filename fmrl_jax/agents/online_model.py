@@ -1,11 +1,9 @@
 """An ensemble that keeps up with a replay buffer, inside the compiled program."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.online import due
@@ -14,15 +12,20 @@ from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Ensemble, EnsembleLearner, Simulation, TrainingData
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.envs.spec import schema_of
-from fmrl_jax.interfaces import Env, Hparams
+from fmrl_jax.envs.traits import traits_of
+from fmrl_jax.interfaces import Dynamics, Env, Hparams
+from fmrl_jax.pytrees import Node
 
 DEFAULTS = {"model_learning_rate": 5e-3}
+_LEARNERS_OWN = ("weight_decay", "beta", "weights")
 
 
-class ModelState(struct.PyTreeNode):
+class ModelState(Node):
+    """The state of an ``OnlineEnsemble``."""
+
     model: Ensemble
     loss: Array
-    """At the end of the latest fit."""
+    """The loss at the end of the latest fit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,10 +37,13 @@ class OnlineEnsemble:
     """
 
     learner: EnsembleLearner = field(default_factory=lambda: EnsembleLearner(batch_size=256))
+    """What makes each fit. It holds the network and the sizes."""
     refit_every: int = 50
     """Steps of the task between two fits."""
     steps: int = 300
     """Gradient steps in each fit."""
+
+    hparam_names = (*DEFAULTS, *_LEARNERS_OWN)
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> ModelState:
         state = self.learner.init(key, self._hparams(hparams), _training_data(env, replay))
@@ -65,20 +71,21 @@ class OnlineEnsemble:
 
         return when(due(since, self.refit_every), refit, state)
 
-    def _hparams(self, hparams: Hparams) -> dict[str, Any]:
-        shared = {k: v for k, v in hparams.items() if k in ("weight_decay", "beta", "weights")}
+    def _hparams(self, hparams: Hparams) -> Hparams:
+        shared = {k: v for k, v in hparams.items() if k in _LEARNERS_OWN}
         rate = {**DEFAULTS, **hparams}["model_learning_rate"]
         return shared | {"learning_rate": rate, "decay_steps": float(self.steps)}
 
 
-def simulation_of(env: Env, model: Ensemble) -> Simulation:
+def simulation_of(env: Env, model: Dynamics) -> Simulation:
     """The model with the task's own reward and terminations, where it offers them."""
-    return Simulation(model, getattr(env, "reward_fn", None), getattr(env, "done_fn", None))
+    traits = traits_of(env)
+    return Simulation(model, traits.reward_fn, traits.done_fn)
 
 
 def _training_data(env: Env, replay: Replay) -> TrainingData:
     schema, steps = schema_of(env), replay.steps()
-    if getattr(env, "reward_fn", None) is not None:
+    if traits_of(env).reward_fn is not None:
         schema = replace(schema, rewards=None)
     # A better policy reaches new states, so the scales are fitted again too.
     coordinates = Coordinates.of_steps(schema, steps)

@@ -1,16 +1,20 @@
 """PETS (Benechehab 2026, Algorithm 12): plan every action in an ensemble that keeps learning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from fmrl_jax.agents.online import OnlineLearner, OnlineState
+from fmrl_jax.agents.ensemble_recipe import EnsembleRecipe, model_width
+from fmrl_jax.agents.online import OnlineLearner, OnlineState, action_bounds
 from fmrl_jax.agents.online_model import ModelState, OnlineEnsemble, simulation_of
+from fmrl_jax.agents.planner import idle_planner_settings, plan_floats, planner_defaults, planner_of
+from fmrl_jax.agents.recipe import step_size
+from fmrl_jax.agents.settings import PetsSettings
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.interfaces import Hparams, Info
+from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.interfaces import Env, Hparams, Info
 from fmrl_jax.planning import MPC, cem
 
 
@@ -20,20 +24,29 @@ class PetsLearner(OnlineLearner):
 
     random_steps: int = 200
     model: OnlineEnsemble = field(default_factory=OnlineEnsemble)
+    """The ensemble, and how often it is fitted."""
     horizon: int = 20
+    """Steps in a plan."""
     planner: Callable[..., Array] = cem
+    """What searches for the plan."""
     particles: int | None = None
+    """Rollouts of each plan; by default one for each member."""
+
+    @property
+    def hparam_names(self) -> tuple[str, ...]:
+        """The hparams that it may read."""
+        return self.model.hparam_names
 
     def export(self, state: OnlineState) -> MPC:
         return self._behaviour(state.agent, {})
 
     def _new_agent(
-        self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay
+        self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
     ) -> ModelState:
         return self.model.init(key, hparams, self.env, replay)
 
     def _behaviour(self, agent: ModelState, hparams: Hparams) -> MPC:
-        low, high = (jnp.array(x, float) for x in (self.spec.action_low, self.spec.action_high))
+        low, high = action_bounds(self.spec)
         simulation = simulation_of(self.env, agent.model)
         return MPC(simulation, low, high, self.horizon, self.planner, self.particles)
 
@@ -42,9 +55,33 @@ class PetsLearner(OnlineLearner):
         key: PRNGKeyArray,
         agent: ModelState,
         hparams: Hparams,
-        data: Any,
+        data: PyTree,
         replay: Replay,
         since: Array,
     ) -> tuple[ModelState, Info]:
         agent = self.model.advance(key, agent, hparams, self.env, replay, since)
         return agent, {"model_loss": agent.loss}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pets(PetsSettings, EnsembleRecipe):
+    """The recipe of ``pets``."""
+
+    default_episodes = 10
+
+    def idle_settings(self, spec: EnvSpec) -> Mapping[str, Sequence[str]]:
+        return {**super().idle_settings(spec), **idle_planner_settings(self)}
+
+    def defaults(self, env: Env) -> dict[str, Any]:
+        return super().defaults(env) | planner_defaults(spec_of(env))
+
+    def learner(self, env: Env) -> PetsLearner:
+        sizes = self.online_sizes() | self.pick("horizon", "particles")
+        return PetsLearner(env=env, model=self.ensemble(env), planner=planner_of(self), **sizes)
+
+    def working_floats(self, spec: EnvSpec, episodes: int) -> int:
+        particles = (self.particles or self.members) * (model_width(self, spec) + step_size(spec))
+        plans = max(episodes, self.steps_each) * self.candidates
+        return super().working_floats(spec, episodes) + plans * (
+            particles + plan_floats(self, spec)
+        )

@@ -1,40 +1,63 @@
-"""What agents export."""
+"""The policies that agents export."""
 
 import math
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped
 
 from fmrl_jax.agents.networks import Network
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.errors import InputError
+from fmrl_jax.pytrees import Node
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
 
-class Actor(struct.PyTreeNode):
+class Actor(Node):
     """SAC's ``Policy``: a Gaussian, squashed into the action bounds."""
 
     network: Network
+    """Maps an observation to the Gaussian's mean and spread."""
     low: Float[Array, " act"]
+    """The lower bound of each action."""
     high: Float[Array, " act"]
+    """The upper bound of each action."""
     explore: bool = struct.field(pytree_node=False, default=False)
     """Draw each action, in place of taking the Gaussian's centre."""
 
     def reset(self, key: PRNGKeyArray) -> None:
+        """Start an episode.
+
+        Args:
+            key: Not used.
+
+        Returns:
+            None, since this policy has no memory.
+        """
         return None
 
     @jax.jit
-    def act(self, key: PRNGKeyArray, memory: None, observation: Array) -> tuple[None, Array]:
+    def act(
+        self, key: PRNGKeyArray, memory: None, observation: Float[Array, " obs"]
+    ) -> tuple[None, Float[Array, " act"]]:
+        """Choose one action.
+
+        Args:
+            key: For the draw, if the actor explores.
+            memory: None.
+            observation: ``[obs]``, in the task's units.
+
+        Returns:
+            None, and the action ``[act]`` in the task's units.
+        """
         _check(self.network, observation)
         noise = jax.random.normal(key, self.low.shape) if self.explore else 0.0
         return None, self.from_unit(self.draw(noise, observation)[0])
 
-    def draw(self, noise: Any, observation: Array) -> tuple[Array, Array]:
+    def draw(self, noise: Array | float, observation: Array) -> tuple[Array, Array]:
         """The action for standard normal noise, scaled to ±1, and its log-density there."""
         mean, raw = jnp.split(self.network(observation), 2)
         low, high = LOG_STD_RANGE
@@ -55,8 +78,8 @@ class Actor(struct.PyTreeNode):
         return 2 * (action - self.low) / jnp.where(width > 0, width, 1) - 1
 
 
-class ActorValue(struct.PyTreeNode):
-    """What the more cautious critic expects of an actor's central action."""
+class ActorValue(Node):
+    """The lower of the critics' values for the action that an actor takes without exploring."""
 
     actor: Actor
     critics: tuple[Network, ...]
@@ -66,38 +89,79 @@ class ActorValue(struct.PyTreeNode):
         return jnp.concatenate([critic(observation, action) for critic in self.critics]).min()
 
 
-class FilteredActor(struct.PyTreeNode):
+class FilteredActor(Node):
     """A ``Policy`` that shows its actor a model's estimate, in place of the noisy observation."""
 
     simulation: Simulation
+    """Holds the model, which estimates the state from the latest steps."""
     actor: Actor
+    """Acts on that estimate."""
 
     def reset(self, key: PRNGKeyArray) -> Past | None:
+        """Start an episode.
+
+        Args:
+            key: Not used.
+
+        Returns:
+            The memory: an empty past, or None if the model reads no history.
+        """
         return self.simulation.no_past()
 
     @jax.jit
     def act(
-        self, key: PRNGKeyArray, memory: Past | None, observation: Array
-    ) -> tuple[Past | None, Array]:
+        self, key: PRNGKeyArray, memory: Past | None, observation: Float[Array, " obs"]
+    ) -> tuple[Past | None, Float[Array, " act"]]:
+        """Choose one action.
+
+        Args:
+            key: For the draw, if the actor explores.
+            memory: From ``reset`` or from the call before.
+            observation: ``[obs]``, in the task's units.
+
+        Returns:
+            The memory with this step added, and the action ``[act]`` in the task's units.
+        """
         _check(self.actor.network, observation)
         _, action = self.actor.act(key, None, self.simulation.estimate(memory, observation))
         return remember(memory, observation, action), action
 
 
-class QPolicy(struct.PyTreeNode):
-    """DQN's ``Policy``. ``network(observation)`` gives each action's value."""
+class QPolicy(Node):
+    """DQN's ``Policy``, which takes the action of the greatest value."""
 
     network: Network
-    epsilon: Any = 0.0
+    """``network(observation)`` gives each action's value."""
+    epsilon: Float[ArrayLike, ""] = 0.0
     """The share of actions that are drawn at random."""
-    temperature: Any = None
-    """Given one, the others are drawn from the softmax of the values over it."""
+    temperature: Float[Array, ""] | float | None = None
+    """If it is set, the other actions are drawn from ``softmax(values / temperature)``."""
 
     def reset(self, key: PRNGKeyArray) -> None:
+        """Start an episode.
+
+        Args:
+            key: Not used.
+
+        Returns:
+            None, since this policy has no memory.
+        """
         return None
 
     @jax.jit
-    def act(self, key: PRNGKeyArray, memory: None, observation: Array) -> tuple[None, Array]:
+    def act(
+        self, key: PRNGKeyArray, memory: None, observation: Shaped[Array, "*obs"]
+    ) -> tuple[None, Int[Array, " 1"]]:
+        """Choose one action.
+
+        Args:
+            key: For the draws of ``epsilon`` and ``temperature``.
+            memory: None.
+            observation: ``[obs]``, or an image ``[channels, height, width]`` from 0 to 255.
+
+        Returns:
+            None, and the index of the action, of shape ``[1]``.
+        """
         _check(self.network, observation)
         chance, choice = jax.random.uniform(key, (2,))
         random = (choice * self.network.outputs).astype(int)
@@ -107,7 +171,15 @@ class QPolicy(struct.PyTreeNode):
             best = jax.random.categorical(jax.random.fold_in(key, 2), values / self.temperature)
         return None, jnp.where(chance < self.epsilon, random, best)[None]
 
-    def greatest_value(self, observation: Array) -> Array:
+    def greatest_value(self, observation: Shaped[Array, "*obs"]) -> Float[Array, ""]:
+        """The value of the best action.
+
+        Args:
+            observation: As for ``act``.
+
+        Returns:
+            The greatest Q-value, a scalar.
+        """
         return self.network(observation).max()
 
 

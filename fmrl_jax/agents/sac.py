@@ -1,26 +1,48 @@
 """Soft actor-critic in a task. MBPO and DICL-SAC are this learner with other batches."""
 
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.networks import Encoder
-from fmrl_jax.agents.online import OnlineLearner, OnlineState, due
+from fmrl_jax.agents.online import OnlineLearner, OnlineState, updates_due
 from fmrl_jax.agents.policies import Actor
-from fmrl_jax.agents.soft_update import SoftAgent
+from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes
+from fmrl_jax.agents.settings import SacSettings
+from fmrl_jax.agents.soft_update import HPARAM_NAMES, SoftAgent
 from fmrl_jax.data.replay import Replay
+from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
 
 
 @dataclass(frozen=True, kw_only=True)
 class Batches:
-    """Where SAC's batches come from. This source draws them from the real replay buffer."""
+    """Where SAC's batches come from. This source draws them from the real replay buffer.
+
+    A subclass makes a variant of SAC, as ``ModelBatches`` and ``InContextBatches`` do. Its methods
+    run inside the compiled program, so whatever changes belongs in the state that ``init`` makes.
+    """
+
+    @property
+    def hparam_names(self) -> tuple[str, ...]:
+        """The hparams that this source reads, beyond SAC's."""
+        return ()
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> State:
+        """Start one run.
+
+        Args:
+            key: For a random start.
+            hparams: The run's rates.
+            env: The task.
+            replay: The buffer of real transitions, still empty. ``replay.blank(rows, lanes)``
+                makes another for the same kind of transition.
+
+        Returns:
+            The source's own state: any pytree, or None.
+        """
         return None
 
     def advance(
@@ -31,16 +53,48 @@ class Batches:
         env: Env,
         replay: Replay,
         actor: Actor,
-        since: Array,
+        since: Int[Array, ""],
     ) -> tuple[State, Info]:
-        """Called after each step of the task, before any update."""
+        """Follow one step of the task, before that step's updates.
+
+        Args:
+            key: For this step's draws.
+            state: From ``init`` or from the call before.
+            hparams: The run's rates.
+            env: The task.
+            replay: The real transitions, this step's included.
+            actor: The current actor, which explores.
+            since: The steps since the last random one. It is negative before that.
+
+        Returns:
+            The next state, and scalars for the log.
+        """
         return state, {}
 
     def sample(self, key: PRNGKeyArray, state: State, replay: Replay, size: int) -> Transition:
+        """Draw the batch of one update.
+
+        Args:
+            key: For the draw.
+            state: From ``advance``.
+            replay: The real transitions.
+            size: The learner's ``batch_size``.
+
+        Returns:
+            Transitions with the batch as their first axis, in the task's units.
+        """
         return replay.sample(key, size)
 
     def policy(self, state: State, actor: Actor) -> Policy:
-        """What acts in the task."""
+        """Make the policy that acts in the task, during training and after it.
+
+        Args:
+            state: From ``init`` or ``advance``.
+            actor: The current actor.
+
+        Returns:
+            The actor itself, or a policy around it.
+        """
         return actor
 
 
@@ -48,25 +102,35 @@ class Batches:
 class SacLearner(OnlineLearner):
     """The ``Learner`` of an ``Actor``.
 
-    Its hparams, all optional, are ``learning_rate``, ``discount``, ``target_rate`` and the first
-    ``temperature``.
+    Its hparams, all optional, are ``learning_rate``, ``actor_learning_rate``, ``discount``,
+    ``target_rate``, the first ``temperature``, and those of its ``batches``.
     """
 
     hidden: tuple[int, ...] = (64, 64)
+    """The sizes of the hidden layers of the actor and the critics."""
     layer_norm: bool = False
     """Normalise the critics' layers, which steadies many updates on little data."""
     batch_size: int = 256
+    """Transitions in each update."""
     updates: float = 1.0
     """Updates for each transition."""
     update_every: int = 1
     """The updates of this many steps are made together."""
     batches: Batches = Batches()
+    """Where the batches come from."""
+
+    @property
+    def hparam_names(self) -> tuple[str, ...]:
+        """The hparams that it may read."""
+        return (*HPARAM_NAMES, *self.batches.hparam_names)
 
     def export(self, state: OnlineState) -> Policy:
         agent, source = state.agent
         return self.batches.policy(source, agent.actor.replace(explore=False))
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Replay) -> State:
+    def _new_agent(
+        self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
+    ) -> State:
         spec, (agent_key, source_key) = self.spec, jax.random.split(key)
         encoder = Encoder.create(spec.observation_names, spec.angles)
         bounds = spec.action_low, spec.action_high
@@ -81,7 +145,7 @@ class SacLearner(OnlineLearner):
         key: PRNGKeyArray,
         agent: State,
         hparams: Hparams,
-        data: Any,
+        data: PyTree,
         replay: Replay,
         since: Array,
     ) -> tuple[State, Info]:
@@ -100,13 +164,23 @@ class SacLearner(OnlineLearner):
         return (soft, source), soft.info | info
 
 
-def updates_due(since: Array, every: int, rate: float) -> Array:
-    """How many updates fall on this step, at ``rate`` for each step on average."""
-    whole, part = divmod(Fraction(rate * every).limit_denominator(10_000), 1)
-    turn = since // every % part.denominator
-    extra = -turn * part.numerator % part.denominator < part.numerator
-    return due(since, every) * (whole + extra)
+@dataclass(frozen=True, kw_only=True)
+class Sac(SacSettings, OnlineRecipe):
+    """The recipe of ``sac``."""
 
+    @property
+    def rate_names(self) -> tuple[str, ...]:
+        return ("learning_rate", "discount", "target_rate", "temperature")
 
-def joined(*batches: Any) -> Any:
-    return jax.tree.map(lambda *parts: jnp.concatenate(parts), *batches)
+    def defaults(self, env: Env) -> dict[str, Any]:
+        return super().defaults(env) | agent_defaults(spec_of(env))
+
+    def learner(self, env: Env) -> SacLearner:
+        sizes = self.online_sizes() | agent_sizes(self) | self.pick("updates", "update_every")
+        return SacLearner(env=env, batches=self.batches(env), **sizes)
+
+    def batches(self, env: Env) -> Batches:
+        return Batches()
+
+    def working_floats(self, spec: EnvSpec, episodes: int) -> int:
+        return agent_floats(self, spec)

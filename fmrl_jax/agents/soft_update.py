@@ -1,31 +1,33 @@
 """One update of soft actor-critic (Haarnoja et al. 2018), wherever its batch came from."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 import optax
-from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.policies import Actor
-from fmrl_jax.interfaces import Hparams, Info, Transition
+from fmrl_jax.interfaces import Hparams, Info, Params, Transition
+from fmrl_jax.pytrees import Node
 
 DEFAULTS = {"learning_rate": 1e-3, "discount": 0.99, "target_rate": 0.005, "temperature": 1.0}
+HPARAM_NAMES = (*DEFAULTS, "actor_learning_rate")
 
 
-class SoftAgent(struct.PyTreeNode):
+class SoftAgent(Node):
+    """SAC's actor, its two critics and its temperature, with their optimisers."""
+
     actor: Actor
     critics: tuple[Network, ...]
-    targets: Any
+    targets: Params
     """The slow copy of the critics' weights."""
     log_temperature: Array
     actor_optimiser: optax.OptState
     critic_optimiser: optax.OptState
     info: Info
-    """Of the latest update."""
+    """The losses and the temperature of the latest update."""
 
     @classmethod
     def create(
@@ -33,7 +35,7 @@ class SoftAgent(struct.PyTreeNode):
         key: PRNGKeyArray,
         hparams: Hparams,
         encoder: Encoder | ImageEncoder,
-        bounds: tuple[Any, Any],
+        bounds: tuple[Sequence[float] | Array, Sequence[float] | Array],
         hidden: tuple[int, ...],
         layer_norm: bool,
     ) -> "SoftAgent":
@@ -64,27 +66,27 @@ class SoftAgent(struct.PyTreeNode):
         # A time limit is no part of the task, so only a termination stops the sum.
         target = batch.reward + hparams["discount"] * jnp.where(batch.terminated, 0, future)
 
-        def critic_loss(weights: Any) -> Array:
+        def critic_loss(weights: Params) -> Array:
             found = self.values(weights, batch.observation, self.actor.to_unit(batch.action))
             return jnp.mean((found - target) ** 2)
 
         return self.improve(critic_loss, noise, batch.observation, hparams)
 
-    def values(self, weights: Any, observations: Array, actions: Array) -> Array:
-        """``[critics, batch]``, for actions in ±1."""
+    def values(self, weights: Params, observations: Array, actions: Array) -> Array:
+        """The critics' values ``[critics, batch]`` under these weights, for actions in ±1."""
         pairs = zip(self.critics, weights, strict=True)
         networks = (critic.replace(params=params) for critic, params in pairs)
         return jnp.stack([jax.vmap(one)(observations, actions)[:, 0] for one in networks])
 
-    def soft_values(self, weights: Any, noise: Array, observations: Array) -> Array:
-        """The same for the actor's own draws, with their entropy."""
+    def soft_values(self, weights: Params, noise: Array, observations: Array) -> Array:
+        """The values of actions that the actor draws, plus the bonus for their entropy."""
         actions, log_density = jax.vmap(self.actor.draw)(noise, observations)
         bonus = jnp.exp(self.log_temperature) * log_density
         return self.values(weights, observations, actions) - bonus
 
     def improve(
         self,
-        critic_loss: Callable[[Any], Array],
+        critic_loss: Callable[[Params], Array],
         noise: Array,
         observations: Array,
         hparams: Hparams,
@@ -93,21 +95,21 @@ class SoftAgent(struct.PyTreeNode):
     ) -> "SoftAgent":
         """A step of the critics down any loss of their weights, and then one of the actor."""
         adam, temperature = optax.adam(hparams["learning_rate"]), jnp.exp(self.log_temperature)
-        weights: Any = tuple(critic.params for critic in self.critics)
+        weights: Params = tuple(critic.params for critic in self.critics)
         error, gradients = jax.value_and_grad(critic_loss)(weights)
         changes, critic_optimiser = adam.update(gradients, self.critic_optimiser)
         weights = optax.apply_updates(weights, changes)
 
-        def actor_loss(trained: Any) -> tuple[Array, Array]:
+        def actor_loss(trained: Params) -> tuple[Array, Array]:
             actor = self._actor_with(trained[0])
             actions, log_density = jax.vmap(actor.draw)(noise, observations)
-            worth = self.values(weights, observations, actions).min(axis=0)
-            loss = jnp.mean(temperature * log_density - worth)
+            value = self.values(weights, observations, actions).min(axis=0)
+            loss = jnp.mean(temperature * log_density - value)
             # The temperature falls while the entropy is above minus one for each action.
             surplus = jax.lax.stop_gradient(actions.shape[1] - log_density.mean())
             return loss + learn_temperature * trained[1] * surplus, loss
 
-        trained: Any = self.actor.network.params, self.log_temperature
+        trained: Params = self.actor.network.params, self.log_temperature
         gradients, loss = jax.grad(actor_loss, has_aux=True)(trained)
         adam = optax.adam(hparams.get("actor_learning_rate", hparams["learning_rate"]))
         changes, actor_optimiser = adam.update(gradients, self.actor_optimiser)
@@ -122,5 +124,5 @@ class SoftAgent(struct.PyTreeNode):
             info={"actor_loss": loss, "critic_loss": error, "temperature": temperature},
         )
 
-    def _actor_with(self, params: Any) -> Actor:
+    def _actor_with(self, params: Params) -> Actor:
         return self.actor.replace(network=self.actor.network.replace(params=params))

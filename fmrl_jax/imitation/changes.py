@@ -4,7 +4,7 @@ An image is ``[channels, height, width]``, from 0 to 255. At a strength of 0, a 
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -12,25 +12,27 @@ import numpy as np
 from flax import struct
 from jax.scipy.fft import dctn, idctn
 from jax.scipy.ndimage import map_coordinates
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
 from fmrl_jax.interfaces import Policy, State
+from fmrl_jax.pytrees import Node
 from fmrl_jax.transforms.frequencies import Mask, remove_frequency
 
 BLOCK = 8
+Strength: TypeAlias = Array | float
 
 
-def brightness(image: Array, strength: Any) -> Array:
+def brightness(image: Array, strength: Strength) -> Array:
     """Adds this share of the range."""
     return image + 255 * strength
 
 
-def contrast(image: Array, strength: Any) -> Array:
+def contrast(image: Array, strength: Strength) -> Array:
     """Moves each pixel this share of the way to its frame's mean."""
     return image + strength * (image.mean(axis=(1, 2), keepdims=True) - image)
 
 
-def blur(image: Array, strength: Any) -> Array:
+def blur(image: Array, strength: Strength) -> Array:
     """A Gaussian whose deviation is this many pixels."""
 
     def weights(size: int) -> Array:
@@ -40,13 +42,13 @@ def blur(image: Array, strength: Any) -> Array:
     return weights(image.shape[1]) @ image @ weights(image.shape[2]).T
 
 
-def shift(image: Array, strength: Any) -> Array:
+def shift(image: Array, strength: Strength) -> Array:
     """This many pixels down and to the right."""
     rows, columns = np.indices(image.shape[1:])
     return _read(image, rows - strength, columns - strength)
 
 
-def rotation(image: Array, strength: Any) -> Array:
+def rotation(image: Array, strength: Strength) -> Array:
     """This many degrees anticlockwise, about the centre."""
     centre = (np.array(image.shape[1:]) - 1) / 2
     down, across = np.indices(image.shape[1:]) - centre[:, None, None]
@@ -56,7 +58,7 @@ def rotation(image: Array, strength: Any) -> Array:
     )
 
 
-def compression(image: Array, strength: Any) -> Array:
+def compression(image: Array, strength: Strength) -> Array:
     """As in JPEG, rounds the cosine transform of each block: by this step for its mean, and by one
     more for each step up in frequency."""
     channels, height, width = image.shape
@@ -67,21 +69,21 @@ def compression(image: Array, strength: Any) -> Array:
     return idctn(rounded, axes=(2, 4), norm="ortho").reshape(padded.shape)[:, :height, :width]
 
 
-def _read(image: Array, rows: Any, columns: Any) -> Array:
+def _read(image: Array, rows: Array | np.ndarray, columns: Array | np.ndarray) -> Array:
     return jax.vmap(lambda frame: map_coordinates(frame, [rows, columns], 1, "nearest"))(image)
 
 
-NATURAL: dict[str, Callable[[Array, Any], Array]] = {
+NATURAL: dict[str, Callable[[Array, Strength], Array]] = {
     change.__name__: change for change in (brightness, contrast, blur, shift, rotation, compression)
 }
 IMAGE_CHANGES = ("frequency", *NATURAL)
 
 
-class Change(struct.PyTreeNode):
+class Change(Node):
     """One of ``IMAGE_CHANGES`` by its index, or noise. All of them share a compiled program."""
 
-    kind: Any
-    strength: Any
+    kind: ArrayLike
+    strength: ArrayLike
     """For noise, each dimension's deviation."""
     mask: Mask = struct.field(pytree_node=False, default="corners")
 
@@ -97,7 +99,14 @@ class Change(struct.PyTreeNode):
         return jax.lax.switch(self.kind, [without, *natural], observation, self.strength)
 
 
-class Disturbed(struct.PyTreeNode):
+class StaticPolicy(Node):
+    """Carries a policy that is no pytree into a compiled program."""
+
+    reset: Callable[..., State] = struct.field(pytree_node=False)
+    act: Callable[..., tuple[State, Array]] = struct.field(pytree_node=False)
+
+
+class Disturbed(Node):
     """A ``Policy`` that sees every observation changed."""
 
     policy: Policy

@@ -5,17 +5,19 @@ from typing import Any, get_args
 
 import jax
 import jax.numpy as jnp
-from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.dqn import Augment, augmented
 from fmrl_jax.agents.networks import encoder_for
-from fmrl_jax.agents.online import OnlineLearner, OnlineState
-from fmrl_jax.agents.sac import joined, updates_due
+from fmrl_jax.agents.online import OnlineLearner, OnlineState, joined, updates_due
+from fmrl_jax.data.frame_replay import FrameReplay
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
-from fmrl_jax.imitation.methods import Method, method_for
+from fmrl_jax.imitation.methods import Continuous, ContinuousCloning, Discrete, Method
 from fmrl_jax.interfaces import Hparams, Info, Policy, State
+from fmrl_jax.pytrees import Node
+from fmrl_jax.settings import freeze
 
 DEFAULTS = {
     "learning_rate": 1e-3,
@@ -26,7 +28,9 @@ DEFAULTS = {
 }
 
 
-class Imitator(struct.PyTreeNode):
+class Imitator(Node):
+    """An agent, with the two hparams that its exported reward depends on."""
+
     agent: State
     discount: Array
     temperature: Array
@@ -35,16 +39,28 @@ class Imitator(struct.PyTreeNode):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Imitation:
     method: Method = "iq"
+    """IQ-Learn, SQIL or behavioural cloning."""
     hidden: tuple[int, ...] = (64, 64)
+    """The sizes of the hidden layers."""
     layer_norm: bool = True
+    """Whether the networks of values normalise their layers."""
     batch_size: int = 128
+    """Transitions in each update."""
     transform: Augment | None = None
     """Applied to every observation of a batch, such as ``harmonic_transform``."""
 
-    def _method(self, spec: EnvSpec) -> Any:
-        return method_for(self.method, spec, online=isinstance(self, OnlineLearner))
+    hparam_names = (*DEFAULTS, "actor_learning_rate", "decay_steps")
 
-    def _create(self, key: PRNGKeyArray, hparams: Hparams, spec: EnvSpec, data: Any) -> Imitator:
+    def __post_init__(self) -> None:
+        freeze(self)
+
+    def _method(self, spec: EnvSpec) -> Any:
+        continuous = ContinuousCloning if self.method == "bc" else Continuous
+        kind = continuous if spec.num_actions is None else Discrete
+        online = isinstance(self, OnlineLearner)
+        return kind(self.method, spec, online, self.hidden, self.layer_norm)
+
+    def _create(self, key: PRNGKeyArray, hparams: Hparams, spec: EnvSpec, data: PyTree) -> Imitator:
         if self.method not in get_args(Method):
             raise InputError(f"There is no method {self.method!r}. Choose 'iq', 'sqil' or 'bc'.")
         hparams = {**DEFAULTS, **hparams}
@@ -54,8 +70,7 @@ class _Imitation:
             # Rounding gives even a constant a spread, which would be magnified.
             varies = jnp.ptp(seen, axis=0) > 1e-6 * jnp.abs(seen).max(axis=0)
             scaling = seen.mean(axis=0), jnp.where(varies, seen.std(axis=0), 0)
-        sizes = encoder_for(spec, *scaling), self.hidden, self.layer_norm
-        agent = self._method(spec).create(key, hparams, *sizes)
+        agent = self._method(spec).create(key, hparams, encoder_for(spec, *scaling))
         return Imitator(
             agent, *(jnp.asarray(hparams[x], float) for x in ("discount", "temperature"))
         )
@@ -66,7 +81,7 @@ class _Imitation:
         state: Imitator,
         hparams: Hparams,
         spec: EnvSpec,
-        buffers: tuple[Any, ...],
+        buffers: tuple[Replay | FrameReplay, ...],
         done: Array,
     ) -> Imitator:
         """The first buffer is the demonstrator's. ``done`` counts the learner's steps."""
@@ -74,7 +89,7 @@ class _Imitation:
         left = jnp.maximum(1 - done / hparams.get("decay_steps", jnp.inf), 0.01)
         hparams |= {name: left * x for name, x in hparams.items() if name.endswith("learning_rate")}
         size = max(self.batch_size // len(buffers), 1)
-        # Whose step it is takes the reward's place, so no method can read the task's.
+        # The reward becomes 1 for the demonstrator and 0 for us, so no method reads the task's.
         parts = [
             buffer.sample(keys[place], size).replace(reward=jnp.full(size, float(place == 0)))
             for place, buffer in enumerate(buffers)
@@ -97,19 +112,50 @@ class OfflineImitationLearner(_Imitation):
     """
 
     spec: EnvSpec
+    """The description of the task that was demonstrated."""
 
-    def init(self, key: PRNGKeyArray, hparams: Hparams, data: Any) -> State:
+    def init(self, key: PRNGKeyArray, hparams: Hparams, data: Replay | FrameReplay) -> State:
+        """Start one run.
+
+        Args:
+            key: From the run's seed.
+            hparams: The run's rates.
+            data: The ``buffer`` of the demonstrations.
+
+        Returns:
+            The state before training.
+        """
         if self.method == "sqil":
             raise InputError("SQIL learns from its own steps. Use OnlineImitationLearner.")
         key, agent_key = jax.random.split(key)
         return key, jnp.zeros((), int), self._create(agent_key, hparams, self.spec, data)
 
-    def step(self, state: State, hparams: Hparams, data: Any) -> tuple[State, Info]:
+    def step(
+        self, state: State, hparams: Hparams, data: Replay | FrameReplay
+    ) -> tuple[State, Info]:
+        """Make one update.
+
+        Args:
+            state: From ``init`` or from the step before.
+            hparams: The run's rates.
+            data: The ``buffer`` of the demonstrations.
+
+        Returns:
+            The next state, and the ``loss``.
+        """
         (key, update_key), (_, done, imitator) = jax.random.split(state[0]), state
         imitator = self._update(update_key, imitator, hparams, self.spec, (data,), done)
         return (key, done + 1, imitator), self._method(self.spec).info(imitator.agent)
 
     def export(self, state: State) -> Policy:
+        """Take the policy out of a state.
+
+        Args:
+            state: From ``step``.
+
+        Returns:
+            An ``IqPolicy``, or for cloning an ``Actor`` or a ``QPolicy``.
+        """
         return self._export(state[2], self.spec)
 
 
@@ -123,11 +169,14 @@ class OnlineImitationLearner(_Imitation, OnlineLearner):
     updates: float = 1.0
     """Updates for each transition."""
     update_every: int = 1
+    """The updates of this many steps are made together."""
 
     def export(self, state: OnlineState) -> Policy:
         return self._export(state.agent, self.spec)
 
-    def _new_agent(self, key: PRNGKeyArray, hparams: Hparams, data: Any, replay: Any) -> Imitator:
+    def _new_agent(
+        self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
+    ) -> Imitator:
         if self.method == "bc":
             raise InputError("Cloning takes no steps in a task. Use OfflineImitationLearner.")
         return self._create(key, hparams, self.spec, data)
@@ -140,8 +189,8 @@ class OnlineImitationLearner(_Imitation, OnlineLearner):
         key: PRNGKeyArray,
         agent: Imitator,
         hparams: Hparams,
-        data: Any,
-        replay: Any,
+        data: PyTree,
+        replay: Replay,
         since: Array,
     ) -> tuple[Imitator, Info]:
         def update(index: Array, agent: Imitator) -> Imitator:

@@ -4,22 +4,22 @@ In such a batch, the reward is 1 for the demonstrator's steps and 0 for the othe
 """
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.dqn import QAgent, chosen
-from fmrl_jax.agents.networks import Network
-from fmrl_jax.agents.online import select
+from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
+from fmrl_jax.agents.online import action_bounds, select
 from fmrl_jax.agents.policies import Actor, QPolicy
 from fmrl_jax.agents.soft_update import SoftAgent
 from fmrl_jax.backend.batching import when
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.imitation.objectives import iq_loss, soft_value
 from fmrl_jax.imitation.policy import IqPolicy
-from fmrl_jax.interfaces import Hparams, Info, Policy, Transition
+from fmrl_jax.interfaces import Hparams, Info, Params, Policy, Transition
 
 Method = Literal["iq", "sqil", "bc"]
 
@@ -31,39 +31,46 @@ class Discrete:
     method: Method
     spec: EnvSpec
     online: bool
+    hidden: tuple[int, ...]
+    layer_norm: bool
 
-    def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> QAgent:
-        hidden, layer_norm = sizes
-        actions = self.spec.num_actions or 0
-        return QAgent.of(Network.create(key, encoder, hidden, actions, layer_norm=layer_norm))
+    def create(
+        self, key: PRNGKeyArray, hparams: Hparams, encoder: Encoder | ImageEncoder
+    ) -> QAgent:
+        sizes = self.hidden, self.spec.num_actions or 0
+        return QAgent.of(Network.create(key, encoder, *sizes, layer_norm=self.layer_norm))
 
     def update(
         self, key: PRNGKeyArray, agent: QAgent, batch: Transition, hparams: Hparams
     ) -> QAgent:
-        def step(agent: QAgent, lagging: bool) -> QAgent:
+        def step(agent: QAgent, use_target: bool) -> QAgent:
             slow = agent.network.replace(params=agent.target)
             return agent.improve(
-                lambda network: self._loss(network, slow if lagging else network, batch, hparams),
+                lambda network: self._loss(
+                    network, slow if use_target else network, batch, hparams
+                ),
                 hparams,
             )
 
         if self.method != "iq" or not self.online:
             return step(agent, self.online)
 
-        def step_if(due: Array, lagging: bool, agent: QAgent) -> QAgent:
-            return when(due, lambda x: select(due, step(x, lagging), x), agent)
+        def step_if(due: Array, use_target: bool, agent: QAgent) -> QAgent:
+            return when(due, lambda x: select(due, step(x, use_target), x), agent)
 
         # In the plain form, the values of our own steps must cancel along an episode. With a
         # target network they would sink without end.
         plain = jnp.equal(hparams["reward_penalty"], 0)
         return step_if(plain, False, step_if(~plain, True, agent))
 
-    def _loss(self, network: Network, ahead: Network, batch: Transition, hparams: Hparams) -> Array:
+    def _loss(
+        self, network: Network, target: Network, batch: Transition, hparams: Hparams
+    ) -> Array:
         values, found = jax.vmap(soft_value, (0, None)), jax.vmap(network)(batch.observation)
         taken = jax.vmap(chosen)(found, batch.action)
         if self.method == "bc":
             return jnp.mean(values(found, 1.0) - taken)
-        future = values(jax.vmap(ahead)(batch.next_observation), hparams["temperature"])
+        future = values(jax.vmap(target)(batch.next_observation), hparams["temperature"])
         future = hparams["discount"] * jnp.where(batch.terminated, 0, future)
         if self.method == "sqil":
             return jnp.mean((batch.reward + future - taken) ** 2)
@@ -76,7 +83,7 @@ class Discrete:
     def behaviour(self, agent: QAgent, hparams: Hparams) -> Policy:
         return QPolicy(agent.network, temperature=hparams["temperature"])
 
-    def export(self, agent: QAgent, discount: Any, temperature: Any) -> Policy:
+    def export(self, agent: QAgent, discount: Array, temperature: Array) -> Policy:
         policy = QPolicy(agent.network)
         return IqPolicy(policy, (), discount, temperature) if self.method == "iq" else policy
 
@@ -88,10 +95,14 @@ class Continuous:
     method: Method
     spec: EnvSpec
     online: bool
+    hidden: tuple[int, ...]
+    layer_norm: bool
 
-    def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> SoftAgent:
+    def create(
+        self, key: PRNGKeyArray, hparams: Hparams, encoder: Encoder | ImageEncoder
+    ) -> SoftAgent:
         bounds = self.spec.action_low, self.spec.action_high
-        return SoftAgent.create(key, hparams, encoder, bounds, *sizes)
+        return SoftAgent.create(key, hparams, encoder, bounds, self.hidden, self.layer_norm)
 
     def update(
         self, key: PRNGKeyArray, agent: SoftAgent, batch: Transition, hparams: Hparams
@@ -102,7 +113,7 @@ class Continuous:
         future = agent.soft_values(agent.targets, next_noise, batch.next_observation).min(axis=0)
         future = hparams["discount"] * jnp.where(batch.terminated, 0, future)
 
-        def loss(weights: Any) -> Array:
+        def loss(weights: Params) -> Array:
             taken = agent.values(weights, batch.observation, agent.actor.to_unit(batch.action))
             value = agent.soft_values(weights, noise, batch.observation)
             shared = future, batch.reward > 0, hparams["reward_penalty"]
@@ -117,7 +128,7 @@ class Continuous:
     def behaviour(self, agent: SoftAgent, hparams: Hparams) -> Policy:
         return agent.actor
 
-    def export(self, agent: SoftAgent, discount: Any, temperature: Any) -> Policy:
+    def export(self, agent: SoftAgent, discount: Array, temperature: Array) -> Policy:
         actor = agent.actor.replace(explore=False)
         return (
             IqPolicy(actor, agent.critics, discount, temperature) if self.method == "iq" else actor
@@ -128,8 +139,10 @@ class ContinuousCloning(Discrete):
     """An actor alone, by the squared error of its central action. A likelihood would be infinite
     for an action on its bound."""
 
-    def create(self, key: PRNGKeyArray, hparams: Hparams, encoder: Any, *sizes: Any) -> QAgent:
-        return QAgent.of(Network.create(key, encoder, sizes[0], 2 * len(self.spec.action_low)))
+    def create(
+        self, key: PRNGKeyArray, hparams: Hparams, encoder: Encoder | ImageEncoder
+    ) -> QAgent:
+        return QAgent.of(Network.create(key, encoder, self.hidden, 2 * len(self.spec.action_low)))
 
     def update(
         self, key: PRNGKeyArray, agent: QAgent, batch: Transition, hparams: Hparams
@@ -141,14 +154,9 @@ class ContinuousCloning(Discrete):
 
         return agent.improve(loss, hparams)
 
-    def export(self, agent: QAgent, discount: Any, temperature: Any) -> Policy:
+    def export(self, agent: QAgent, discount: Array, temperature: Array) -> Policy:
         return self._actor(agent.network)
 
     def _actor(self, network: Network) -> Actor:
-        bounds = self.spec.action_low, self.spec.action_high
-        return Actor(network, *(jnp.array(ends, float) for ends in bounds))  # type: ignore[arg-type]
-
-
-def method_for(method: Method, spec: EnvSpec, *, online: bool) -> Any:
-    continuous = ContinuousCloning if method == "bc" else Continuous
-    return (continuous if spec.num_actions is None else Discrete)(method, spec, online)
+        low, high = action_bounds(self.spec)
+        return Actor(network, low, high)

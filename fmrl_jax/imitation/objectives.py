@@ -1,14 +1,14 @@
 """IQ-Learn's objective (Garg et al. 2021), whatever finds the values in it."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 
-def soft_value(values: Float[Array, " actions"], temperature: Any) -> Float[Array, ""]:
-    """What a state is worth under the softmax of its actions' values, with the entropy."""
+def soft_value(
+    values: Float[Array, " actions"], temperature: Float[Array, ""] | float
+) -> Float[Array, ""]:
+    """A state's value under the softmax of its actions' values, with the bonus for entropy."""
     return temperature * jax.nn.logsumexp(values / temperature)
 
 
@@ -17,7 +17,7 @@ def iq_loss(
     value: Float[Array, " batch"],
     future: Float[Array, " batch"],
     expert: Bool[Array, " batch"],
-    reward_penalty: Any = 0.5,
+    reward_penalty: Float[Array, ""] | float = 0.5,
     *,
     online: bool = False,
 ) -> Float[Array, ""]:
@@ -31,6 +31,9 @@ def iq_loss(
         reward_penalty: the weight of the squared rewards. χ² has 1 / (4 alpha), the plain form 0.
         online: whether the batch has steps of our own. The penalty then covers them too, and is
             centred so that they earn 0. Were they to earn less, it would pay to end the episode.
+
+    Returns:
+        The scalar loss.
     """
     rewards = chosen - future
     # Over whole episodes, the second mean sums to the value of their starts.

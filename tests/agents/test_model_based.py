@@ -46,12 +46,14 @@ def score(policy, env=ENV):
     return collect_episodes(env, KEY, episodes=16, policy=policy)["rewards"].sum() / 16
 
 
+@pytest.mark.long
 def test_pets_plans_with_a_learned_reward():
     planner = partial(cem, candidates=32)
     learner = PetsLearner(env=ENV, model=ensemble(), horizon=4, planner=planner, **SIZES)
     assert score(train(learner, None, steps=300).models[0]) > 35
 
 
+@pytest.mark.long
 def test_mbpo_learns_from_rollouts_that_stop_at_terminations():
     batches = ModelBatches(model=ensemble(), branches=16, branch_length=6, real_share=0.0)
     learner = SacLearner(env=ENV, batches=batches, updates=4, **SIZES, **AGENT)
@@ -66,6 +68,7 @@ def test_mbpo_learns_from_rollouts_that_stop_at_terminations():
     assert np.abs(errors).mean() < 0.02
 
 
+@pytest.mark.long
 def test_with_history_the_actor_sees_less_noise_than_the_sensor():
     noisy = ObservationNoise(ENV, 0.06)
     batches = ModelBatches(model=ensemble(history=6, loss_horizon=4), branches=8)
@@ -97,6 +100,7 @@ def recorded():
     return data, train(learner, shared, [Run(0, {"decay_steps": 1500})], steps=1500).models[0]
 
 
+@pytest.mark.long
 def test_recordings_alone_give_a_good_policy(recorded):
     data, model = recorded
     learner = OfflineLearner(done_fn=ENV.done_fn, branch_length=5, horizon=3, **AGENT)
@@ -106,6 +110,7 @@ def test_recordings_alone_give_a_good_policy(recorded):
     assert score(policy.policy.replace(explore=False)) > 35
 
 
+@pytest.mark.long
 def test_the_penalty_is_the_members_deviation_in_typical_steps(recorded):
     model, action = jax.device_put(recorded[1]), jnp.array([0.5])
 
@@ -153,7 +158,11 @@ def test_successors_keep_a_small_signal_on_a_large_level():
     np.testing.assert_allclose(found, rows, rtol=0, atol=1e-4)
 
 
-@pytest.mark.parametrize("model", [None, DICL(Echo(), transform=None)], ids=["control", "vicl"])
+@pytest.mark.parametrize(
+    "model",
+    [pytest.param(None, marks=pytest.mark.long), DICL(Echo(), transform=None)],
+    ids=["control", "vicl"],
+)
 def test_dicl_sac_pairs_real_states_with_new_actions_and_the_model_s_successor(model):
     batches = InContextBatches(model=model, alpha=0.25, context=30)
     learner = SacLearner(env=ENV, batches=batches, update_every=30, **SIZES, **AGENT)

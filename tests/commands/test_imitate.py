@@ -13,11 +13,59 @@ from fmrl_jax import InputError, jobs
 from fmrl_jax.backend import process
 from fmrl_jax.cli import main
 from fmrl_jax.envs import collect_episodes, make_env
+from fmrl_jax.imitation import imitate, measure_robustness, prepare_imitator
 from tests.imitation.test_learners import Script
+from tests.probes import Probe
 from tests.systems import write_csv
 
 pytestmark = pytest.mark.slow
 KEY, CARTPOLE, BREAKOUT = jax.random.key(0), "gym:CartPole-v1", "minatar:breakout"
+
+
+MATCHING = Probe(lambda cue, _, action: action == (cue > 0), length=4, discrete=True)
+MATCHER = Script(lambda x: (x[0] > 0).astype(int))
+TINY = {"hidden": [8], "batch_size": 16, "learning_rate": 0.01}
+
+
+@pytest.fixture(scope="module")
+def matched(tmp_path_factory):
+    played = collect_episodes(MATCHING, KEY, episodes=8, policy=MATCHER)
+    out = tmp_path_factory.mktemp("matched") / "run"
+    config = jobs.ImitateConfig(MATCHING, steps=200, seed=3, test_episodes=2, out=out, **TINY)
+    return played, jobs.imitate(config, played)
+
+
+def test_the_recipe_gives_the_policy_that_the_command_stores(matched):
+    played, result = matched
+    assert result["runs"][0]["metrics"]["return"] == result["baselines"]["bc"]["return"] == 4
+    policy = imitate(played, MATCHING, 200, 3, **TINY)
+    jax.tree.map(np.testing.assert_array_equal, policy, fmrl_jax.load(result["out"]))
+    assert len(repr(policy)) < 1200
+
+
+def test_cloning_has_only_the_rates_that_it_reads(matched):
+    setup = prepare_imitator(matched[0], MATCHING, method="bc")
+    assert (setup.steps, setup.hparams) == (3000, {"learning_rate": 1e-3, "decay_steps": 3000})
+    with pytest.raises(InputError, match='`discount` does not apply to `method="bc"`'):
+        imitate(matched[0], MATCHING, method="bc", discount=0.5)
+
+
+def test_robustness_asks_for_an_own_task_again_and_measures_as_its_recipe(matched, tmp_path):
+    config = jobs.RobustnessConfig(Path(matched[1]["out"]), episodes=8, out=tmp_path / "run")
+    with pytest.raises(InputError, match=r"does not import\. Name it again with --task"):
+        jobs.robustness(config)
+    result = jobs.robustness(replace(config, task=MATCHING))
+    found = measure_robustness(fmrl_jax.load(config.folder), MATCHING, discount=0.99, episodes=8)
+    assert found["metrics"] == pytest.approx(result["runs"][0]["metrics"])
+    assert found["random"] == pytest.approx(result["baselines"]["random"])
+    assert found["changes"] == result["runs"][0]["changes"]
+
+
+def test_a_policy_of_one_s_own_loses_what_the_noise_hides():
+    # Noise of a fifth of the cue's range hides its sign at 2.5 deviations, in 0.62% of the steps.
+    found = measure_robustness(MATCHER, MATCHING, episodes=2000)
+    assert (found["metrics"]["return"], found["changes"][0]["impact"]) == (4, 0)
+    assert found["changes"][-1]["impact"] == pytest.approx(2 * 0.0062, abs=0.005)
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +81,7 @@ def iq(balancing, tmp_path_factory):
     return config, jobs.imitate(config, balancing)
 
 
+@pytest.mark.long
 def test_a_moved_policy_balances_gymnasium_s_pole_and_has_a_reward(iq, balancing, tmp_path):
     _, result = iq
     policy = fmrl_jax.load(shutil.copytree(result["out"], tmp_path / "moved"))
@@ -47,6 +96,7 @@ def test_a_moved_policy_balances_gymnasium_s_pole_and_has_a_reward(iq, balancing
     assert page["summary"][0]["mean"] == result["runs"][0]["metrics"]["return"]
 
 
+@pytest.mark.long
 def test_it_resumes_only_on_the_same_demonstrations(iq, balancing):
     config, result = iq
     again = jobs.imitate(config, balancing)
@@ -55,6 +105,7 @@ def test_it_resumes_only_on_the_same_demonstrations(iq, balancing):
         jobs.imitate(config, balancing | {"actions": 1 - balancing["actions"]})
 
 
+@pytest.mark.long
 def test_a_vector_policy_loses_to_noise(iq, tmp_path):
     config = jobs.RobustnessConfig(Path(iq[1]["out"]), episodes=2, out=tmp_path / "noise")
     (run,) = jobs.robustness(config)["runs"]
@@ -69,6 +120,7 @@ def test_a_vector_policy_loses_to_noise(iq, tmp_path):
         fmrl_jax.load(config.out)
 
 
+@pytest.mark.long
 def test_a_table_is_cloned_and_a_sweep_is_decided_on_other_episodes(tmp_path):
     states = np.random.default_rng(0).uniform(-1, 1, (300, 3)) * [1, 1, 8]
     columns = dict(zip(("cos", "sin", "speed"), states.T, strict=True)) | {"u": -states[:, 2] / 8}
@@ -85,6 +137,7 @@ def test_a_table_is_cloned_and_a_sweep_is_decided_on_other_episodes(tmp_path):
     assert action[0] == pytest.approx(-0.5, abs=0.05)
 
 
+@pytest.mark.long
 def test_from_dqn_on_pixels_to_the_robustness_of_its_imitator(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(process, "configure_process", lambda: None)  # The backend has started.
 

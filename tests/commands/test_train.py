@@ -1,7 +1,7 @@
 import json
 import shutil
 import sys
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import jax
@@ -11,9 +11,12 @@ import pytest
 
 import fmrl_jax
 from benchmarks.control import in_gymnasium
-from fmrl_jax import InputError, jobs
+from fmrl_jax import DivergedError, InputError, jobs
+from fmrl_jax.agents import train_agent, train_offline
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.envs import collect_episodes
 from fmrl_jax.runs import checkpoints
+from tests.probes import Probe, Slider
 from tests.systems import spring_table, write_csv
 
 pytestmark = pytest.mark.slow
@@ -33,12 +36,107 @@ def near_half(observation, action, following):
     return -((following[0] - 0.5) ** 2)
 
 
+@dataclass(frozen=True)
+class Affine:
+    """A network from outside the package."""
+
+    gain: float = 1.0
+    history = 1
+
+    def init(self, key, obs_size, act_size):
+        return jnp.zeros((obs_size + act_size, obs_size))
+
+    def encode(self, params, observations, actions, mask):
+        return observations[-1]
+
+    def step(self, params, state, action):
+        state = state + self.gain * jnp.concatenate([state, action]) @ params
+        return state, state
+
+
+def assert_same(first, second):
+    assert type(first) is type(second)
+    for ours, theirs in zip(jax.tree.leaves(first), jax.tree.leaves(second), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+SLIDER, CHOICE = Slider(), Probe(lambda cue, _, action: cue * action, length=4, discrete=True)
+TINY_AGENT = {"hidden": [4], "batch_size": 8}
+TINY_MODEL = {"members": 2, "model_steps": 20, "loss_horizon": 1}
+TINY_PLANS = {"horizon": 2, "candidates": 4}
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "kind", "env", "settings"),
+    [
+        ("sac", jobs.SacConfig, SLIDER, TINY_AGENT),
+        ("dqn", jobs.DqnConfig, CHOICE, TINY_AGENT | {"num_envs": 2}),
+        ("pets", jobs.PetsConfig, SLIDER, TINY_MODEL | TINY_PLANS | {"model_hidden": [4]}),
+        ("mpc", jobs.MpcConfig, "pendulum", TINY_PLANS | {"model": "linear", "rounds": 1}),
+        ("dicl-sac", jobs.DiclSacConfig, SLIDER, TINY_AGENT | {"model": "real"}),
+        pytest.param(
+            *("pets", jobs.PetsConfig, SLIDER, TINY_MODEL | TINY_PLANS | {"network": "gru"}),
+            marks=pytest.mark.long,
+        ),
+        pytest.param(
+            *("mbpo", jobs.MbpoConfig, SLIDER, TINY_MODEL | TINY_AGENT | {"network": "gru"}),
+            marks=pytest.mark.long,
+        ),
+    ],
+)
+def test_the_recipe_gives_the_policy_that_the_command_stores(
+    algorithm, kind, env, settings, tmp_path
+):
+    result = jobs.train(kind(env, steps=60, seed=3, test_episodes=1, out=tmp_path, **settings))
+    assert result["runs"][0]["status"] == "finished"
+    assert load_trajectories(tmp_path / "replay-0.npz").num_transitions == 60
+    policy = train_agent(algorithm, env, 60, 3, **settings)
+    functions = {"done_fn": SLIDER.done_fn} if env is SLIDER else {}
+    assert_same(policy, fmrl_jax.load(tmp_path, **functions))
+    assert len(repr(policy)) < 1200
+
+
+def test_a_network_from_outside_runs_in_mbpo_and_resumes_only_unchanged(tmp_path):
+    settings = TINY_MODEL | TINY_AGENT | {"network": Affine(), "branches": 4, "updates": 1}
+    config = jobs.MbpoConfig(SLIDER, steps=60, test_episodes=1, out=tmp_path, **settings)
+    result = jobs.train(config)
+    assert result["config"]["network"].endswith(":Affine")
+    log = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
+    losses = [line["model_loss"] for line in log if line["model_loss"]]
+    assert losses[-1] < losses[0] / 2
+    assert_same(train_agent("mbpo", SLIDER, 60, **settings), fmrl_jax.load(tmp_path))
+    with pytest.raises(InputError, match="another network"):
+        jobs.train(replace(config, network=Affine(2.0)))
+
+    changed = Slider()
+    changed.done_fn = lambda observation, action, following: following[0] > 0
+    with pytest.raises(InputError, match="another task"):
+        jobs.train(replace(config, task=changed))
+
+
+def test_offline_s_recipe_gives_the_policy_that_the_command_stores(tmp_path):
+    data = load_trajectories(collect_episodes(SLIDER, KEY, episodes=20))
+    settings = TINY_MODEL | TINY_AGENT | TINY_PLANS | {"network": Affine(), "branch_length": 2}
+    config = jobs.OfflineConfig(SLIDER, steps=20, seed=3, test_episodes=1, out=tmp_path, **settings)
+    assert jobs.train(config, data)["runs"][0]["status"] == "finished"
+    policy = train_offline(data, SLIDER, 20, 3, **settings)
+    assert_same(policy, fmrl_jax.load(tmp_path, network=Affine(), done_fn=SLIDER.done_fn))
+    model = fmrl_jax.load(tmp_path / "model", network=Affine())
+    assert_same(policy.simulation.model.params, model.params)
+
+
+def test_a_recipe_that_diverges_raises():
+    with pytest.raises(DivergedError, match="Lower `learning_rate`"):
+        train_agent("sac", SLIDER, 60, 3, learning_rate=1e30, **TINY_AGENT)
+
+
 @pytest.fixture(scope="module")
 def sac(tmp_path_factory):
     out = tmp_path_factory.mktemp("sac") / "run"
     return jobs.train(jobs.SacConfig("pendulum", steps=15_000, seeds=2, out=out))
 
 
+@pytest.mark.long
 def test_a_moved_policy_swings_gymnasium_s_pendulum_up(sac, tmp_path):
     policy = fmrl_jax.load(shutil.copytree(sac["out"], tmp_path / "moved"), run=1)
     # A policy may still stall from one start, and rounding decides whether it does.
@@ -55,6 +153,7 @@ def test_a_moved_policy_swings_gymnasium_s_pendulum_up(sac, tmp_path):
         policy.act(KEY, None, observations)
 
 
+@pytest.mark.long
 def test_the_replay_file_holds_the_episodes_of_the_learning_curve(sac):
     replay = load_trajectories(Path(sac["out"], "replay-0.npz"))
     assert (replay.num_episodes, replay.num_transitions) == (75, 15_000)
@@ -64,6 +163,7 @@ def test_the_replay_file_holds_the_episodes_of_the_learning_curve(sac):
     assert Path(sac["out"], "report.html").read_text().count("<img") == 2
 
 
+@pytest.mark.long
 def test_a_policy_collects_and_other_commands_refuse_its_folder(sac, tmp_path):
     config = jobs.CollectConfig("pendulum", policy=sac["out"], episodes=8, out=tmp_path / "a.npz")
     collected = jobs.collect(config)["runs"][0]["metrics"]["return"]
@@ -76,6 +176,7 @@ def test_a_policy_collects_and_other_commands_refuse_its_folder(sac, tmp_path):
         jobs.compare(jobs.CompareConfig((config.out,), models=(sac["out"],), out=tmp_path / "c"))
 
 
+@pytest.mark.long
 def test_a_report_ranks_runs_and_a_diverged_setting_is_a_status(sac, tmp_path):
     sweep = ("learning_rate=1e-3,1e30",)
     short = jobs.train(jobs.SacConfig("pendulum", steps=400, sweep=sweep, out=tmp_path / "<b>"))
@@ -106,6 +207,7 @@ def interrupted(config, monkeypatch, saves):
     return jobs.train(config)
 
 
+@pytest.mark.long
 def test_a_broken_run_resumes_with_its_buffers_and_ends_on_the_same_numbers(tmp_path, monkeypatch):
     config = jobs.MbpoConfig(
         "pendulum", steps=200, random_steps=20, updates=1, hidden=(16,), model_steps=20, **MODEL
@@ -118,6 +220,7 @@ def test_a_broken_run_resumes_with_its_buffers_and_ends_on_the_same_numbers(tmp_
         assert (tmp_path / "whole" / name).read_bytes() == (tmp_path / "broken" / name).read_bytes()
 
 
+@pytest.mark.long
 def test_a_task_on_the_host_resumes_with_new_episodes(tmp_path, monkeypatch):
     config = jobs.DqnConfig("gym:CartPole-v1", steps=6000, num_envs=2, out=tmp_path / "run")
     result = interrupted(config, monkeypatch, saves=3)
@@ -132,6 +235,7 @@ def test_a_task_on_the_host_resumes_with_new_episodes(tmp_path, monkeypatch):
         )
 
 
+@pytest.mark.long
 def test_pets_reaches_a_user_s_goal_in_their_mjcf_file_and_no_folder_names_code(
     tmp_path, monkeypatch
 ):
@@ -161,6 +265,7 @@ def test_pets_reaches_a_user_s_goal_in_their_mjcf_file_and_no_folder_names_code(
         jobs.train(config, reward_fn=lambda o, a, n: n[0])
 
 
+@pytest.mark.long
 def test_offline_without_a_task_calls_its_return_an_estimate(tmp_path):
     file = write_csv(tmp_path / "log.csv", spring_table(20, 60))
     config = jobs.OfflineConfig(
@@ -195,6 +300,7 @@ def test_offline_without_a_task_calls_its_return_an_estimate(tmp_path):
     np.testing.assert_allclose(late[-20:], 0.5, atol=0.1)
 
 
+@pytest.mark.long
 def test_dicl_sac_runs_a_real_language_model_between_episodes(tmp_path):
     config = jobs.DiclSacConfig(
         "pendulum",

@@ -61,7 +61,7 @@ def test_a_planner_needs_the_reward_of_the_task_or_of_its_model():
     bare, columns = SimpleNamespace(), {"observations": ("x",), "actions": ("u",)}
     for model in (Adding(), Pushed(Schema(**columns))):
         MpcLearner(env=make_env("pendulum"), model=model)
-        with pytest.raises(InputError, match="Give --reward-fn"):
+        with pytest.raises(InputError, match="Give `reward_fn`"):
             MpcLearner(env=bare, model=model)
     for model in (Pushed(), Pushed(Schema(**columns, rewards="reward"))):
         MpcLearner(env=bare, model=model)
@@ -73,6 +73,7 @@ def test_a_dynamics_has_no_context_to_keep():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_hybrid_swings_the_pendulum_up_and_is_stored(tmp_path):
     config = jobs.MpcConfig(
         "pendulum", model=f"hybrid:{TTM}", steps=300, out=tmp_path / "a", **SMALL
@@ -91,6 +92,7 @@ def test_a_hybrid_swings_the_pendulum_up_and_is_stored(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_seeds_that_fit_side_by_side_on_two_devices_finish(tmp_path):
     sizes = {"steps": 210, "random_steps": 200, "seeds": 4, "candidates": 2, "horizon": 2}
     result = jobs.train(jobs.MpcConfig("pendulum", test_episodes=2, out=tmp_path, **sizes))
@@ -98,6 +100,7 @@ def test_seeds_that_fit_side_by_side_on_two_devices_finish(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_a_fitted_model_is_planned_in_as_it_is(tmp_path):
     sizes = {"history": 1, "loss_horizon": 1, "activation": "silu", "members": 1, "horizon": 5}
     fitted = jobs.fit(
@@ -106,10 +109,21 @@ def test_a_fitted_model_is_planned_in_as_it_is(tmp_path):
     config = jobs.MpcConfig("pendulum", model=fitted["out"], steps=3, out=tmp_path / "p", **SMALL)
     assert jobs.train(config)["runs"][0]["metrics"]["return"] > -500
 
+    shutil.rmtree(fitted["out"])
+    jobs.fit(jobs.FitConfig(("pendulum",), episodes=20, steps=400, out=tmp_path / "m", **sizes))
+    with pytest.raises(InputError, match="another model"):
+        jobs.train(config)
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model", ["mean", "persistence", f"tsfm:{TTM}", "vicl:distilbert/distilgpt2"]
+    "model",
+    [
+        "mean",
+        "persistence",
+        pytest.param(f"tsfm:{TTM}", marks=pytest.mark.long),
+        pytest.param("vicl:distilbert/distilgpt2", marks=pytest.mark.long),
+    ],
 )
 def test_a_model_that_ignores_actions_is_refused(model, tmp_path):
     with pytest.raises(InputError, match="ignores the actions"):

@@ -39,6 +39,7 @@ def test_impact_is_the_same_whatever_is_added_to_the_scores():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_resnet_is_the_one_of_transformers_and_its_distance_grows_with_the_change(tmp_path):
     import torch
     import transformers

@@ -20,6 +20,7 @@ SMALL = {"hidden": (32,), "batch_size": 64}
 ONLINE = {"random_steps": 50, "buffer_size": 1000}
 STARTS = jnp.array([[-1.0, 0.0], [1.0, 0.0]])
 pytestmark = pytest.mark.slow
+LONG = pytest.mark.long
 
 
 class Script:
@@ -45,9 +46,15 @@ def imitated(env, rule, method, online, steps=1500, hparams=None, **settings):
     return train(learner, load_demonstrations(played, env.spec).buffer, runs, steps=steps).models[0]
 
 
-@pytest.mark.parametrize("discrete", [True, False])
+@pytest.mark.parametrize("discrete", [pytest.param(True, marks=LONG), False])
 @pytest.mark.parametrize(
-    ("method", "online"), [("bc", False), ("iq", False), ("iq", True), ("sqil", True)]
+    ("method", "online"),
+    [
+        pytest.param("bc", False, marks=LONG),
+        ("iq", False),
+        pytest.param("iq", True, marks=LONG),
+        pytest.param("sqil", True, marks=LONG),
+    ],
 )
 def test_each_method_follows_the_demonstrator_against_the_task_s_reward(method, online, discrete):
     env = Probe(
@@ -71,6 +78,7 @@ def test_a_constant_observation_is_ignored():
     np.testing.assert_allclose(found, 0.5, atol=0.1)
 
 
+@pytest.mark.long
 def test_the_task_s_reward_changes_no_weight():
     first, second = (
         imitated(Probe(reward, length=2, discrete=True), lambda x: 1, "sqil", True, steps=100)
@@ -80,14 +88,15 @@ def test_the_task_s_reward_changes_no_weight():
     jax.tree.map(np.testing.assert_array_equal, first, second)
 
 
-@pytest.mark.parametrize(("terminates", "worth"), [(True, 1.0), (False, 2.0)])
-def test_a_demonstration_s_time_limit_is_no_termination(terminates, worth):
+@pytest.mark.parametrize(("terminates", "value"), [(True, 1.0), (False, 2.0)])
+@pytest.mark.long
+def test_a_demonstration_s_time_limit_is_no_termination(terminates, value):
     env = Probe(lambda *_: 0, length=2, terminates=terminates, discrete=True)
     if terminates:
         env.length = 1  # It then ends before its limit.
     policy = imitated(env, lambda x: 1, "sqil", True, hparams={"temperature": 1e-3}, updates=1.0)
     # Both buffers hold the demonstrator's action, with rewards of 1 and 0.
-    assert policy.greatest_value(STARTS[0]) == pytest.approx(worth / 2, rel=0.15)
+    assert policy.greatest_value(STARTS[0]) == pytest.approx(value / 2, rel=0.15)
 
 
 def test_the_loss_is_least_at_the_chi_squared_reward():
@@ -103,6 +112,7 @@ def test_the_loss_is_least_at_the_chi_squared_reward():
 
 
 @pytest.mark.parametrize("method", ["dqn", "sqil", "iq"])
+@pytest.mark.long
 def test_learners_read_images_through_the_harmonic_transform(method):
     env, calls = Lamp(stack=2), []
 

@@ -1,52 +1,18 @@
-"""What ``fmrl imitate`` and ``fmrl robustness`` take. Nothing here imports JAX."""
+"""What ``fmrl imitate`` takes. Nothing here imports JAX."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated
 
 from tyro.conf import arg
 
 from fmrl_jax.commands.common.config import ColumnConfig
-from fmrl_jax.commands.train.config import AugmentationConfig, TrainConfig
+from fmrl_jax.commands.train.config import TrainConfig
+from fmrl_jax.imitation.settings import ImitationSettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImitateConfig(ColumnConfig, AugmentationConfig, TrainConfig):
+class ImitateConfig(ImitationSettings, ColumnConfig, TrainConfig):
     """Learn a policy from demonstrations, with no reward."""
 
     demos: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
     """The demonstrations, with their actions."""
-    episodes: int | None = None
-    """Use only the first so many."""
-    method: Literal["iq", "sqil", "bc"] = "iq"
-    """IQ-Learn, SQIL or behavioural cloning."""
-    offline: bool = False
-    """IQ-Learn takes no step in the task, which then serves only the score."""
-    steps: int | None = None
-    """Steps of the task, over all environments: 10,000; 50,000 for Atari and 100,000 for MinAtar.
-    Offline and for cloning, updates (3,000)."""
-    reward_penalty: float = 0.5
-    """IQ-Learn's weight of the squared rewards, which is the χ² penalty. 0 is the plain form."""
-    temperature: float | None = None
-    """The weight of the entropy: 0.1, or 0.5 for images. SQIL's actor learns it from there."""
-    learning_rate: float | None = None
-    """The first rate in Adam: 0.001, or 0.0001 for Atari. It falls to a hundredth of that."""
-    actor_learning_rate: float = 3e-4
-    """The same for the actor of IQ-Learn or SQIL, where actions are continuous."""
-    discount: float = 0.99
-    """What a reward one step later is worth."""
-    target_rate: float = 0.01
-    """How far the target networks move at each update."""
-    hidden: tuple[int, ...] = ()
-    """The sizes of the hidden layers, as in train."""
-    layer_norm: Literal["on", "off"] = "on"
-    """Whether the networks of values normalise their layers."""
-    batch_size: int | None = None
-    """Transitions in each update, as in train. Online, half are the demonstrator's."""
-    num_envs: int | None = None
-    """Environments stepped side by side, as in train."""
-    random_steps: int | None = None
-    """The first steps take random actions: 1,000, and at most a quarter of --steps."""
-    buffer_size: int | None = None
-    """The learner's own transitions in its replay buffer, as in train."""
-    updates: float | None = None
-    """Updates for each step of the task, as in train."""

@@ -2,15 +2,16 @@
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from tyro.conf import Positional, arg
 
 from fmrl_jax.commands.common.config import GoalConfig, Out
+from fmrl_jax.imitation.settings import RobustnessSettings
 
 
 @dataclass(frozen=True)
-class RobustnessConfig(GoalConfig):
+class RobustnessConfig(RobustnessSettings, GoalConfig):
     """Measure a policy under frequency removal and natural changes, or under noise."""
 
     folder: Annotated[Positional[Path], arg(metavar="RUN")]
@@ -19,18 +20,11 @@ class RobustnessConfig(GoalConfig):
     run: int | None = None
     """Only this one of the folder's runs."""
     task: Annotated[str | None, arg(metavar="TASK")] = None
-    """The task to play; by default the one it learned in."""
-    episodes: int = 10
-    """Episodes for each measurement. They start alike in all."""
+    """The task to play; by default the one it learned in, unless that is your own Env."""
+    network: str | None = None
+    """MODULE:NAME of the network in the policy's model, if that is your own."""
     changes: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
-    """Only some of frequency, brightness, contrast, blur, shift, rotation and compression, which
-    change images; or noise, which changes vectors."""
-    frequencies: tuple[int, ...] = ()
-    """Only these frequencies, in cycles for each image."""
-    mask: Literal["corners", "band"] = "corners"
-    """Which waves count as one frequency, as in imitate."""
-    vision_model: Annotated[str, arg(metavar="ID")] = "timm/resnet18.a1_in1k"
-    """The ResNet whose features give the perceptual distance, or none."""
+    vision_model: Annotated[str, arg(metavar="ID")] = RobustnessSettings.vision_model
     seed: int = 0
     """The seed of the episodes."""
     out: Out = None

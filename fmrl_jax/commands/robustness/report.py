@@ -39,7 +39,7 @@ def robustness_verdict(result: dict[str, Any]) -> str:
     )
 
 
-def robustness_figures(result: dict[str, Any], pictures: list[np.ndarray] | None) -> list[Plot]:
+def robustness_figures(result: dict[str, Any], pictures: list[np.ndarray]) -> list[Plot]:
     """``pictures`` holds one observation as it is, and then under each change."""
     rows = result["runs"][0]["changes"]
     groups = {
@@ -104,7 +104,9 @@ def _by_distance(runs: list[dict[str, Any]], groups: dict[str, list[int]], model
     return Plot.of(figure, "Impact by perceptual distance", caption)
 
 
-def _frames(rows: list[dict[str, Any]], groups: dict[str, list[int]], pictures: list[Any]) -> Plot:
+def _frames(
+    rows: list[dict[str, Any]], groups: dict[str, list[int]], pictures: list[np.ndarray]
+) -> Plot:
     figure = Figure((drawing.WIDTH, 6.6), layout="constrained")
     grid = figure.subplots(COLUMNS, 8)
     shown = [(grid[0, 0], "unchanged", pictures[0])]

@@ -1,16 +1,22 @@
 """What ``train`` and ``imitate`` share: training policies, scoring them and writing the result."""
 
-from dataclasses import asdict, dataclass, field, replace
+import hashlib
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
+from jaxtyping import PyTree
 
+from fmrl_jax.agents.recipe import Recipe
+from fmrl_jax.agents.training import Setup, episode_returns, policies_of, train_runs
 from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.common.results import write_result
+from fmrl_jax.commands.train.config import TrainConfig
 from fmrl_jax.commands.train.report import train_figures, train_verdict
 from fmrl_jax.envs.spec import schema_of, spec_of
-from fmrl_jax.interfaces import Env, Learner, Policy
+from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.models import save_models
@@ -26,6 +32,8 @@ CURVE_POINTS = 100
 
 @dataclass(frozen=True)
 class Trained:
+    """One run after its training."""
+
     run: Run
     policy: Policy | None
     """None if it diverged."""
@@ -38,9 +46,9 @@ class Trained:
 
 @dataclass(frozen=True)
 class Outcome:
-    """What an algorithm's job hands over."""
+    """The trained runs of a job, and what its result says about them."""
 
-    config: Any
+    config: TrainConfig
     source: str
     trained: list[Trained]
     trainer: Trainer
@@ -51,34 +59,20 @@ class Outcome:
 
 
 def train_policies(
-    config: Any,
+    recipe: Recipe,
     env: Env,
-    trainer: Trainer,
-    stage: str,
-    learner: Learner,
-    data: Any,
+    setup: Setup,
     runs: list[Run],
-    *,
-    decay: bool,
+    trainer: Trainer,
+    stage: str | None = None,
 ) -> tuple[list[Trained], Training]:
-    """Validation is left to the caller. With ``decay``, the schedules end with the training."""
-    each = config.num_envs or 1
-    rows = config.steps // each
-    ending = {"decay_steps": float(rows)} if decay else {}
-    given = [replace(run, hparams={**run.hparams, **ending}) for run in runs]
-    training = trainer.train(
-        *(stage, f"Training {stage}", learner, data, dict(enumerate(given))),
-        steps=rows,
-        log_every=log_interval(rows),
-        steps_each=each,
-    )
-    trained = []
-    for index, run in enumerate(runs):
+    """The runs with their learning curves. Their validation is left to the caller."""
+    training, trained = train_runs(recipe, setup, dict(enumerate(runs)), trainer, stage), []
+    for index, policy in enumerate(policies_of(training)):
         log = {key: values[:, index] for key, values in training.history.items()}
         name, weights = ("return", log["episodes"]) if "episodes" in log else ("loss", 1)
-        curve = binned_curve(name, log["step"] * each, log[name], weights)
-        policy = training.models[index] if training.statuses[index] == "finished" else None
-        trained.append(Trained(run, policy, curve, np.nan, env))
+        curve = binned_curve(name, log["step"] * recipe.steps_each, log[name], weights)
+        trained.append(Trained(runs[index], policy, curve, np.nan, env))
     return trained, training
 
 
@@ -90,7 +84,10 @@ def finish(
     name: str,
     recorded: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """``name`` is that of the runs, and ``recorded`` adds to the description of the data."""
+    """Store and score the policies, and write the result.
+
+    ``name`` is that of the runs, and ``recorded`` adds to the description of the data.
+    """
     config, metric, first = outcome.config, outcome.metric, outcome.trained[0].env
     save_models(folder, [one.policy for one in outcome.trained])
     entries, episodes = [], []
@@ -140,18 +137,15 @@ def finish(
     return write_result(result, figures, stopwatch, outcome.trainer.resumed_steps)
 
 
-def episode_returns(played: dict[str, np.ndarray]) -> np.ndarray:
-    ends = np.flatnonzero(played["terminals"] | played["timeouts"])
-    return np.add.reduceat(played["rewards"].astype(float), np.append(0, ends[:-1] + 1))
-
-
 def return_metrics(played: dict[str, np.ndarray], metric: str) -> dict[str, Any]:
     returns = episode_returns(played)
     length = len(played["rewards"]) / len(returns)
     return {metric: returns.mean(), f"{metric}_std": returns.std(), "episode_length": length}
 
 
-def binned_curve(name: str, steps: np.ndarray, values: np.ndarray, weights: Any) -> dict[str, Any]:
+def binned_curve(
+    name: str, steps: np.ndarray, values: np.ndarray, weights: np.ndarray | float
+) -> dict[str, Any]:
     """At most ``CURVE_POINTS`` weighted means. A stretch without weight has no point."""
     firsts = np.unique(np.linspace(0, len(steps), CURVE_POINTS, endpoint=False).astype(int))
     weights = np.broadcast_to(weights, values.shape)
@@ -162,5 +156,7 @@ def binned_curve(name: str, steps: np.ndarray, values: np.ndarray, weights: Any)
     return {"name": name, "steps": steps[lasts][kept], "values": totals[kept] / counts[kept]}
 
 
-def log_interval(steps: int) -> int:
-    return int(np.clip(steps // 50, 1, 200))
+def weights_digest(model: PyTree) -> str:
+    """What tells a model or policy in a folder from one that was trained there later."""
+    weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(model))
+    return hashlib.sha256(weights).hexdigest()

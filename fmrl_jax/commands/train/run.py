@@ -3,35 +3,48 @@
 import os
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 
-from fmrl_jax.commands.common.goals import Goal
+from fmrl_jax.agents.mpc import MpcLearner
+from fmrl_jax.agents.named_models import prefix_of
+from fmrl_jax.agents.recipe import Recipe, step_size
+from fmrl_jax.agents.settings import ModelSettings
+from fmrl_jax.agents.training import Setup, check_fits, prepare
+from fmrl_jax.commands.common.goals import Goal, task_fingerprint
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.sources import InMemory
+from fmrl_jax.commands.common.world_models import planning_model
 from fmrl_jax.commands.sweeps.driver import sweeping
-from fmrl_jax.commands.train import learners
-from fmrl_jax.commands.train.config import MpcConfig, OfflineConfig, RefitConfig, TrainConfig
+from fmrl_jax.commands.train.config import ALGORITHMS, MpcConfig, OfflineConfig, TrainConfig
+from fmrl_jax.commands.train.learners import plan_runs, recipe_of
 from fmrl_jax.commands.train.offline import train_offline
-from fmrl_jax.commands.train.results import Outcome, finish, train_policies
+from fmrl_jax.commands.train.results import Outcome, finish, train_policies, weights_digest
 from fmrl_jax.data.files.saving import save_transitions
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.envs.collection import as_columns, check_lanes
-from fmrl_jax.envs.own_goal import StepFunction
-from fmrl_jax.envs.spec import schema_of, spec_of
+from fmrl_jax.dynamics.networks import make_network, network_fingerprint
+from fmrl_jax.envs.collection import as_columns
+from fmrl_jax.envs.spec import EnvSpec, schema_of, spec_of
+from fmrl_jax.envs.traits import StepFunction, traits_of
 from fmrl_jax.errors import InputError
-from fmrl_jax.runs.folder import RunFolder, open_folder
+from fmrl_jax.extras import local_digest
+from fmrl_jax.incontext.base import InContextModel
+from fmrl_jax.incontext.fingerprints import forecast_fingerprint
+from fmrl_jax.incontext.named import FOLDER, LANGUAGE, OWN, SERIES, identifier_of, kind_of
+from fmrl_jax.interfaces import Env, WorldModel
+from fmrl_jax.runs.folder import Fingerprint, RunFolder, open_folder
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.trainer import Trainer
+from fmrl_jax.settings import refuse_idle
 
 _NOT_CONFIGURATION = ("data", "out", "checkpoint_every", "reward_fn", "done_fn")
 
 
 @command
-@sweeping(learners.traced_names)
+@sweeping(lambda config: recipe_of(config).rate_names)
 def train(
     config: TrainConfig,
     data: InMemory | None = None,
@@ -41,10 +54,17 @@ def train(
 ) -> dict[str, Any]:
     """Learn a controller, score it, and write its run folder.
 
-    ``data`` is recordings in memory for ``OfflineConfig``, and the functions replace those
-    that the config would name. ``fmrl_jax.load(result["out"])`` gives the policy.
+    Args:
+        config: That of one algorithm, such as ``SacConfig``. Its ``task`` may be an ``Env``, and
+            its ``network`` a ``DynamicsNetwork``.
+        data: Recordings in memory, for ``OfflineConfig``.
+        reward_fn: A reward function, in place of one that the config would name.
+        done_fn: The same for terminations.
+
+    Returns:
+        The result object. ``fmrl_jax.load(result["out"])`` gives the policy.
     """
-    config, name = replace(config, task=os.fspath(config.task)), learners.algorithm_of(config)
+    config, name = replace(config, task=os.fspath(config.task)), ALGORITHMS.name_of(config)
     if data is not None and name != "offline":
         raise InputError(f"{name} learns from its task, and takes no data. Use OfflineConfig.")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
@@ -61,22 +81,21 @@ def train(
         return finish(outcome, folder.path, stopwatch, "train", name)
 
 
-def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
-    env, name = goal.task(config.task, config), learners.algorithm_of(config)
-    spec = spec_of(env)
-    learners.check_task(name, config.task, spec)
-    learners.check_idle(config)
-    config = learners.with_defaults(config, spec)
-    runs, learner = learners.plan_runs(config), learners.online_learner(config, env)
-    check_lanes(env, len(runs) * config.num_envs)
-    demand = learners.check_fits(config, spec, learner, runs, None)
-    folder.begin(goal.digest(config.task, spec), demand=demand)
+def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder) -> Outcome:
+    spec = spec_of(env := goal.task(config.task, config))
+    recipe = recipe_of(config).for_task(env, config.task)
+    config, runs = replace(config, **vars(recipe)), plan_runs(config, recipe, spec)
+    if isinstance(config, MpcConfig):
+        recipe = _with_stored_model(config, recipe, env)
+    setup = prepare(recipe, env)
+    demand = check_fits(recipe, env, setup, len(runs), config.test_episodes)
+    demand = replace(demand, stored=_replay_bytes(recipe, spec))
+    fingerprints = {"task": task_fingerprint(config.task), **_fingerprints(recipe, setup, env)}
+    folder.begin(goal.digest(config.task, spec), demand=demand, fingerprints=fingerprints)
     announce(config, [], [], folder.path)
 
     trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
-    trained, training = train_policies(
-        config, env, trainer, name, learner, None, runs, decay=name == "dqn"
-    )
+    trained, training = train_policies(recipe, env, setup, runs, trainer)
     terminates = False
     for index, one in enumerate(trained):
         returns, reward = one.curve["values"], training.history["reward"][-1, index]
@@ -90,12 +109,40 @@ def _train_online(config: Any, goal: Goal, folder: RunFolder) -> Outcome:
         save_transitions(folder.path / f"replay-{index}.npz", replay, schema_of(env))
 
     warnings = []
-    modelled = isinstance(config, RefitConfig | MpcConfig)
-    if modelled and terminates and getattr(env, "done_fn", None) is None:
+    if recipe.has_model and terminates and traits_of(env).done_fn is None:
         warnings.append(
             "Episodes terminated, and the model's rollouts cannot know when. Give --done-fn."
         )
     return Outcome(config, Path(config.task).name, trained, trainer, warnings=warnings)
+
+
+def _with_stored_model(config: MpcConfig, recipe: Any, env: Env) -> Recipe:
+    """A recipe opens no folder, so it gets the model of one as an object."""
+    if kind_of(config.model) == FOLDER:
+        return replace(recipe, model=planning_model(config, env))
+    refuse_idle(config, MpcConfig, {f"--model {config.model}": ("network",)})
+    return recipe
+
+
+def _fingerprints(recipe: Recipe, setup: Setup, env: Env) -> dict[str, Fingerprint | None]:
+    """Of the network or the model that the settings know only by its name."""
+    schema, name = schema_of(env), vars(recipe).get("model")
+    if isinstance(recipe, ModelSettings):
+        return {"network": network_fingerprint(make_network(recipe.network), schema)}
+    if isinstance(setup.learner, MpcLearner):
+        if not isinstance(name, str):
+            return {"model": weights_digest(name)}
+        if kind_of(name) == OWN or not isinstance(setup.learner.model, InContextModel):
+            return {"model": forecast_fingerprint(cast(WorldModel, setup.learner.model), schema)}
+    if prefix_of(name) in (*LANGUAGE, *SERIES):
+        return {"model": local_digest(identifier_of(str(name)))}
+    return {}
+
+
+def _replay_bytes(recipe: Any, spec: EnvSpec) -> int:
+    """The size of a run's replay file, which only a task of vectors has."""
+    columns = 2 * step_size(spec) + 2
+    return 0 if spec.image_shape else 4 * min(recipe.buffer_size, recipe.steps) * columns
 
 
 def _episodes(replay: Replay) -> dict[str, np.ndarray]:

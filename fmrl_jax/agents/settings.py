@@ -1,0 +1,227 @@
+"""The settings of the agents: the keywords of their recipes, and the flags of ``fmrl train``.
+
+Nothing here imports JAX, so that parsing a command is quick. A setting that is None or empty is
+chosen for the task by the agent's recipe, which is in the file of its learner.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from fmrl_jax.incontext.settings import DiclSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnlineSettings:
+    """How long and how widely a learner acts in its task."""
+
+    steps: int | None = None
+    """Steps of the task, over all environments. By default as many as in 100 whole episodes; 50 for
+    dicl-sac, 20 for mbpo and 10 for pets; 500,000 for images; 600 for mpc."""
+    num_envs: int | None = None
+    """Environments stepped side by side: 1; 16 for MinAtar and 4 for Atari."""
+    random_steps: int | None = None
+    """The first steps take random actions: 1,000, or one episode for pets and mbpo, and at most a
+    quarter of `steps`. dicl-sac rounds them to whole episodes. For mpc, a third of `steps`."""
+    buffer_size: int | None = None
+    """Transitions in the replay buffer; by default all of them, up to a million, or
+    100,000 of Atari."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSettings:
+    """The networks of an agent."""
+
+    hidden: tuple[int, ...] = ()
+    """The sizes of the agent's hidden layers: 64 64 for up to 8 observations, and else 256 256.
+    After the convolutions, 128 for MinAtar and 512 for Atari."""
+    layer_norm: Literal["on", "off"] = "on"
+    """Whether the critics normalise their layers."""
+    batch_size: int | None = None
+    """Transitions in each update of the agent: 128; 64 for MinAtar and 32 for Atari."""
+    learning_rate: float | None = None
+    """The agent's rate in Adam: 0.001; 0.0005 for dqn on vectors, and 0.0001 for Atari."""
+    discount: float | None = None
+    """The factor on a reward that comes one step later: 0.99, or 0.995 for dqn on vectors."""
+    target_rate: float | None = None
+    """How far the target networks move at each update: 0.01, and 0.03 for offline. For dqn 0.05, or
+    0.02 on images."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpdateSettings:
+    """When an agent learns."""
+
+    updates: float | None = None
+    """Updates of the agent for each step of the task: 1, or 10 for mbpo; 1/8 for MinAtar and 1/4
+    for Atari."""
+    update_every: int | None = None
+    """Make the updates of this many steps together: 1, or a whole episode for dicl-sac."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AugmentationSettings:
+    """Random changes to the observations that an agent learns from."""
+
+    harmonic: bool = False
+    """Remove a random frequency from each observation that the agent learns from."""
+    mask: Literal["corners", "band"] = "corners"
+    """Which waves of an image count as one frequency: those of Algorithm 2 in the paper Stable
+    Basis Deep Neural Policy Training, or the band that its text describes."""
+    shift: bool = False
+    """Move each image by a few random pixels."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings:
+    """The ensemble, as in fit."""
+
+    network: str = "auto"
+    """The architecture of each member: mlp, gru, a registered name, or MODULE:NAME of your own.
+    auto is mlp."""
+    members: int = 4
+    """Networks in the ensemble."""
+    model_hidden: tuple[int, ...] = ()
+    """The sizes of an mlp's hidden layers: 64 64 for up to 8 observations, and else 200 200."""
+    activation: Literal["auto", "silu", "gated"] = "auto"
+    """Gated units multiply, which suits clean mechanics. Auto picks them for up to 8 observations
+    and a loss of up to 4 steps. offline chooses on validation data."""
+    history: int | None = None
+    """Observations that the state is estimated from: 1, or 8 under `noise`. offline chooses on
+    validation data."""
+    loss_horizon: int | None = None
+    """Steps that the loss rolls out: 1, or 8 under `noise` and for a network with a history of
+    its own. offline chooses on validation data."""
+    beta: float | None = None
+    """Each step of the loss weighs this much of the one before (1)."""
+    weights: tuple[float, ...] = ()
+    """A weight for each step of the loss, in place of `beta` and `loss_horizon`."""
+    loss: Literal["mse", "nll"] = "mse"
+    """Deterministic networks and the squared error, or Gaussian ones and the likelihood."""
+    rollout: Literal["mean", "sampled"] = "mean"
+    """What a Gaussian network's rollout feeds back."""
+    model_steps: int | None = None
+    """Gradient steps each time the model is fitted: 300, or for offline as in fit."""
+    model_batch_size: int | None = None
+    """Windows in the model's batch: as many as hold 256 transitions, or for offline as in fit."""
+    model_learning_rate: float | None = None
+    """The model's peak rate in AdamW: 0.005, or for offline as in fit."""
+    weight_decay: float = 1e-2
+    """The model's decay in AdamW."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefitSettings(ModelSettings):
+    """An ensemble that keeps learning."""
+
+    refit_every: int | None = None
+    """Steps between two fits of the model; by default a quarter of an episode."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BranchSettings:
+    """The rollouts in a model that an agent learns from."""
+
+    branch_length: int | None = None
+    """Steps in each rollout of the model: those of half a second, from 10 to 50, and four times
+    that for offline. For more than 8 observations, 5."""
+    branches: int = 64
+    """How many such rollouts start at a time, from real states."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SacSettings(UpdateSettings, AgentSettings, OnlineSettings):
+    """Soft actor-critic: no model, for continuous actions and cheap experience."""
+
+    temperature: float = 1.0
+    """The first weight of the entropy. It is learned from there."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DqnSettings(AugmentationSettings, UpdateSettings, AgentSettings, OnlineSettings):
+    """Double DQN: no model, for discrete actions."""
+
+    epsilon: float = 0.05
+    """The share of random actions, once it has fallen from 1 over the first fifth of training."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannerSettings:
+    """The search for each action."""
+
+    planner: Literal["cem", "mppi", "random-shooting"] = "cem"
+    """What searches for the plan."""
+    horizon: int | None = None
+    """Steps in a plan: those of one second, from 20 to 100."""
+    candidates: int = 128
+    """Plans in each round."""
+    rounds: int = 3
+    """Rounds of search for each action. Random shooting draws them all at once."""
+    elites: float = 0.1
+    """The share of the candidates that CEM learns from."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PetsSettings(PlannerSettings, RefitSettings, OnlineSettings):
+    """Plan every action in a learned ensemble: few steps, if the goal is within the horizon."""
+
+    particles: int | None = None
+    """Rollouts of each plan; by default one for each member."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MpcSettings(DiclSettings, PlannerSettings, OnlineSettings):
+    """Plan in any world model that follows actions: the fewest steps, and no gradient step."""
+
+    model: str = "kernel"
+    """linear, kernel, hybrid:ID, tsfm:ID of a family that takes covariates, dicl-sa:ID, a
+    registered name, MODULE:NAME of your own, or a run folder of fit."""
+    context: int | None = None
+    """The latest steps that the model reads; by default all of them, up to 1,000."""
+    refit_every: int = 50
+    """Steps of training between two fits to the context."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MbpoSettings(BranchSettings, RefitSettings, SacSettings):
+    """SAC on short rollouts of a learned ensemble: few steps, and a policy that acts at once."""
+
+    real_share: float = 0.05
+    """The share of each batch that is real."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class DiclSacSettings(DiclSettings, SacSettings):
+    """SAC with extra transitions from a language model."""
+
+    model: str = "vicl:openai-community/gpt2"
+    """vicl:ID, dicl-s:ID or dicl-sa:ID; or real, the control, which uses the real next state."""
+    alpha: float = 0.05
+    """Each batch grows by this share of synthetic transitions."""
+    context: int | None = None
+    """Steps in each prompt, and between two prompts: an episode, or at most 500."""
+    rollout: Literal["sampled", "mean", "mode"] = "mode"
+    """What stands for the language model's next value."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class OfflineSettings(BranchSettings, ModelSettings, AgentSettings):
+    """Learn from recordings alone: fit a model, train SAC in it, and act by guided MPC."""
+
+    steps: int | None = None
+    """Updates of SAC in the model (50,000)."""
+    episodes: int | None = None
+    """How many of their episodes to use; by default all."""
+    data_seed: int = 0
+    """The seed of splitting them."""
+    temperature: float = 1.0
+    """The first weight of the entropy. It is learned from there."""
+    penalty: float = 0.0
+    """The reward lost for each unit of the members' disagreement, as in MOPO."""
+    horizon: int = 20
+    """Steps that guided MPC looks ahead, before the critics take over."""
+    candidates: int = 32
+    """Rollouts of the actor for each action."""
+    elites: float = 0.25
+    """The share of the candidates whose first actions are averaged."""
+    particles: int | None = None
+    """Rollouts of each candidate; by default one for each member."""
