@@ -43,6 +43,7 @@ nav:
       - sweeps.md
   - Embed:
       - python.md
+      - extending.md
       - examples.md
       - api.md
   - Understand:

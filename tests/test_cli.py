@@ -216,6 +216,7 @@ def test_an_interrupt_inside_a_host_call_ends_like_any_other(files, monkeypatch,
     assert capsys.readouterr().err.endswith("interrupted.\n")
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_a_killed_fit_goes_on_and_ends_on_the_unbroken_numbers(files):
     flags = "fit log.csv --history 2 --loss-horizon 2 --members 3 --activation silu --steps 1000"

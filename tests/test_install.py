@@ -26,6 +26,7 @@ def files_in(folder):
     }
 
 
+@pytest.mark.long
 @pytest.mark.slow
 def test_the_main_job_runs_from_a_wheel_and_a_git_url_installs_the_same(tmp_path, request):
     root, source = request.config.rootpath, tmp_path / "source"

@@ -9,6 +9,7 @@ from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.simulation import Simulation, SimulationState
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.time_limit import KeepsTime
 from fmrl_jax.interfaces import Dynamics, Transition
 from fmrl_jax.pytrees import Node
 
@@ -22,7 +23,7 @@ class ModelState(struct.PyTreeNode):
         return self.inner.observation
 
 
-class ModelEnv(Node):
+class ModelEnv(Node, KeepsTime):
     """A ``Dynamics`` standing in for an ``Env``. Episodes start from a random recorded context."""
 
     model: Dynamics

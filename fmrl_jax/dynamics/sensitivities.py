@@ -13,9 +13,9 @@ from fmrl_jax.backend.batching import on_host
 from fmrl_jax.capabilities import follows
 from fmrl_jax.dynamics.fitted import HasSchema
 from fmrl_jax.envs.angles import wrap_angles
-from fmrl_jax.envs.auto_reset import AutoReset
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.tasks.base import Task
+from fmrl_jax.envs.time_limit import AutoReset
 from fmrl_jax.envs.wrapper import Wrapper
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Dynamics, Env

@@ -1,7 +1,12 @@
 """The settings of ``fit_dynamics`` and of ``fmrl fit``. Nothing here imports JAX."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    Network: TypeAlias = object
+else:
+    Network = str  # A flag is a name. From Python, the setting also takes the network itself.
 
 MLP_ONLY = ("history", "hidden", "activation", "loss", "rollout", "precision")
 """The settings that no other network has."""
@@ -14,7 +19,7 @@ class FitSettings:
     horizon: int | None = None
     """Steps to predict: 100, or fewer if the episodes are short."""
 
-    network: str = "auto"
+    network: Network = "auto"
     """The members' architecture: mlp, gru, or MODULE:NAME for a DynamicsNetwork or flax module of
     your own. auto is mlp. Only mlp has `history`, `hidden`, `activation`, `loss`, `rollout` and
     `precision`."""

@@ -4,8 +4,9 @@ import math
 
 import jax
 import jax.numpy as jnp
-from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from fmrl_jax.pytrees import Node
 
 
 def unit_lower(lower: Float[Array, "size size"]) -> Float[Array, "size size"]:
@@ -13,13 +14,19 @@ def unit_lower(lower: Float[Array, "size size"]) -> Float[Array, "size size"]:
     return jnp.tril(lower, -1) + jnp.eye(len(lower))
 
 
-class Gaussian(struct.PyTreeNode):
-    """Its covariance has the Cholesky factor ``exp(log_scale)[:, None] * unit_lower(lower)``."""
+class Gaussian(Node):
+    """A Gaussian whose Cholesky factor is ``exp(log_scale)[:, None] * unit_lower(lower)``.
+
+    Attributes:
+        mean: ``[size]``.
+        log_scale: The logarithm of each dimension's scale, ``[size]``.
+        lower: ``[size, size]``, read below the diagonal. Without it the dimensions are
+            independent, and the scales are their deviations.
+    """
 
     mean: Float[Array, " size"]
     log_scale: Float[Array, " size"]
     lower: Float[Array, "size size"] | None = None
-    """Without it the dimensions are independent, and the scales are their deviations."""
 
     @property
     def covariance(self) -> Float[Array, "size size"]:
@@ -35,11 +42,27 @@ class Gaussian(struct.PyTreeNode):
         return jnp.exp(self.log_scale) * jnp.sqrt(1 + below)
 
     def sample(self, key: PRNGKeyArray) -> Float[Array, " size"]:
+        """Draw a value, by the reparameterisation trick.
+
+        Args:
+            key: For the draw.
+
+        Returns:
+            ``[size]``.
+        """
         noise = jax.random.normal(key, self.mean.shape)
         noise = noise if self.lower is None else unit_lower(self.lower) @ noise
         return self.mean + jnp.exp(self.log_scale) * noise
 
     def log_prob(self, value: Float[Array, " size"]) -> Float[Array, ""]:
+        """The log-density.
+
+        Args:
+            value: ``[size]``.
+
+        Returns:
+            A scalar.
+        """
         noise = (value - self.mean) * jnp.exp(-self.log_scale)
         if self.lower is not None:
             # Under vmap the inverse is found once, and the rest is one product.
@@ -50,10 +73,21 @@ class Gaussian(struct.PyTreeNode):
         return -jnp.sum(noise**2 / 2 + self.log_scale + math.log(2 * math.pi) / 2)
 
     def entropy(self) -> Float[Array, ""]:
+        """The differential entropy.
+
+        Returns:
+            A scalar, in nats.
+        """
         return jnp.sum(self.log_scale + math.log(2 * math.pi * math.e) / 2)
 
 
-class Categorical(struct.PyTreeNode):
+class Categorical(Node):
+    """A distribution over classes.
+
+    Attributes:
+        logits: Their log-probabilities up to a constant, ``[classes]``.
+    """
+
     logits: Float[Array, " classes"]
 
     @property
@@ -61,12 +95,33 @@ class Categorical(struct.PyTreeNode):
         return jax.nn.softmax(self.logits)
 
     def sample(self, key: PRNGKeyArray) -> Int[Array, ""]:
+        """Draw a class.
+
+        Args:
+            key: For the draw.
+
+        Returns:
+            Its index.
+        """
         return jax.random.categorical(key, self.logits)
 
     def log_prob(self, label: Int[Array, ""]) -> Float[Array, ""]:
+        """The log-probability of a class.
+
+        Args:
+            label: Its index.
+
+        Returns:
+            A scalar.
+        """
         chosen = jnp.arange(len(self.logits)) == label
         return jnp.sum(jnp.where(chosen, jax.nn.log_softmax(self.logits), 0))
 
     def entropy(self) -> Float[Array, ""]:
+        """The entropy.
+
+        Returns:
+            A scalar, in nats.
+        """
         logs = jax.nn.log_softmax(self.logits)
         return -jnp.exp(logs) @ jnp.where(jnp.isfinite(logs), logs, 0)

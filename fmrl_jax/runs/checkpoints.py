@@ -9,6 +9,7 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from fmrl_jax.envs.time_limit import TimedState
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.identity import Identity, require_same
 
@@ -64,9 +65,11 @@ def restore_checkpoint(
     if not steps:
         return None
     arrays = read_arrays(folder / str(steps[-1]))
-    # The first format recorded none.
-    stored = json.loads(arrays.pop("identity").tobytes()) if "identity" in arrays else {}
+    first_format = "identity" not in arrays
+    stored = {} if first_format else json.loads(arrays.pop("identity").tobytes())
     leaves, structure = jax.tree.flatten(like)
+    if first_format:
+        arrays = _with_time_limits(arrays, like)
     restored = []
     for index, leaf in enumerate(leaves):
         value: Any = arrays.pop(f"state_{index}", None)
@@ -80,6 +83,31 @@ def restore_checkpoint(
     require_same(folder, stored, identity)
     history = {name.removeprefix("history_"): values for name, values in arrays.items()}
     return steps[-1], jax.tree.unflatten(structure, restored), history
+
+
+def _with_time_limits(arrays: Arrays, like: Any) -> Arrays:
+    """Migrates a state of format 1, in which a user's task had no ``TimeLimit`` around it.
+
+    What the wrapper adds is taken from ``like``, so the episodes under way count from zero.
+    """
+    leaves = jax.tree.leaves(like)
+
+    def renumbered(*added: str) -> dict[str, Any] | None:
+        def mark(node: Any) -> Any:
+            if not isinstance(node, TimedState):
+                return False
+            return jax.tree.map(lambda _: False, node).replace(**dict.fromkeys(added, True))
+
+        marks = jax.tree.leaves(jax.tree.map(mark, like, is_leaf=lambda x: type(x) is TimedState))
+        kept = [index for index, new in enumerate(marks) if not new]
+        found = {name: x for name, x in arrays.items() if not name.startswith("state_")}
+        old = {f"state_{k}": arrays.get(f"state_{j}") for j, k in enumerate(kept) if leaves[k].size}
+        if len(old) != len(arrays) - len(found) or any(x is None for x in old.values()):
+            return None
+        return found | old | {f"state_{k}": leaves[k] for k, new in enumerate(marks) if new}
+
+    # `AutoReset` kept the observation already, and a bare task did not.
+    return renumbered("steps") or renumbered("steps", "observation") or arrays
 
 
 def _saved_steps(folder: Path) -> list[int]:

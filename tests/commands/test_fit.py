@@ -140,6 +140,7 @@ def test_scales_levels_constants_and_odd_names_change_nothing(clean, tmp_path):
     np.testing.assert_allclose(forecast.samples[..., 2], 7.1, rtol=1e-12)
 
 
+@pytest.mark.long
 def test_the_score_is_that_of_the_saved_model_and_test_data_changes_no_weight(tmp_path):
     data, held_out = load_trajectories(spring(20)), spring(3, seed=1)
     first, second = (
@@ -186,6 +187,7 @@ def test_a_swept_run_is_the_run_alone_and_a_diverged_one_is_a_status(clean, tmp_
     assert "learning_rate = 0.01" in result["verdict"]
 
 
+@pytest.mark.long
 def test_cross_validation_chooses_and_the_likelihood_reports_its_weights(tmp_path):
     result = fit_table(
         tmp_path, spring_table(10, noise=0.1), loss_horizon=None, loss="nll", folds=2
@@ -199,6 +201,7 @@ def test_cross_validation_chooses_and_the_likelihood_reports_its_weights(tmp_pat
     assert sum(run["implied_weights"]) == pytest.approx(1)
 
 
+@pytest.mark.long
 def test_short_episodes_shrink_the_horizon_and_a_task_gives_what_collect_does(tmp_path):
     task = {"episodes": 20, "physics": "mujoco", "noise": 0.01}
     config = replace(QUICK, sources=("hopper",), horizon=None, out=tmp_path / "run", **task)

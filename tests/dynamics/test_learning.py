@@ -33,6 +33,7 @@ def scored(model, data, test):
     return score(calibrate(model, KEY, data.validation), KEY, test).metrics
 
 
+@pytest.mark.long
 def test_under_noise_more_steps_beat_one_and_history_beats_both():
     data, test = prepare(load_trajectories(spring(60, 100, noise=0.15)))
     one, several, estimated = (
@@ -45,6 +46,7 @@ def test_under_noise_more_steps_beat_one_and_history_beats_both():
         assert 0.84 < estimated[f"coverage_90_{part}"] < 0.96
 
 
+@pytest.mark.long
 def test_bfloat16_trains_another_float32_model_about_as_good():
     data, test = prepare(load_trajectories(spring(60, 100, noise=0.15)))
     exact, rounded = (learn(data, precision=name) for name in ("float32", "bfloat16"))
@@ -53,6 +55,7 @@ def test_bfloat16_trains_another_float32_model_about_as_good():
     assert 0 < abs(errors[1] / errors[0] - 1) < 0.05
 
 
+@pytest.mark.long
 def test_history_stands_in_for_a_missing_velocity():
     arrays = spring(40, 100)
     data, test = prepare(
@@ -63,6 +66,7 @@ def test_history_stands_in_for_a_missing_velocity():
     assert scored(learn(data, loss_horizon=12, history=8), data, test)["r2_mean"] > 0.9
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("start", [-np.pi, 0.0])
 def test_angles_wrap_and_discrete_actions_are_not_ordered(start):
     table = wheel(40)
@@ -80,6 +84,7 @@ def test_angles_wrap_and_discrete_actions_are_not_ordered(start):
     assert outside_range(model.coordinates, spinning + np.array([2 * np.pi, 0]), None) == []
 
 
+@pytest.mark.long
 def test_gaussian_networks_tell_noise_from_ignorance():
     random = np.random.default_rng(0)
     states = np.zeros((60, 100, 1))
@@ -109,6 +114,7 @@ def test_free_weights_take_the_place_of_beta():
     assert np.abs(by_beta - by_others).max() > 1e-2
 
 
+@pytest.mark.long
 def test_members_have_their_own_bootstrap_and_keep_their_best_weights():
     recordings = load_trajectories(spring())
     # Validation runs the other way, so the more a member learns the worse it does there.

@@ -44,9 +44,9 @@ def loss_and_derivatives(network, on_columns):
     ("activation", "precision", "least", "most"),
     [
         ("silu", "float32", 0, 1e-5),
-        ("gated", "float32", 0, 1e-5),
-        ("normed", "float32", 0, 1e-5),
-        ("silu", "bfloat16", 1e-5, 3e-2),
+        pytest.param("gated", "float32", 0, 1e-5, marks=pytest.mark.long),
+        pytest.param("normed", "float32", 0, 1e-5, marks=pytest.mark.long),
+        pytest.param("silu", "bfloat16", 1e-5, 3e-2, marks=pytest.mark.long),
     ],
 )
 def test_columns_give_the_derivatives_of_vmap_but_for_rounding(activation, precision, least, most):

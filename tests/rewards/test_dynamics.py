@@ -21,6 +21,7 @@ def data():
     return TrainingData.from_trajectories(split.train, split.validation, context=1, horizon=2)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("method", "horizon"), [("identity", 1), ("heuristic", 2), ("implicit", 2)]
 )

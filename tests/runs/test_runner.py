@@ -9,8 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fmrl_jax import InputError, Learner
+from fmrl_jax.envs.time_limit import episodic
 from fmrl_jax.runs import Run, grid, train
+from fmrl_jax.runs.checkpoints import read_arrays, write_arrays
 from fmrl_jax.runs.sharding import Layout
+from tests.probes import Slider
 
 TARGET = np.array([1.0, -2.0], np.float32)
 
@@ -191,3 +194,30 @@ def test_a_misspelt_hparam_is_refused_or_warned_of_but_not_one_that_is_used():
         train(Scaled(), TARGET, [Run(0, given)], steps=1)
     with pytest.raises(InputError, match="different hparams"):
         train(Scaled(), TARGET, [Run(0, given), Run(0, {"rate": 0.1})], steps=1)
+
+
+class Stepper:
+    """Pushes a task on. With a ``wrapper``, its state is that of today's learners."""
+
+    def __init__(self, wrapper):
+        self.env = wrapper(Slider())
+
+    def init(self, key, hparams, data):
+        return self.env.reset(key)[0], jnp.zeros(())
+
+    def step(self, state, hparams, data):
+        task, step = self.env.step(jax.random.key(0), state[0], -jnp.ones(1))
+        return (task, state[1] + step.next_observation[0]), {"reward": step.reward}
+
+    def export(self, state):
+        return state[1]
+
+
+def test_a_first_format_checkpoint_of_an_own_task_resumes_inside_a_time_limit(tmp_path):
+    train(Stepper(lambda env: env), None, steps=3, checkpoints=tmp_path)
+    arrays = read_arrays(tmp_path / "3")
+    del arrays["identity"]
+    write_arrays(tmp_path / "3", arrays)
+    resumed = train(Stepper(episodic), None, steps=5, checkpoints=tmp_path)
+    assert resumed.resumed_steps == 3
+    assert resumed.models == pytest.approx(train(Stepper(episodic), None, steps=5).models)

@@ -75,7 +75,8 @@ class SourceConfig(ColumnConfig):
 
     sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
     """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
-    gym:ID, an MJCF file), or recordings (CSV, Parquet, .npz, HDF5, a Minari folder)."""
+    gym:ID, an MJCF file, your own Env as MODULE:NAME), or recordings (CSV, Parquet, .npz, HDF5, a
+    Minari folder)."""
     _: KW_ONLY
     episodes: int | None = None
     """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""

@@ -148,6 +148,7 @@ def test_a_folder_knows_the_values_of_its_file(quick, tmp_path):
         jobs.fit(config)
 
 
+@pytest.mark.long
 def test_policies_of_several_tasks_serve_the_other_commands(tmp_path):
     sizes = {"steps": 40, "hidden": (4,), "batch_size": 8, "test_episodes": 1}
     config = jobs.SacConfig("pendulum", sweep=("noise=0,0.1",), out=tmp_path / "run", **sizes)
@@ -166,6 +167,7 @@ def test_policies_of_several_tasks_serve_the_other_commands(tmp_path):
     assert None not in [row["validation"] for row in cloned["summary"]]
 
 
+@pytest.mark.long
 def test_rewards_and_forecasts_choose_the_least_validation_error(tmp_path):
     x = np.random.default_rng(0).normal(size=402)
     table = write_csv(
@@ -190,6 +192,7 @@ def test_rewards_and_forecasts_choose_the_least_validation_error(tmp_path):
     assert report["verdict"].startswith(f"The least MSE is that of {out / 'parts/1'}")
 
 
+@pytest.mark.long
 def test_parts_resume_at_another_level_and_give_its_interval(tmp_path, monkeypatch):
     table = write_csv(tmp_path / "table.csv", {"x": np.random.default_rng(0).normal(size=400)})
     config = jobs.ForecastConfig(table, horizon=2, model="linear", adapter="identity")
@@ -211,6 +214,7 @@ def test_parts_resume_at_another_level_and_give_its_interval(tmp_path, monkeypat
     assert rows_of(parted.out / "forecast.csv") == rows_of(tmp_path / "alone/forecast.csv")
 
 
+@pytest.mark.long
 def test_parts_resume_with_another_number_of_environments(tmp_path):
     config = replace(PLAYED, sweep=("hidden=4",), num_envs=5, out=tmp_path)
     result, again = jobs.fit(config), jobs.fit(replace(config, num_envs=2))

@@ -83,11 +83,13 @@ def test_two_processes_give_the_numbers_of_one_in_one_folder(start, alone):
     assert not list(start.folder.glob("two/.hosts*"))
 
 
+@pytest.mark.long
 def test_two_processes_of_slurm_take_up_the_folder_of_one(start, alone):
     for result in map(finish, start("alone", "", "", slurm=True)):
         assert (result["runs"], result["timing"]["resumed_steps"]) == (alone["runs"], 600)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("victim", "how", "phrase"),
     [
@@ -109,6 +111,7 @@ def test_after_a_loss_the_other_stops_and_one_process_goes_on(start, alone, vict
     assert scores(resumed) == pytest.approx(scores(alone), rel=1e-3)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("extras", "phrase"),
     [(("", "--seed 1"), "different settings"), (["--actions absent"] * 2, "absent")],
