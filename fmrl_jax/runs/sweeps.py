@@ -41,8 +41,8 @@ def grid(
         >>> [(run.hparams["beta"], run.seed) for run in grid([0, 1], sweep={"beta": [0.5, 1.0]})]
         [(0.5, 0), (0.5, 1), (1.0, 0), (1.0, 1)]
     """
-    sweep = sweep or {}
-    return [
-        Run(seed, {**(hparams or {}), **dict(zip(sweep, values, strict=True))})
-        for *values, seed in itertools.product(*sweep.values(), seeds)
-    ]
+    sweep, seeds = sweep or {}, list(seeds)
+    points = (
+        dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())
+    )
+    return [Run(seed, {**(hparams or {}), **point}) for point in points for seed in seeds]
