@@ -85,9 +85,6 @@ class ContextMPC(Node):
         plan = self.planner(planner_key, score, plan, self.low, self.high)
         return (fit, remember(past, observation, plan[0]), shift_plan(plan)), plan[0]
 
-    def _opening(self) -> tuple[Past, Plan]:
-        return episode_start(self)
-
 
 def episode_start(policy: ContextMPC) -> tuple[Past, Plan]:
     """The memory at the start of an episode, but for the fit: the context and the first plan."""

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fmrl_jax
-from fmrl_jax import InputError, registry
+from fmrl_jax import InputError, jobs, registry
 from fmrl_jax.data import Schema
 from fmrl_jax.extras import local_digest
 from fmrl_jax.incontext import ContextKernel, ContextLinear, ContextMean, make_world_model
@@ -96,3 +96,22 @@ def test_a_folder_s_digest_follows_its_weights_and_not_its_readme(tmp_path):
     (tmp_path / "model.safetensors").write_bytes(b"2")
     assert local_digest(tmp_path) != first
     assert local_digest("amazon/chronos-2") is None
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_a_registered_model_and_a_saved_one_plan_as_the_built_in_one_does(tmp_path):
+    def entry(request):
+        return make_world_model("linear", request.schema)
+
+    fmrl_jax.register("world-model", "mine", entry)
+    fmrl_jax.save(ContextLinear(), tmp_path / "saved")
+    sizes = {"steps": 60, "horizon": 3, "candidates": 8, "rounds": 1, "test_episodes": 1}
+
+    def train(model, out, **more):
+        config = jobs.MpcConfig("pendulum", model=model, out=tmp_path / out, **sizes, **more)
+        return jobs.train(config)["runs"][0]["metrics"]["return"]
+
+    assert train("mine", "a") == train(str(tmp_path / "saved"), "b") == train("linear", "c")
+    with pytest.raises(InputError, match="--network applies to"):
+        train(str(tmp_path / "saved"), "d", network="gru")

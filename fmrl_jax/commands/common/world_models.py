@@ -1,4 +1,4 @@
-"""Run folders as world models, and what a run must record of the models that it names."""
+"""The model in a run folder, as ``compare`` and ``train mpc`` use it."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
+from fmrl_jax.commands.train.config import MpcConfig
 from fmrl_jax.data import Schema, Trajectories
 from fmrl_jax.data.files.tables import matching
 from fmrl_jax.data.overlap import recognised_rows
@@ -19,26 +20,14 @@ from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.networks.lookup import name_of
 from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.errors import InputError
-from fmrl_jax.incontext.backtests import FEWEST_ROWS
 from fmrl_jax.incontext.named import (
-    FOLDER,
-    LANGUAGE,
-    kind_of,
-    make_world_model,
     refuse_idle_network,
 )
-from fmrl_jax.incontext.settings import dicl_keywords
 from fmrl_jax.interfaces import Env, Forecast, WorldModel
 from fmrl_jax.registry import NETWORKS
 from fmrl_jax.runs.folder import locate, require_command
 from fmrl_jax.runs.models import load, load_seen
 from fmrl_jax.runs.stored_form import Writer
-
-__all__ = ["LANGUAGE", "kind_of", "planning_model", "world_model"]
-
-
-def world_model(name: str, config: Any, schema: Schema, context: int, horizon: int) -> WorldModel:
-    return make_world_model(name, schema, context=context, horizon=horizon, **dicl_keywords(config))
 
 
 @dataclass(frozen=True)
@@ -53,7 +42,7 @@ class StoredModel:
     """The same for its actions."""
 
     @classmethod
-    def open(cls, folder: Path, schema: Schema, network: str = "auto") -> "StoredModel":
+    def open(cls, folder: Path, schema: Schema, network: str | None) -> "StoredModel":
         """A fitted model finds its columns by name. Any other takes them all, as they come."""
         require_command(folder, ["fit", "save"])
         model = load(folder, network=None if network == "auto" else network)
@@ -113,21 +102,12 @@ class StoredModel:
         return recognised_rows(ordered, load_seen(locate(self.folder, 0)[0]))
 
 
-def planning_model(config: Any, env: Env) -> WorldModel:
-    """The model of ``train mpc``, as a pytree."""
+def planning_model(config: MpcConfig, env: Env) -> WorldModel:
+    """The model in the run folder that ``train mpc`` names, which must have the task's columns."""
     name, schema = config.model, schema_of(env)
-    if kind_of(name) == "ensemble":
-        raise InputError("Planning in an ensemble that learns as it acts is fmrl train pets.")
-    if kind_of(name) != FOLDER:
-        if min(config.context, config.random_steps) < FEWEST_ROWS:
-            raise InputError(
-                f"{name} needs {FEWEST_ROWS} steps to start from. Raise --context or "
-                "--random-steps."
-            )
-        return world_model(name, config, schema, config.context + 1, config.horizon)
-    found = StoredModel.open(Path(name), schema, getattr(config, "network", "auto"))
+    found = StoredModel.open(Path(name), schema, config.network)
     if not found.needs_network:
-        refuse_idle_network(getattr(config, "network", "auto"), [])
+        refuse_idle_network(config.network, [])
     if not found.actions:
         raise InputError(f"The model in {name} ignores the actions. Fit one with --actions.")
     if any(places != sorted(places) for places in (found.observations, found.actions)):
