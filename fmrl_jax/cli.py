@@ -33,7 +33,8 @@ COMMANDS: dict[str, Any] = {
 def parse(arguments: Sequence[str]) -> tuple[str, Any, bool]:
     """The command, its config, and whether to print JSON."""
     if arguments and arguments[0] == "train":
-        _, config, as_json = _choose("fmrl train", TrainConfig.__doc__, ALGORITHMS, arguments[1:])
+        configs = ALGORITHMS.for_parsing(arguments[1:2])
+        _, config, as_json = _choose("fmrl train", TrainConfig.__doc__, configs, arguments[1:])
         return "train", config, as_json
     about = f"fmrl-jax {__version__}: model-based reinforcement learning in JAX."
     return _choose("fmrl", about, COMMANDS, arguments)

@@ -7,19 +7,20 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from fmrl_jax.reports.tables import remarks, score_table
+from fmrl_jax.commands.common.results import remarks, score_table
 
 
 def print_result(result: dict[str, Any]) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     lines = remarks(result)
     if result["command"] == "bench":
-        from fmrl_jax.commands.bench.report import bench_table  # It loads matplotlib.
-
-        console.print(_table(*bench_table(result), padding=(0, 0, 0, 1)), soft_wrap=False)
+        console.print(_table(*score_table(result), padding=(0, 0, 0, 1)), soft_wrap=False)
         lines = [*result["notes"], *result["warnings"]]
     elif result["baselines"] or "summary" in result or "plan" in result:
-        console.print(_table(*score_table(result)), soft_wrap=False)
+        table = score_table(result)
+        if result["command"] == "compare":  # Its intervals are left to the page.
+            table = [[cell.partition("\n")[0] for cell in row] for row in table]
+        console.print(_table(*table), soft_wrap=False)
     console.print(result["verdict"], style="bold")
     for line in lines:
         console.print(line)

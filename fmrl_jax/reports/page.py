@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from fmrl_jax.reports.tables import remarks, score_table, selection_table
+from fmrl_jax.reports.tables import Table
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,8 @@ class Plot:
         return cls(title, caption, base64.b64encode(image.getvalue()).decode())
 
 
-def render_page(result: dict[str, Any], plots: list[Plot]) -> str:
+def render_page(result: dict[str, Any], plots: list[Plot], scores: Table, **extras: Any) -> str:
+    """Fill in the command's ``report.html``, which also gets the ``extras``."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fmrl_jax", "."),
         autoescape=True,
@@ -34,10 +35,5 @@ def render_page(result: dict[str, Any], plots: list[Plot]) -> str:
     )
     name = "report" if "parts" in result else result["command"]
     return templates.get_template(f"commands/{name}/report.html").render(
-        result=result,
-        data=result["data"],
-        scores=score_table(result, intervals=True),
-        selection_table=selection_table,
-        remarks=remarks(result),
-        plots=plots,
+        result=result, data=result["data"], scores=scores, plots=plots, **extras
     )

@@ -5,17 +5,19 @@ import pytest
 from fmrl_jax import InputError
 from fmrl_jax.commands.common.episode_cache import EpisodeCache
 from fmrl_jax.commands.common.sources import read_fit_sources
-from fmrl_jax.commands.fit.plan import make_plan, plan_runs
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.dynamics.plan import plan_fit, run_hparams
 from fmrl_jax.dynamics.selection import Fold
 from fmrl_jax.jobs import FitConfig
+from fmrl_jax.runs import grid
 from fmrl_jax.runs.trainer import Trainer
 from tests.systems import spring
 
 
 def plan_for(data, **settings):
     config = FitConfig(**settings)
-    return make_plan(config, read_fit_sources(config, None, data, None, EpisodeCache(BytesIO())))
+    sources = read_fit_sources(config, None, data, None, EpisodeCache(BytesIO()))
+    return plan_fit(config, sources.data)
 
 
 def shapes(learners):
@@ -53,7 +55,7 @@ def test_column_settings_apply_to_arrays_and_are_refused_for_loaded_data():
 @pytest.mark.slow
 def test_runs_of_one_candidate_that_train_apart_share_no_checkpoint(tmp_path):
     plan = plan_for(spring(), steps=5, hidden=(4,), members=2)
-    trainer, runs = Trainer(tmp_path, 60), plan_runs(FitConfig(seeds=2))
+    trainer, runs = Trainer(tmp_path, 60), grid([0, 1], run_hparams(FitConfig()))
     fold = Fold.prepare("", plan, trainer, runs, plan.split.train, plan.split.validation)
     (alone,) = fold.fit(plan.one_step[0], [0])
     first, second = fold.fit(plan.one_step[0], [0, 1])

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from fmrl_jax.commands.common.results import score_table
 from fmrl_jax.metrics.intervals import interquartile_interval, interquartile_mean
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.reports.sweep_report import effect, runs_csv, sweep_figures
-from fmrl_jax.reports.tables import score_table
 
 
 def result_of(scores_by_rate):

@@ -54,7 +54,7 @@ def bench_verdict(result: dict[str, Any]) -> str:
     return " ".join(sentences)
 
 
-def bench_table(result: dict[str, Any]) -> list[list[str]]:
+def score_table(result: dict[str, Any]) -> list[list[str]]:
     """A header, then each case at each batch size."""
     keys = [key for key in _CELLS if key in result["runs"][0]["metrics"]]
     return [["Case", "Batch", *(_CELLS[key][0] for key in keys)]] + [
@@ -71,7 +71,7 @@ def bench_page(result: dict[str, Any]) -> str:
     with drawing.house_style():
         plot = _throughputs(result)
     # With an empty summary, no row is bold.
-    return render_page(result | {"table": bench_table(result), "summary": []}, [plot])
+    return render_page(result | {"summary": []}, [plot], score_table(result))
 
 
 def _throughputs(result: dict[str, Any]) -> Plot:

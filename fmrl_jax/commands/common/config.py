@@ -90,33 +90,3 @@ class SourceConfig(ColumnConfig):
 
     data_seed: int = 0
     """The seed of collecting and splitting, which all runs share."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class DiclConfig:
-    """How a language model continues a trajectory."""
-
-    components: int | None = None
-    """How many components DICL continues; by default half of the features."""
-    transform: Literal["pca", "ica"] = "pca"
-    """What finds those components."""
-    digits: int = 2
-    """The digits of each number that a language model reads."""
-    rollout: Literal["sampled", "mean", "mode"] = "sampled"
-    """What a language model's rollout feeds back. The mean and the mode make a single path, which
-    is faster and has intervals that are too narrow far ahead."""
-
-
-@dataclass(frozen=True)
-class InContextConfig(DiclConfig, SourceConfig):
-    """What the jobs that run world models on a context share."""
-
-    _: KW_ONLY
-    samples: int = 32
-    """Sample paths in each forecast."""
-    seed: int = 0
-    """The seed of the sample paths, and of training an ensemble."""
-    out: Out = None
-    """The run folder; the same command again resumes it. By default a new one under runs/."""
-    checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints, if one forecast takes less."""

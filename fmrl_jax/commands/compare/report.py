@@ -13,6 +13,7 @@ from fmrl_jax.incontext.comparison import Comparison
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted, number
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.tables import COLUMNS, Table
 from fmrl_jax.reports.verdict import coverage_text, horizon_text
 
 MOST_FORECASTS = 3
@@ -173,3 +174,20 @@ def _calibration(entries: Entries, lines: Entries) -> Plot:
         "dashed lines."
     )
     return Plot.of(figure, "Calibration", caption)
+
+
+def score_table(result: dict[str, Any]) -> Table:
+    def cell(row: dict[str, Any], key: str) -> str:
+        ends = row["intervals"][key]
+        return number(row["metrics"][key]) + (
+            f"\n({' to '.join(map(number, ends))})" if ends else ""
+        )
+
+    keys = ("mse", "r2_mean", "crps", "coverage_90", "ks")
+    rows = [["Model", *(COLUMNS[key] for key in keys), "Seconds"]]
+    for row in result["ranking"]:
+        rows.append(
+            [row["name"], *(cell(row, key) for key in keys), f"{row['metrics']['seconds']:,.1f}"]
+        )
+    failed = [run["name"] for run in result["runs"] if run["status"] != "finished"]
+    return rows + [[f"{name} (diverged)", *["n/a"] * (len(keys) + 1)] for name in failed]

@@ -7,8 +7,9 @@ import numpy as np
 from fmrl_jax.incontext.evaluation import EpisodeStarts
 from fmrl_jax.incontext.stages import Arrays
 from fmrl_jax.reports import drawing
-from fmrl_jax.reports.numbers import amount, counted
+from fmrl_jax.reports.numbers import amount, counted, number
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.tables import Table
 
 MOST_EPISODES = 4
 COLOURS = (drawing.PALETTE[0], drawing.PALETTE[-1])
@@ -85,3 +86,22 @@ def _rewards(rewards: np.ndarray, context: int, forecasts: Arrays) -> Plot:
     axes.set_xlabel("Step")
     caption = "The recorded rewards in black, and the forecast with its 90% interval in blue."
     return Plot.of(figure, "Rewards", caption)
+
+
+def score_table(result: dict[str, Any]) -> Table:
+    rows = [["Model", "Estimate", "90% interval", "Recorded", "Error", "In 90%"]]
+    named = [(run["name"], run["metrics"]) for run in result["runs"]]
+    for name, metrics in [*named, *result["baselines"].items()]:
+        ends = [amount(metrics.get(f"estimated_return_{end}")) for end in ("lower", "upper")]
+        error = metrics.get("relative_error")
+        rows.append(
+            [
+                name,
+                amount(metrics.get("estimated_return")),
+                " to ".join(ends) if metrics else "n/a",
+                amount(metrics.get("recorded_return")),
+                "n/a" if error is None else f"{error:.2%}",
+                number(metrics.get("coverage_90"), 2),
+            ]
+        )
+    return rows

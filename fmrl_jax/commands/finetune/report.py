@@ -5,6 +5,7 @@ from typing import Any
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.tables import Table, rows_table
 
 _LABELS = {
     "reward": "Mean reward",
@@ -45,3 +46,7 @@ def finetune_figures(logs: dict[str, list[dict[str, Any]]]) -> list[Plot]:
             caption = "Each point is one batch of training prompts."
             plots.append(Plot.of(figure, _TITLES[stage], caption))
     return plots
+
+
+def score_table(result: dict[str, Any]) -> Table:
+    return rows_table(result)

@@ -9,7 +9,9 @@ from matplotlib.ticker import LogLocator
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.scoring import Examples, Scores
 from fmrl_jax.reports import drawing
+from fmrl_jax.reports.numbers import number
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.tables import COLUMNS, Table, runs_table
 from fmrl_jax.reports.verdict import best_runs, coverage_text, horizon_text, swept
 
 COLOURS = {"ensemble": "#0072b2", "one-step": "#d55e00", "linear": "#009e73", "persistence": "#888"}
@@ -162,3 +164,39 @@ def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
         "errors compare across models."
     )
     return Plot.of(figure, "Training", caption)
+
+
+def score_table(result: dict[str, Any]) -> Table:
+    return runs_table(result, COLUMNS)
+
+
+def selection_table(result: dict[str, Any]) -> Table:
+    """Each candidate of each run."""
+    return [["Run", "Network", "History", "Loss horizon", "Activation", "Validation R²", ""]] + [
+        [
+            str(row["run"]),
+            row.get("network", "mlp"),
+            *(str(row[name] or "") for name in ("history", "loss_horizon", "activation")),
+            number(row["validation_r2_mean"], 4),
+            "chosen" * row["chosen"],
+        ]
+        for row in result["selection"]
+    ]
+
+
+def remarks(result: dict[str, Any]) -> list[str]:
+    """Sentences on the runs that their table has no column for."""
+    lines = []
+    for index, run in enumerate(result["runs"]):
+        which = f"Run {index}: " if len(result["runs"]) > 1 else ""
+        if spread := run.get("cross_validation"):
+            lines.append(
+                f"{which}Trained on each of {len(spread['r2_by_fold'])} folds, the test R² is "
+                f"{number(spread['r2_mean'])} ± {number(spread['r2_std'])}."
+            )
+        if len(weights := run.get("implied_weights", ())) > 1:
+            lines.append(
+                f"{which}The learned variances weigh the loss's first step by {number(weights[0])} "
+                f"and its last by {number(weights[-1])}."
+            )
+    return lines

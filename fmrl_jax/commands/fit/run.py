@@ -20,10 +20,10 @@ from fmrl_jax.commands.common.sources import (
     source_settings,
 )
 from fmrl_jax.commands.fit.config import FitConfig
-from fmrl_jax.commands.fit.plan import SWEPT, make_plan, plan_runs
 from fmrl_jax.commands.fit.report import fit_figures, fit_verdict
 from fmrl_jax.commands.reward.report import unsolved
 from fmrl_jax.commands.sweeps.driver import Sweep
+from fmrl_jax.commands.sweeps.points import plan_grid, read_points
 from fmrl_jax.data import Trajectories, Window
 from fmrl_jax.data.overlap import fingerprints
 from fmrl_jax.dynamics import Ensemble, effective_horizon, horizon_weights, implied_weights
@@ -31,7 +31,7 @@ from fmrl_jax.dynamics.baselines import fit_linear
 from fmrl_jax.dynamics.ensemble import standard_uncertainty
 from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.networks import network_fingerprint
-from fmrl_jax.dynamics.plan import Plan
+from fmrl_jax.dynamics.plan import Plan, plan_fit, run_hparams
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.dynamics.recipe import Fitting
 from fmrl_jax.dynamics.scoring import Scores, example_forecasts
@@ -45,6 +45,9 @@ from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.trainer import Trainer
+
+SWEPT = ("beta", "entropy", "learning_rate", "weight_decay")
+"""The settings that are traced, so that one program sweeps them."""
 
 
 @command
@@ -70,12 +73,12 @@ def _fit(
     config: FitConfig, data: InMemory | Env | None, test: InMemory | None, cache: EpisodeCache
 ) -> dict[str, Any]:
     config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
-    runs = plan_runs(config)
+    runs = plan_grid(config, run_hparams(config, read_points(config)[0]), SWEPT)
     settings = source_settings(config)
     out = None if config.out is None else Path(config.out)
     with Stopwatch() as stopwatch, open_folder(out, "fit", settings) as folder:
         sources = read_fit_sources(config, folder, data, test, cache)
-        plan = make_plan(config, sources, len(runs))
+        plan = plan_fit(config, sources.data, sources.test, runs=len(runs), label=sources.label)
         collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())
         network = network_fingerprint(plan.candidates[0].network, sources.data.schema)
         folder.begin(

@@ -13,6 +13,7 @@ from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted, number
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.tables import Table, runs_table
 from fmrl_jax.reports.verdict import validation_score
 
 BLUE, ORANGE = drawing.PALETTE[:2]
@@ -21,6 +22,14 @@ TIE = 0.005
 """Errors closer than this share are a tie."""
 LEAST_COVERAGE, MOST_COVERAGE = 0.85, 0.95
 """A 90% interval that covers less or more gets a warning."""
+COLUMNS = {
+    "mse": "MSE",
+    "mae": "MAE",
+    "crps": "CRPS",
+    "coverage_90": "In 90%",
+    "ks": "KS",
+    "ece": "ECE",
+}
 
 
 def best_run(runs: list[dict[str, Any]]) -> int | None:
@@ -188,3 +197,21 @@ def _latent(model: SeriesForecaster, series: Series, split: SeriesSplit) -> Plot
         "colours lie apart, the test rows are unlike those that the adapter learned from."
     )
     return Plot.of(figure, "The latent space", caption)
+
+
+def score_table(result: dict[str, Any]) -> Table:
+    return runs_table(result, COLUMNS)
+
+
+def selection_table(result: dict[str, Any]) -> Table:
+    """Each candidate of each run."""
+    return [["Candidate", "Run", "Validation MSE", "Gain", ""]] + [
+        [
+            row["name"],
+            str(row["run"]),
+            number(row["validation_mse"], 4),
+            "n/a" if row["gain"] is None else f"{row['gain']:.1%}",
+            "chosen" if row["chosen"] else "clear" * row["clear"],
+        ]
+        for row in result["selection"]
+    ]

@@ -15,6 +15,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.reports.page import render_page
 from fmrl_jax.reports.summaries import metric_of, summarise
 from fmrl_jax.reports.sweep_report import runs_csv, sweep_figures
+from fmrl_jax.reports.tables import summary_table
 from fmrl_jax.reports.verdict import swept
 from fmrl_jax.runs.files import check_output, plain, write_text
 from fmrl_jax.runs.folder import RESULT, new_folder, read_config, read_result
@@ -69,7 +70,8 @@ def report(config: ReportConfig) -> dict[str, Any]:
         result |= {"out": str(out), "timing": stopwatch.timing() | {"resumed_steps": 0}}
         out.parent.mkdir(parents=True, exist_ok=True)
         write_text(out.with_suffix(".csv"), runs_csv(result))
-        write_text(out, render_page(result, figures + curve_figures(result["summary"])))
+        plots = figures + curve_figures(result["summary"])
+        write_text(out, render_page(result, plots, summary_table(result)))
         return result
 
 

@@ -11,6 +11,7 @@ from matplotlib.axis import XAxis, YAxis
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import number
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.tables import Table, rows_table
 from fmrl_jax.rewards.learner import Rows
 from fmrl_jax.rewards.policies import TableModel
 
@@ -164,3 +165,7 @@ def _label_ticks(axis: XAxis | YAxis, names: Sequence[str]) -> None:
     places = range(0, len(names), -(-len(names) // MOST_LABELS))
     most = 8 if axis.axis_name == "y" else max(48 // len(places), 4)
     axis.set_ticks(places, [drawing.short(names[at], most) for at in places], fontsize=8)
+
+
+def score_table(result: dict[str, Any]) -> Table:
+    return rows_table(result)

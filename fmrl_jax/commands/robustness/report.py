@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import amount
 from fmrl_jax.reports.page import Plot
+from fmrl_jax.reports.tables import Table, runs_table
 
 UNITS = {
     "frequency": "Frequency removed, in cycles",
@@ -21,6 +22,12 @@ UNITS = {
     "noise": "Noise, share of range",
 }
 COLUMNS = 4
+COLUMNS = {
+    "return": "Return",
+    "impact": "Impact",
+    "greatest_q": "Greatest Q",
+    "discounted_return": "Discounted",
+}
 
 
 def robustness_verdict(result: dict[str, Any]) -> str:
@@ -120,3 +127,7 @@ def _frames(
         axes.imshow(np.moveaxis(picture, 0, -1), interpolation="nearest")
         axes.set_title(title, fontsize=8)
     return Plot.of(figure, "What the policy sees", "The latest frame, with a hue for each channel.")
+
+
+def score_table(result: dict[str, Any]) -> Table:
+    return runs_table(result, COLUMNS)
