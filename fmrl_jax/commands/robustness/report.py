@@ -22,7 +22,7 @@ UNITS = {
     "noise": "Noise, share of range",
 }
 COLUMNS = 4
-COLUMNS = {
+SCORES = {
     "return": "Return",
     "impact": "Impact",
     "greatest_q": "Greatest Q",
@@ -130,4 +130,4 @@ def _frames(
 
 
 def score_table(result: dict[str, Any]) -> Table:
-    return runs_table(result, COLUMNS)
+    return runs_table(result, SCORES)
