@@ -125,6 +125,26 @@ def test_offline_s_recipe_gives_the_policy_that_the_command_stores(tmp_path):
     assert_same(policy.simulation.model.params, model.params)
 
 
+@pytest.mark.long
+def test_a_stored_network_from_outside_is_given_again_to_plan_in_and_to_disturb(tmp_path):
+    sizes = {"episodes": 20, "steps": 50, "members": 2, "loss_horizon": 1}
+    fitted = jobs.fit(jobs.FitConfig((SLIDER,), network=Affine(), out=tmp_path / "fit", **sizes))
+    config = jobs.MpcConfig(
+        SLIDER, model=fitted["out"], steps=3, test_episodes=2, out=tmp_path / "mpc", **TINY_PLANS
+    )
+    with pytest.raises(InputError, match="Give it again as --network"):
+        jobs.train(config)
+    with pytest.raises(InputError, match="--network does not apply to --model kernel"):
+        jobs.train(replace(config, model="kernel", network=Affine()))
+    planned = jobs.train(replace(config, network=Affine()))
+    assert planned["runs"][0]["metrics"]["return"] > planned["baselines"]["random"]["return"]
+
+    shaken = jobs.RobustnessConfig(config.out, task=SLIDER, episodes=2, out=tmp_path / "shaken")
+    with pytest.raises(InputError, match="Give it again as --network"):
+        jobs.robustness(shaken)
+    assert len(jobs.robustness(replace(shaken, network=Affine()))["runs"][0]["changes"]) == 5
+
+
 def test_a_recipe_that_diverges_raises():
     with pytest.raises(DivergedError, match="Lower `learning_rate`"):
         train_agent("sac", SLIDER, 60, 3, learning_rate=1e30, **TINY_AGENT)

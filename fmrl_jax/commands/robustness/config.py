@@ -21,7 +21,7 @@ class RobustnessConfig(RobustnessSettings, GoalConfig):
     """Only this one of the folder's runs."""
     task: Annotated[str | None, arg(metavar="TASK")] = None
     """The task to play; by default the one it learned in, unless that is your own Env."""
-    network: str | None = None
+    network: Annotated[str | None, arg(metavar="MODULE:NAME")] = None
     """MODULE:NAME of the network in the policy's model, if that is your own."""
     changes: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
     vision_model: Annotated[str, arg(metavar="ID")] = RobustnessSettings.vision_model

@@ -74,7 +74,7 @@ class MpcConfig(MpcSettings, TrainConfig):
     __doc__ = MpcSettings.__doc__
 
     model: Annotated[str, arg(metavar="MODEL")] = MpcSettings.model
-    network: str | None = None
+    network: Annotated[str | None, arg(metavar="MODULE:NAME")] = None
     """MODULE:NAME of the network in a run folder's model, if that is your own."""
 
 
