@@ -12,7 +12,7 @@ from jaxtyping import Array, PyTree
 
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
-from fmrl_jax.interfaces import DynamicsNetwork
+from fmrl_jax.interfaces import Dynamics, DynamicsNetwork, WorldModel
 from fmrl_jax.runs.checkpoints import read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import CONFIG, locate, open_folder, read_config
@@ -79,7 +79,7 @@ def load(
     *,
     reward_fn: StepFunction | None = None,
     done_fn: StepFunction | None = None,
-    model: Callable[..., Array] | None = None,
+    model: Callable[..., Array] | WorldModel | Dynamics | None = None,
     network: DynamicsNetwork | type | str | None = None,
     like: PyTree = None,
 ) -> PyTree:
@@ -92,7 +92,8 @@ def load(
         run: Which entry of ``runs`` in the folder's ``result.json``.
         reward_fn: For a policy that plans. Another function than it had gives it another goal.
         done_fn: The same for the terminations.
-        model: For a run of ``forecast`` on a function of your own: that function.
+        model: For a run of ``forecast`` on a function of your own: that function. For a
+            policy that plans in a model of your own class: that model.
         network: For an ensemble of your own network: that network, as ``fit_dynamics`` takes it.
             It is ignored if the folder needs none.
         like: For a folder of ``save`` that holds classes or functions of your own: a model of the

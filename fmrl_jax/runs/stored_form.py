@@ -111,7 +111,8 @@ class Reader:
                 raise InputError(
                     f"This model holds {'a function' if name == OWN else name}, which is your own "
                     "code, and a folder stores none. Pass `like`, a model of the same structure, "
-                    "or name that code with fmrl_jax.register before saving and loading."
+                    "or as `model` the one that a policy plans in; or name that code with "
+                    "fmrl_jax.register before saving and loading."
                 )
             case {"fields": fields}:
                 return {name: self.build(item) for name, item in fields.items()}
@@ -125,6 +126,8 @@ class Reader:
             own = isinstance(item, dict) and (item.get("function") == OWN or "own" in item)
             if name in _GOAL and (own or self.given[name] is not None):
                 fields[name] = self._again(name)
+            elif name == "model" and own and self.given[name] is not None:
+                fields[name] = self.given[name]
             elif kind is SeriesModel and name == "family" and own:
                 model = self._again("model")
                 fields[name] = model.family if isinstance(model, SeriesModel) else OwnFamily(model)

@@ -92,6 +92,13 @@ def test_a_policy_keeps_its_planner_and_asks_for_its_reward(ensemble, tmp_path):
         stored(policy.replace(planner=lambda *_: None), tmp_path / "b", reward_fn=reward)
 
 
+def test_a_policy_asks_for_the_model_of_one_s_own_that_it_plans_in(tmp_path):
+    model = Gain(jnp.eye(2))
+    with pytest.raises(InputError, match="as `model`"):
+        stored(MPC(Simulation(model), -np.ones(1), np.ones(1)), tmp_path)
+    assert fmrl_jax.load(tmp_path, model=model).simulation.model.name == "gain"
+
+
 def test_saving_loses_nothing(tmp_path):
     with pytest.raises(InputError, match="Descent, which is no pytree"):
         fmrl_jax.save(Descent(), tmp_path / "a")
