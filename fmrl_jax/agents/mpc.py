@@ -15,8 +15,10 @@ from fmrl_jax.agents.planner import idle_planner_settings, plan_floats, planner_
 from fmrl_jax.agents.recipe import OnlineRecipe
 from fmrl_jax.agents.settings import MpcSettings
 from fmrl_jax.backend.batching import when
+from fmrl_jax.capabilities import follows
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.windows import Past
+from fmrl_jax.dynamics.fitted import HasSchema
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
@@ -73,7 +75,7 @@ class MpcLearner(OnlineLearner):
                 "linear, kernel, hybrid:ID, dicl-sa:ID, or tsfm:amazon/chronos-2."
             )
         # A Dynamics is trusted to give a reward, unless its schema says that it has none.
-        schema = getattr(self.model, "schema", None)
+        schema = self.model.schema if follows(self.model, HasSchema) else None
         rewarding = isinstance(self.model, Dynamics) and (schema is None or schema.rewards)
         if not rewarding and traits_of(self.env).reward_fn is None:
             raise InputError(

@@ -1,9 +1,10 @@
 """Training an agent by its name, with the defaults of ``fmrl train``."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import PyTree
@@ -20,7 +21,15 @@ from fmrl_jax.runs import Run, Trainer, Training
 from fmrl_jax.settings import RANGES, check_range, make_settings, refuse_unknown
 
 Setting: TypeAlias = (
-    float | str | tuple[float, ...] | list[float] | DynamicsNetwork | WorldModel | Dynamics | None
+    float
+    | str
+    | Sequence[float]
+    | DynamicsNetwork
+    | nn.Module
+    | type
+    | WorldModel
+    | Dynamics
+    | None
 )
 
 

@@ -10,7 +10,6 @@ import pytest
 
 from fmrl_jax import InputError, jobs
 from fmrl_jax.commands.common.goals import Goal
-from fmrl_jax.commands.train.learners import with_defaults
 from fmrl_jax.commands.train.offline import _read, _recorded_return
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.envs import collect_episodes, make_env
@@ -55,12 +54,6 @@ def test_a_bad_reward_is_named_as_the_cause():
     env = make_env("pendulum", reward_fn=lambda *step: jnp.log(step[2][0] - 2))
     with pytest.raises(InputError, match="The reward is not finite"):
         collect_episodes(env, jax.random.key(0), episodes=1)
-
-
-def test_dicl_sac_starts_to_learn_at_an_episodes_end():
-    assert (
-        with_defaults(jobs.DiclSacConfig("pendulum", steps=3000), PENDULUM.spec).random_steps == 600
-    )
 
 
 class Unseeded(gymnasium.Env):

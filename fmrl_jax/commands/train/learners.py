@@ -1,15 +1,13 @@
 """The recipe and the runs that a config of ``train`` or ``imitate`` stands for."""
 
-from dataclasses import fields, replace
-from types import SimpleNamespace
-from typing import Any, TypeVar, cast
+from dataclasses import fields
+from typing import TypeVar
 
 from fmrl_jax.agents.recipe import Recipe
 from fmrl_jax.agents.table import AGENTS
 from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.commands.train.config import ALGORITHMS, TrainConfig
 from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.interfaces import Env
 from fmrl_jax.runs.sweeps import Run
 
 Kind = TypeVar("Kind", bound=Recipe)
@@ -27,9 +25,3 @@ def as_recipe(kind: type[Kind], config: TrainConfig) -> Kind:
 def plan_runs(config: TrainConfig, recipe: Recipe, spec: EnvSpec) -> list[Run]:
     """The seeds crossed with the sweep."""
     return plan_grid(config, recipe.hparams(spec), recipe.rates_in_use(spec))
-
-
-def with_defaults(config: TrainConfig, spec: EnvSpec) -> Any:
-    """The config with every unset size chosen for a task that has this spec and no noise."""
-    env = cast(Env, SimpleNamespace(spec=spec))
-    return replace(config, **vars(recipe_of(config).for_task(env)))

@@ -30,9 +30,15 @@ from fmrl_jax.envs.spec import EnvSpec, schema_of, spec_of
 from fmrl_jax.envs.traits import StepFunction, traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import local_digest
-from fmrl_jax.incontext.base import InContextModel
 from fmrl_jax.incontext.fingerprints import forecast_fingerprint
-from fmrl_jax.incontext.named import FOLDER, LANGUAGE, OWN, SERIES, identifier_of, kind_of
+from fmrl_jax.incontext.named import (
+    FOLDER,
+    LANGUAGE,
+    SERIES,
+    identifier_of,
+    is_built_in,
+    kind_of,
+)
 from fmrl_jax.interfaces import Env, WorldModel
 from fmrl_jax.runs.folder import Fingerprint, RunFolder, open_folder
 from fmrl_jax.runs.progress import say
@@ -132,7 +138,7 @@ def _fingerprints(recipe: Recipe, setup: Setup, env: Env) -> dict[str, Fingerpri
     if isinstance(setup.learner, MpcLearner):
         if not isinstance(name, str):
             return {"model": weights_digest(name)}
-        if kind_of(name) == OWN or not isinstance(setup.learner.model, InContextModel):
+        if not is_built_in(name):
             return {"model": forecast_fingerprint(cast(WorldModel, setup.learner.model), schema)}
     if prefix_of(name) in (*LANGUAGE, *SERIES):
         return {"model": local_digest(identifier_of(str(name)))}
