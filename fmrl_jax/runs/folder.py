@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import filelock
 
@@ -24,9 +24,12 @@ RESULT = "result.json"
 NOT_CONFIGURATION = ("dry_run", "coordinator", "processes", "process_id", "log")
 """Those of every job that trains."""
 ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {"network": (None, "auto", "mlp")}
-"""Settings that a folder may predate, each with the values that mean what its release did."""
+"""Settings that a folder may predate, or whose default has changed since. Each has the values that
+resume such a folder, of which the last says what its release did."""
+UNSET = (None, "auto")
 Fingerprint = str | Sequence[float]
 """A digest of files, or what code computes from fixed input, which rounding may move a little."""
+Value = TypeVar("Value")
 _LOCK = ".lock"
 _PACKAGES = ("fmrl-jax", "jax", "flax", "optax", "orbax-checkpoint", "numpy", "mujoco")
 
@@ -110,20 +113,40 @@ class RunFolder:
         self.path, self._command, self.trackers = path, command, list[Tracker]()
         self._dry_run, self._log = config.get("dry_run"), config.get("log", ())
         config = {name: value for name, value in config.items() if name not in NOT_CONFIGURATION}
-        self._record = {"command": command, "config": plain(config)}
+        self._record: dict[str, Any] = {"command": command, "config": plain(config)}
         self._stored = read_config(path) if (path / CONFIG).exists() else None
+        self._resolved: dict[str, Any] = dict((self._stored or {}).get("resolved", {}))
         if self._stored is None:
             if any(p.name != _LOCK and p.suffix != PARTIAL for p in path.iterdir()):
                 raise InputError(f"{path} holds other files and no run. Give `out` a new folder.")
             return
         theirs = {"command": self._stored.get("command"), **self._stored["config"]}
         for name, value in {"command": command, **plain(config)}.items():
-            predated = name not in theirs and value in ADDED_SETTINGS.get(name, ())
-            if theirs.get(name) != value and not predated:
+            if not self._same_setting(name, theirs, value):
                 raise InputError(
                     f"{path} holds a run with another configuration: its {name} is "
                     f"{theirs.get(name)!r}, not {value!r}. Give `out` a new folder."
                 )
+
+    def _same_setting(self, name: str, theirs: Mapping[str, Any], value: Any) -> bool:
+        if name in self._resolved:
+            return value in (theirs.get(name), self._resolved[name])
+        old = ADDED_SETTINGS.get(name, ())
+        return theirs.get(name) == value or (value in old and theirs.get(name, value) in old)
+
+    def resolve(self, name: str, default: Value, released: Value | None = None) -> Value:
+        """The value of a setting whose default depends on the device or on the release.
+
+        Call it before ``begin``, which records the value. A setting that is given stays as it is.
+        One that is left unset is ``default`` in a new folder, and in a stored one what it was.
+        In a folder that has no record of it, that is ``released``, or else the last value in
+        ``ADDED_SETTINGS``.
+        """
+        if (given := self._record["config"].get(name)) not in UNSET:
+            self._resolved.setdefault(name, given)
+        elif self._stored is not None and name not in self._resolved:
+            return ADDED_SETTINGS.get(name, [default])[-1] if released is None else released
+        return cast(Value, self._resolved.setdefault(name, default))
 
     def begin(
         self,
@@ -149,6 +172,7 @@ class RunFolder:
         if self._stored is None:
             versions = {name: metadata.version(name) for name in (*_PACKAGES, *packages)}
             record = {"format_version": FORMAT_VERSION, **self._record}
+            record |= {"resolved": plain(self._resolved)}
             record |= {"data_digest": digest, "fingerprints": given, "versions": versions}
             write_json(self.path / CONFIG, record)
         elif self._stored.get("data_digest") != digest:

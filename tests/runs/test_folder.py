@@ -72,6 +72,24 @@ def test_a_folder_that_predates_a_setting_resumes_only_with_its_old_meaning(tmp_
         begin(tmp_path, {"steps": 1, "network": "gru"})
 
 
+def test_an_unset_setting_keeps_the_value_that_its_folder_began_with(tmp_path):
+    def resolved(folder, config, name, default, released=None):
+        with open_folder(tmp_path / folder, "fit", config) as opened:
+            value = opened.resolve(name, default, released)
+            opened.begin("a")
+        return value
+
+    assert resolved("new", {"size": None}, "size", 8) == 8
+    assert resolved("new", {"size": None}, "size", 64, 4) == 8
+    assert resolved("new", {"size": 8}, "size", 64) == 8
+    with pytest.raises(InputError, match="another configuration"):
+        resolved("new", {"size": 64}, "size", 64)
+    assert resolved("given", {"size": 2}, "size", 8) == 2
+    begin(tmp_path / "old", {"size": None})
+    assert resolved("old", {"size": None}, "size", 64, 4) == 4
+    assert resolved("old", {"size": None, "network": "auto"}, "network", "gru") == "mlp"
+
+
 def test_code_may_differ_by_rounding_and_by_no_more(tmp_path):
     def with_code(*numbers):
         with open_folder(tmp_path, "fit", {}) as folder:
