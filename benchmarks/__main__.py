@@ -11,19 +11,24 @@ from fmrl_jax import InputError
 from fmrl_jax.backend.process import configure_process
 from fmrl_jax.runs.files import plain
 
-Name = Literal[
-    "ensemble", "multistep", "physics", "incontext", "scale", "case-studies", "table-b3",
-    "dicl-errors", "dicl-returns", "dicl-components", "dicl-models", "planning", "sac", "control",
-    "table-b3-replay", "offline-loss", "augmentation", "policy-effect", "adapter", "closed-form",
-    "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components", "adapts-vae",
-    "adapts-parts", "bilevel", "synthetic-rewards", "forgetting", "table-61", "table-62",
-    "countdown", "encoders", "imitation", "harmonic", "harmonic-cost", "sac-seeds", "sweep",
-    "which-model",
-]  # fmt: skip
+FOLDERS = {
+    "speed": (
+        "ensemble", "multistep", "sweep", "planning", "sac", "sac-seeds", "physics", "incontext",
+        "adapter", "bilevel", "scale", "harmonic-cost",
+    ),
+    "papers": (
+        "case-studies", "table-b3", "table-b3-replay", "offline-loss", "dicl-errors",
+        "dicl-returns", "dicl-components", "dicl-models", "augmentation", "policy-effect",
+        "closed-form", "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components",
+        "adapts-vae", "adapts-parts", "synthetic-rewards", "forgetting", "table-61", "table-62",
+        "countdown", "encoders", "control", "imitation", "harmonic", "which-model",
+    ),
+}  # fmt: skip
+_FOLDER_OF = {name: folder for folder, names in FOLDERS.items() for name in names}
 
 
 def main(
-    name: Name,
+    name: Annotated[str, tyro.conf.arg(constructor=Literal[tuple(_FOLDER_OF)])],
     arguments: tuple[str, ...] = (),
     /,
     as_json: Annotated[bool, tyro.conf.arg(name="json")] = False,
@@ -48,7 +53,7 @@ def main(
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()
     module = f"{family}_studies" if study else name.replace("-", "_")
-    benchmark = importlib.import_module(f"benchmarks.{module}")
+    benchmark = importlib.import_module(f"benchmarks.{_FOLDER_OF[name]}.{module}")
     given = (getattr(benchmark, part), arguments) if study else arguments
     result = plain({"benchmark": name, **benchmark.run(*given)})
     sys.stdout.write((json.dumps(result) if as_json else benchmark.show(result)) + "\n")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from benchmarks.case_studies import STATES, best_slope
+from benchmarks.papers.case_studies import STATES, best_slope
 
 
 @pytest.mark.parametrize("theta", [-0.6, 0.8])

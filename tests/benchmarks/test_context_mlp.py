@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks.context_mlp import ContextMlp
+from benchmarks.papers.context_mlp import ContextMlp
 from tests.systems import spring
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fmrl_jax
-from benchmarks.control import in_gymnasium
+from benchmarks.papers.control import in_gymnasium
 from fmrl_jax import InputError, jobs
 from fmrl_jax.backend import process
 from fmrl_jax.cli import main

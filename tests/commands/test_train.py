@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fmrl_jax
-from benchmarks.control import in_gymnasium
+from benchmarks.papers.control import in_gymnasium
 from fmrl_jax import DivergedError, InputError, jobs
 from fmrl_jax.agents import train_agent, train_offline
 from fmrl_jax.data import load_trajectories

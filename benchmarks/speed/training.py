@@ -5,8 +5,8 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from benchmarks.peers.environment import EACH_CORE, peer, peer_on_each_core
-from benchmarks.timing import ROUNDS, Turns
+from benchmarks.speed.peers.environment import EACH_CORE, peer, peer_on_each_core
+from benchmarks.speed.timing import ROUNDS, Turns
 from fmrl_jax.commands.bench.measuring import Calls, Updates, time_rounds
 from fmrl_jax.commands.bench.workloads import ACTIONS, OBSERVATIONS
 from fmrl_jax.runs import Run

@@ -13,7 +13,7 @@ from typing import Any
 
 from fmrl_jax.backend.process import available_cores, cache_folder
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 
 TORCH = (
     ("torch==2.13.0", "numpy", "hydra-core==1.3.2", "omegaconf==2.3.0", "gymnasium"),
@@ -62,7 +62,7 @@ def peer(
     if "model" in sizes:
         installs, module = GRANITE, "ttm_worker"
     module = "bilevel_worker" if "inner_steps" in sizes else module
-    command = [os.fspath(python_with(installs)), "-m", f"benchmarks.peers.{module}", name, settings]
+    command = [os.fspath(python_with(installs)), "-m", f"benchmarks.speed.peers.{module}", name, settings]
     pinned = [] if core is None else ["taskset", "--cpu-list", str(core)]
     with subprocess.Popen(
         pinned + command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True

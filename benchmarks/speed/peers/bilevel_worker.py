@@ -1,4 +1,4 @@
-"""The bilevel problem of ``benchmarks/gaussian_task.py`` in eager PyTorch."""
+"""The bilevel problem of ``fmrl bench`` in eager PyTorch."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.peers.serving import serve
+from benchmarks.speed.peers.serving import serve
 
 RATE, DAMPING, SCALE_REACH = 1e-2, 1.0, 4.0
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import beside_peers, show_speed
-from benchmarks.training import time_steps
+from benchmarks.speed.timing import beside_peers, show_speed
+from benchmarks.speed.training import time_steps
 from fmrl_jax.adapters import AdapterLearner, SeriesData
 from fmrl_jax.data.series_windows import SeriesSplit
 from fmrl_jax.jobs import ForecastConfig

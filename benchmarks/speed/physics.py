@@ -10,7 +10,7 @@ import mujoco
 import mujoco.rollout
 import numpy as np
 
-from benchmarks.timing import Turns, hardware, seconds, show_speed
+from benchmarks.speed.timing import Turns, hardware, seconds, show_speed
 from examples.train_while_simulating import HPARAMS, make_round, prepare
 from fmrl_jax.backend.process import available_cores
 from fmrl_jax.dynamics import EnsembleLearner

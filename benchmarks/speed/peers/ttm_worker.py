@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from tsfm_public.models.tinytimemixer import TinyTimeMixerForPrediction
 
-from benchmarks.peers.serving import serve
+from benchmarks.speed.peers.serving import serve
 
 
 def main() -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from benchmarks.timing import beside_peers, show_speed
-from benchmarks.training import time_ensemble
+from benchmarks.speed.timing import beside_peers, show_speed
+from benchmarks.speed.training import time_ensemble
 from fmrl_jax.commands.bench.workloads import multistep
 
 

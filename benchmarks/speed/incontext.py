@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.timing import Turns, hardware, matrix_peak, seconds, show_speed
+from benchmarks.speed.timing import Turns, hardware, matrix_peak, seconds, show_speed
 from fmrl_jax.pretrained import LanguageModel
 from fmrl_jax.pretrained.sampling import continue_series
 from fmrl_jax.runs.stopwatch import Stopwatch

@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from benchmarks.peers.serving import serve
+from benchmarks.speed.peers.serving import serve
 
 Step = Callable[[], None]
 

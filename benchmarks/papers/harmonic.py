@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks import pong_player, tables
+from benchmarks import tables
+from benchmarks.papers import pong_player
 from benchmarks.tables import FOLDER
 from benchmarks.tables import show as show
 from benchmarks.trained import FIRST_SEED, trained

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from benchmarks.peers.environment import EACH_CORE
-from benchmarks.sac import BATCH, RANDOM_STEPS
-from benchmarks.timing import beside_peers, show_speed
-from benchmarks.training import best_use_of_cores, time_work
+from benchmarks.speed.peers.environment import EACH_CORE
+from benchmarks.speed.sac import BATCH, RANDOM_STEPS
+from benchmarks.speed.timing import beside_peers, show_speed
+from benchmarks.speed.training import best_use_of_cores, time_work
 from fmrl_jax.commands.bench.workloads import WIDE_HIDDEN, sac
 
 SEEDS = 8

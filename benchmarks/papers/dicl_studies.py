@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from benchmarks.context_mlp import ContextMlp
+from benchmarks.papers.context_mlp import ContextMlp
 from benchmarks.tables import show as show
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.jobs import CompareConfig, EvaluateConfig, compare, evaluate

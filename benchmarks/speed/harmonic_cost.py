@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from benchmarks.timing import Turns, hardware, seconds
+from benchmarks.speed.timing import Turns, hardware, seconds
 from fmrl_jax.envs import EnvSpec
 from fmrl_jax.imitation import OfflineImitationLearner, load_demonstrations
 from fmrl_jax.transforms import harmonic_transform

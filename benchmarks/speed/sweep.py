@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from benchmarks.peers.environment import EACH_CORE
-from benchmarks.timing import beside_peers, show_speed
-from benchmarks.training import best_use_of_cores, time_ensemble
+from benchmarks.speed.peers.environment import EACH_CORE
+from benchmarks.speed.timing import beside_peers, show_speed
+from benchmarks.speed.training import best_use_of_cores, time_ensemble
 from fmrl_jax.commands.bench.workloads import sweep
 
 

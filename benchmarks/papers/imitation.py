@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import fmrl_jax
-from benchmarks.control import GYMNASIUM, GYMNASIUM_EPISODES, in_gymnasium
-from benchmarks.harmonic import demonstrate, imitated
+from benchmarks.papers.control import GYMNASIUM, GYMNASIUM_EPISODES, in_gymnasium
+from benchmarks.papers.harmonic import demonstrate, imitated
 from benchmarks.tables import show as show
 from benchmarks.trained import FIRST_SEED, SEEDS, returns, trained
 from fmrl_jax.jobs import ImitateConfig, imitate

@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 
 import fmrl_jax
 from benchmarks import tables
-from benchmarks.dicl_studies import MODEL
+from benchmarks.papers.dicl_studies import MODEL
 from benchmarks.trained import trained
 from fmrl_jax.envs import collect_episodes, make_env
 from fmrl_jax.jobs import CompareConfig, SacConfig, compare

@@ -6,7 +6,7 @@ import sys
 import jax
 from rejax import SAC
 
-from benchmarks.peers.serving import serve
+from benchmarks.speed.peers.serving import serve
 
 
 def main() -> None:

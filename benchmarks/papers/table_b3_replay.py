@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from benchmarks.table_b3 import compare_losses
-from benchmarks.table_b3 import show as show
+from benchmarks.papers.table_b3 import compare_losses
+from benchmarks.papers.table_b3 import show as show
 from benchmarks.trained import cartpole_replay
 from fmrl_jax.jobs import FitConfig
 
