@@ -1,5 +1,6 @@
 """What a job will ask of the machine's memory, and the refusal of one that cannot fit."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,19 +36,34 @@ class Demand:
 
 
 def check_memory(
-    remedy: str, *, shared: float = 0, runs: int = 0, working: float = 0, kept: float = 0
+    remedy: str,
+    *,
+    shared: float = 0,
+    runs: int = 0,
+    working: float = 0,
+    kept: float = 0,
+    members: int = 1,
 ) -> Demand:
-    """``remedy`` says what to ask for. A run takes ``working`` bytes while it trains, with at least
-    one run on each device, and leaves ``kept`` bytes on the host."""
-    devices = jax.local_devices()
-    training, host = shared + min(runs, len(devices)) * working, psutil.virtual_memory().total
-    demands = [(training + runs * kept, host)]
+    """Refuse a job that cannot fit even with one run on each device.
+
+    Args:
+        remedy: What the message says to ask for.
+        shared: The bytes that all runs share. Each accelerator holds a copy.
+        runs: How many there are.
+        working: The bytes that a run takes while it trains.
+        kept: The bytes that it leaves on the host.
+        members: Into how many parts a run can be divided, if there are devices to spare.
+    """
+    devices, host = jax.local_devices(), psutil.virtual_memory().total
+    at_once = min(runs, len(devices))
+    demands = [(shared + at_once * working + runs * kept, host, "")]
     if each := device_memory(devices[0]):
-        demands = [(training, each * len(devices)), (runs * kept, host)]
-    for needed, memory in demands:
+        share = math.ceil(members / (len(devices) // at_once)) / members if runs else 0
+        demands = [(shared + share * working, each, " on each device"), (runs * kept, host, "")]
+    for needed, memory, where in demands:
         if needed > memory:
             raise InputError(
-                f"This needs about {needed / 1e9:,.1f} GB of memory, and there are "
+                f"This needs about {needed / 1e9:,.1f} GB of memory{where}, and there are "
                 f"{memory / 1e9:,.1f} GB. Ask for {remedy}."
             )
     return Demand(shared=shared, working=working, kept=kept)

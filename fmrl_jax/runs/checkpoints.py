@@ -57,13 +57,9 @@ def save_checkpoint(
             shutil.rmtree(other)
 
 
-def restore_checkpoint(
-    folder: Path, like: Any, identity: Identity
-) -> tuple[int, Any, Arrays] | None:
+def restore_checkpoint(folder: Path, like: Any, identity: Identity) -> tuple[int, Any, Arrays]:
     """The step, state and log of the latest checkpoint. ``like`` gives the state's shapes."""
-    steps = _saved_steps(folder)
-    if not steps:
-        return None
+    steps = saved_steps(folder)
     arrays = read_arrays(folder / str(steps[-1]))
     first_format = "identity" not in arrays
     stored = {} if first_format else json.loads(arrays.pop("identity").tobytes())
@@ -110,7 +106,8 @@ def _with_time_limits(arrays: Arrays, like: Any) -> Arrays:
     return renumbered("steps") or renumbered("steps", "observation") or arrays
 
 
-def _saved_steps(folder: Path) -> list[int]:
+def saved_steps(folder: Path) -> list[int]:
+    """The steps after which the folder holds a whole checkpoint, in order."""
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
 
 

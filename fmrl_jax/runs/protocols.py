@@ -1,6 +1,7 @@
 """What a ``Learner`` may offer the runner beyond its three methods. Each protocol is optional."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from jaxtyping import PyTree
@@ -31,7 +32,7 @@ class Resumes(Protocol):
         """Make a restored state fit to go on from.
 
         Args:
-            state: From a checkpoint.
+            state: From a checkpoint. Of a learner with members, it may hold only some.
             hparams: The run's rates and weights.
             data: What all runs share.
 
@@ -58,6 +59,30 @@ class SplitsBatches(Protocol):
     @property
     def batch_parts(self) -> int | None:
         """How many parts of a batch it gives to ``backend.batching.mean_of_parts``."""
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A part of a step in which no loop or branch depends on data."""
+
+    name: Hashable
+    """A learner's phases of one name compute the same, and share one compiled program."""
+    run: Callable[[State, Hparams, PyTree], tuple[State, Info]] = field(compare=False)
+    """It is called like ``step``, and returns some of the step's info."""
+
+
+class HasPhases(Protocol):
+    """A learner whose steps differ in their work, by a schedule that is known in advance.
+
+    An accelerator runs its phases in place of ``step``, which would wait for the host to learn
+    whether each piece of work is due.
+    """
+
+    def phases(self, step: int, data: PyTree) -> tuple[Phase, ...]:
+        """What in turn makes up a step, counted from 0. Only the shapes of the data may matter.
+
+        A learner that gives none for any step is left to its ``step``.
+        """
 
 
 class NamesHparams(Protocol):

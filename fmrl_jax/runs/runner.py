@@ -1,33 +1,28 @@
 """The one training loop: compiled chunks of steps, mapped over runs and sharded over devices."""
 
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh
 from jaxtyping import PyTree
 
 from fmrl_jax.capabilities import follows
 from fmrl_jax.errors import InputError
-from fmrl_jax.interfaces import Hparams, Info, Learner, State
-from fmrl_jax.runs.hparams import check_hparams
+from fmrl_jax.interfaces import Learner, State
 from fmrl_jax.runs.identity import Identity, identify, in_run_folder
-from fmrl_jax.runs.protocols import HasMemberAxes, Resumes, SplitsBatches, Validates
-from fmrl_jax.runs.sharding import BY_MEMBER, BY_RUN, SHARED, Layout, count_members, state_specs
+from fmrl_jax.runs.programs import Programs, programs_of, select_run
+from fmrl_jax.runs.protocols import Resumes
+from fmrl_jax.runs.sharding import BY_RUN, SHARED, Layout
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.termination import deferred_termination
 from fmrl_jax.runs.waves import Waves
 
 Log = dict[str, np.ndarray]
 """One value for each run under each name: a mean over a chunk's steps and over the members."""
-
-_RUN_ONCE: Any = {"xla_backend_optimization_level": 0}
 
 
 @dataclass(frozen=True)
@@ -87,12 +82,9 @@ def train(
         devices or jax.local_devices(),
         None if checkpoints is None else Path(checkpoints),
     )
-    programs: Any = _programs if isinstance(learner, Hashable) else _programs.__wrapped__
-    initialise, advance_on = programs(learner)
     runner = _WaveRunner(
         learner=learner,
-        initialise=initialise,
-        advance_on=advance_on,
+        programs=programs_of(learner),
         data=jax.device_put(data),
         devices=devices,
         waves=Waves(len(runs), wave_size, devices, folder),
@@ -107,7 +99,7 @@ def train(
         wave = runner.waves.starting_at(len(states))
         if found := runner.train(wave, [runs[place] for place in wave]):
             state, logs, resumed = found
-            states += [_select(state, index) for index in range(len(wave))]
+            states += [select_run(state, index) for index in range(len(wave))]
             histories.append(_stack(logs))
             resumed_steps += resumed
     history = _side_by_side(histories)
@@ -125,8 +117,7 @@ class _WaveRunner:
     """What the waves of one call of ``train`` share."""
 
     learner: Any
-    initialise: Any
-    advance_on: Callable[[Mesh], Any]
+    programs: Programs
     data: Any
     devices: Sequence[Any]
     waves: Waves
@@ -142,34 +133,45 @@ class _WaveRunner:
             lambda *values: np.stack(values),
             *({name: np.asarray(value) for name, value in run.hparams.items()} for run in runs),
         )
-        measured, start = self.waves.can_shrink(wave), (seeds, hparams, self.data)
-        if measured and not self.waves.fits_state(wave, self.initialise.eval_shape(*start)):
+        programs, specs, measured = self.programs, self.programs.specs, self.waves.can_shrink(wave)
+        layout = Layout.choose(len(runs), programs.members(hparams, self.data), self.devices)
+        shared = layout.place(hparams, BY_RUN), layout.place(self.data, SHARED)
+        initialise, start = programs.initialise(layout.mesh), (layout.place(seeds, BY_RUN), *shared)
+        if measured and not self.waves.fits(
+            wave, layout.device_bytes(initialise.eval_shape(*start), specs)
+        ):
             return None
         folder = self.waves.folder(wave)
         # A run folder has checked its job's settings and data, in ways that survive rounding.
         unchecked = folder is not None and not in_run_folder(folder)
-        identity = identify(self.learner, *start) if unchecked else {}
-        step, state, logs = self._resume(folder, identity, *start)
+        identity = identify(self.learner, seeds, hparams, self.data) if unchecked else {}
+        step, logs = 0, list[Log]()
+        if folder and _checkpoints().saved_steps(folder):
+            # The fresh state leaves the devices before the stored one arrives.
+            step, state, logs = self._restore(
+                folder, identity, layout.fetch(initialise(*start), specs)
+            )
+            state = layout.place(state, specs)
+            if follows(self.learner, Resumes) and step < self.steps:
+                state = programs.resume(layout.mesh, (state, *shared))
+        else:
+            state = initialise(*start)
         resumed, places = step, {"run": np.array(wave)}
         for log in logs:
             self.on_log(log | places)
 
-        specs, info_spec = _specs(self.learner)
-        shares = self.learner.batch_parts if follows(self.learner, SplitsBatches) else None
-        layout = Layout.choose(len(runs), shares or count_members(state, specs), self.devices)
-        state, advance = layout.place(state, specs), self.advance_on(layout.mesh)
-        shared = layout.place(hparams, BY_RUN), layout.place(self.data, SHARED)
-        if measured:
-            program = advance.lower(state, *shared, layout.place(np.int32(1), SHARED)).compile()
-            if not self.waves.fits_program(wave, program):
-                return None
+        sizes = self.steps, min(self.log_every, self.steps)
+        if measured and not self.waves.fits(
+            wave, programs.device_bytes(layout.mesh, (state, *shared), *sizes)
+        ):
+            return None
         saved_at = time.monotonic()
         while step < self.steps and not _ended(logs):
-            began, count = time.monotonic(), min(self.log_every, self.steps - step)
+            began, chunk = time.monotonic(), range(step, min(step + self.log_every, self.steps))
             with deferred_termination(folder is not None) as terminated:
-                state, *infos = advance(state, *shared, layout.place(np.int32(count), SHARED))
-                step += count
-                info, checks = layout.fetch(infos, info_spec)
+                state, *infos = programs.advance(layout.mesh, (state, *shared), chunk)
+                step = chunk.stop
+                info, checks = layout.fetch(infos, programs.info_spec)
                 logs.append(_summarise(step, info, checks, len(runs), logs))
                 due = 2 * time.monotonic() - saved_at - began >= self.checkpoint_every
                 if folder and (due or terminated.is_set() or step == self.steps or _ended(logs)):
@@ -180,25 +182,16 @@ class _WaveRunner:
             self.on_log(logs[-1] | places)
         return layout.fetch(state, specs), logs, resumed
 
-    def _resume(
-        self,
-        folder: Path | None,
-        identity: Identity,
-        seeds: np.ndarray,
-        hparams: Hparams,
-        data: Any,
+    def _restore(
+        self, folder: Path, identity: Identity, fresh: State
     ) -> tuple[int, State, list[Log]]:
-        state = self.initialise(seeds, hparams, data)
-        if not (saved := folder and _checkpoints().restore_checkpoint(folder, state, identity)):
-            return 0, state, []
-        step, state, history = saved
+        """The step, the states on the host and the logs of a wave's latest checkpoint."""
+        step, state, history = _checkpoints().restore_checkpoint(folder, fresh, identity)
         if step > self.steps:
             raise InputError(
                 f"{folder} holds a checkpoint after {step:,} steps, and `steps` is {self.steps:,}. "
                 "Ask for no fewer, or give `checkpoints` a new folder."
             )
-        if follows(self.learner, Resumes) and step < self.steps:
-            state = jax.jit(_over_runs(self.learner.resume))(state, hparams, data)
         rows = zip(*history.values(), strict=True)
         return step, state, [dict(zip(history, row, strict=True)) for row in rows]
 
@@ -208,73 +201,6 @@ def _checkpoints() -> Any:
     from fmrl_jax.runs import checkpoints
 
     return checkpoints
-
-
-def _specs(learner: Any) -> tuple[Any, Any]:
-    """Those of a batch of states, and of their info."""
-    specs = state_specs(learner.member_axes if follows(learner, HasMemberAxes) else None)
-    return specs, BY_RUN if specs == BY_RUN else BY_MEMBER
-
-
-@lru_cache(maxsize=16)
-def _programs(learner: Any) -> tuple[Callable[..., State], Callable[[Mesh], Callable[..., Any]]]:
-    """The compiled ``init`` of a batch of runs, and their compiled chunk on a mesh."""
-    step = jax.jit(learner.step)  # so that it is traced once for its shapes and for the loop
-    specs, info_spec = _specs(learner)
-
-    def initialise(seed: jax.Array, hparams: Hparams, data: Any) -> State:
-        return jax.tree.map(_typed, learner.init(jax.random.key(seed), hparams, data))
-
-    def chunk(state: State, hparams: Hparams, data: Any, count: jax.Array) -> tuple[Any, ...]:
-        def body(_: jax.Array, carry: tuple[State, Info]) -> tuple[State, Info]:
-            state, info = step(carry[0], hparams, data)
-            return state, jax.tree.map(lambda mean, x: mean + x / count, carry[1], info)
-
-        traced = step.trace(state, hparams, data)
-        check_hparams(learner, traced, state, hparams, data)
-        zeros = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape), traced.out_info[1])
-        # The count is traced, so a shorter last chunk needs no second program.
-        state, info = jax.lax.fori_loop(0, count, body, (state, zeros))
-        checks: Info = {}
-        if follows(learner, Validates):
-            state, checks = learner.validate(state, hparams, data)
-        return state, info, checks
-
-    @lru_cache(maxsize=4)
-    def advance_on(mesh: Mesh) -> Callable[..., Any]:
-        sharded = jax.shard_map(
-            _over_runs(chunk),
-            mesh=mesh,
-            in_specs=(specs, BY_RUN, SHARED, SHARED),
-            out_specs=(specs, info_spec, info_spec),
-            check_vma=False,
-        )
-        return jax.jit(sharded, donate_argnums=0)
-
-    return jax.jit(_over_runs(initialise), compiler_options=_RUN_ONCE), advance_on
-
-
-def _typed(leaf: Any) -> jax.Array:
-    """A Python number's weak type would change in the first chunk, and the second compile anew."""
-    leaf = jnp.asarray(leaf)
-    return leaf.astype(leaf.dtype) if jax.typeof(leaf).weak_type else leaf
-
-
-def _over_runs(function: Callable[..., Any]) -> Callable[..., Any]:
-    """``vmap`` over the first two arguments. A lone run compiles and runs faster without it."""
-
-    def mapped(first: Any, hparams: Hparams, *shared: Any) -> Any:
-        def one(first: Any, hparams: Hparams) -> Any:
-            return function(first, hparams, *shared)
-
-        if len(jax.tree.leaves(first)[0]) > 1:
-            return jax.vmap(one)(first, hparams)
-        return jax.tree.map(
-            lambda leaf: jnp.asarray(leaf)[None], one(*_select((first, hparams), 0))
-        )
-
-    mapped.__name__ = function.__name__
-    return mapped
 
 
 def _summarise(step: int, info: Log, checks: Log, runs: int, earlier: list[Log]) -> Log:
@@ -308,7 +234,3 @@ def _side_by_side(histories: list[Log]) -> Log:
 
     joined = {name: np.hstack([padded(one[name]) for one in histories]) for name in histories[0]}
     return joined | {"step": steps.repeat(joined["step"].shape[1], axis=1)}
-
-
-def _select(states: State, index: int) -> State:
-    return jax.tree.map(lambda leaf: leaf[index], states)

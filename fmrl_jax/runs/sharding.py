@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -65,6 +66,15 @@ class Layout:
 
         return _map_prefix(one, specs, tree)
 
+    def device_bytes(self, shapes: Any, specs: Any) -> int:
+        """What one device holds of a tree with these padded shapes."""
+
+        def one(spec: PartitionSpec, leaf: jax.ShapeDtypeStruct) -> int:
+            share = NamedSharding(self.mesh, spec).shard_shape(leaf.shape)
+            return math.prod(share) * leaf.dtype.itemsize
+
+        return sum(jax.tree.leaves(_map_prefix(one, specs, shapes)))
+
 
 def state_specs(member_axes: Any) -> Any:
     """The specs of a batch of states, from a learner's declaration of its members."""
@@ -73,10 +83,23 @@ def state_specs(member_axes: Any) -> Any:
     )
 
 
-def count_members(states: Any, specs: Any) -> int:
-    """How many members each state of a batch holds; one if it declares none."""
-    sizes = _map_prefix(lambda spec, leaf: leaf.shape[1] if len(spec) > 1 else 1, specs, states)
+def count_members(state: Any, specs: Any) -> int:
+    """How many members one run's state holds; one if it declares none."""
+    sizes = _map_prefix(lambda spec, leaf: leaf.shape[0] if len(spec) > 1 else 1, specs, state)
     return max(jax.tree.leaves(sizes), default=1)
+
+
+def own_members(state: Any, specs: Any) -> Any:
+    """Inside ``shard_map``, this device's share of one run's state, padded as by ``place``."""
+    devices = jax.lax.axis_size(MEMBER_AXIS)
+
+    def one(spec: PartitionSpec, leaf: jax.Array) -> jax.Array:
+        if len(spec) == 1 or devices == 1:
+            return leaf
+        each = math.ceil(len(leaf) / devices)
+        return leaf[(each * jax.lax.axis_index(MEMBER_AXIS) + jnp.arange(each)) % len(leaf)]
+
+    return _map_prefix(one, specs, state)
 
 
 def _map_prefix(function: Callable[[PartitionSpec, Any], Any], specs: Any, tree: Any) -> Any:

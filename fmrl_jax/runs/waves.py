@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import psutil
 
 from fmrl_jax.backend.memory import device_memory
@@ -15,8 +14,9 @@ SHARE = 0.5
 
 
 def wave_room(devices: Sequence[Any]) -> float:
-    """The bytes that a wave may take on each device, or on all that share the host's memory."""
-    return SHARE * (device_memory(devices[0]) or psutil.virtual_memory().total)
+    """The bytes that a wave may take on all devices together. Those of a CPU share the host's."""
+    each = device_memory(devices[0])
+    return SHARE * (each * len(devices) if each else psutil.virtual_memory().total)
 
 
 class Waves:
@@ -50,19 +50,10 @@ class Waves:
     def can_shrink(self, wave: range) -> bool:
         return len(wave) > len(self._devices) and not self._chosen and wave[0] not in self._stored
 
-    def fits_state(self, wave: range, shapes: Any) -> bool:
-        """A wave's state is made on one device. If it does not fit, later waves are shorter."""
-        return self._fits(wave, sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(shapes)))
-
-    def fits_program(self, wave: range, compiled: jax.stages.Compiled) -> bool:
-        """The same for the compiler's own count of what a chunk takes on each device."""
-        sizes: Any = compiled.memory_analysis()
-        sharing = 1 if device_memory(self._devices[0]) else len(self._devices)
-        return self._fits(wave, sharing * (sizes.temp_size_in_bytes + sizes.output_size_in_bytes))
-
-    def _fits(self, wave: range, needed: int) -> bool:
-        room = wave_room(self._devices)
+    def fits(self, wave: range, device_bytes: int) -> bool:
+        """Whether a wave may take so much of each device. If not, later waves are shorter."""
+        width = len(self._devices)
+        room, needed = wave_room(self._devices), width * device_bytes
         if needed > room:
-            width = len(self._devices)
-            self._most = max(int(len(wave) * room / needed) // width, 1) * width
+            self._most = max(int(-(-len(wave) // width) * room / needed), 1) * width
         return needed <= room

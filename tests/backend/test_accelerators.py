@@ -1,13 +1,12 @@
 """The hot paths lower for CUDA and TPU. Nothing here runs on either."""
 
 import jax
-import numpy as np
 import pytest
 
 from fmrl_jax.commands.bench.measuring import Updates
 from fmrl_jax.commands.bench.workloads import CASES
 from fmrl_jax.envs import lanes
-from fmrl_jax.runs import runner
+from fmrl_jax.runs import programs
 
 BATCH = 6
 PLATFORMS = ("cuda", "tpu")
@@ -25,22 +24,24 @@ def export_instead(program):
     return export
 
 
+def blank_states(runs, mesh, initialise=programs.Programs.initialise):
+    """Zeros take less compiling than a learner's own start."""
+
+    def zeros(*arguments):
+        shapes = initialise(runs, mesh).eval_shape(*arguments)
+        return jax.tree.map(lambda leaf: jax.numpy.zeros(leaf.shape, leaf.dtype), shapes)
+
+    return zeros
+
+
 def exported(name, monkeypatch):
     # The members take turns only on a CPU, and the accelerators' branch is the one to lower.
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     work = CASES[name].build(BATCH)
     if isinstance(work, Updates):
-        initialise, advance_on = runner._programs.__wrapped__(work.learner)
-
-        def blank(*arguments):
-            def zeros(leaf):
-                is_key = jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
-                return (jax.numpy if is_key else np).zeros(leaf.shape, leaf.dtype)
-
-            return jax.tree.map(zeros, initialise.eval_shape(*arguments))
-
-        programs = blank, lambda mesh: export_instead(advance_on(mesh))
-        monkeypatch.setattr(runner, "_programs", lambda _: programs)
+        chunk = programs.Programs._chunk
+        monkeypatch.setattr(programs.Programs, "_chunk", lambda *x: export_instead(chunk(*x)))
+        monkeypatch.setattr(programs.Programs, "initialise", blank_states)
     elif name == "physics":
         monkeypatch.setattr(lanes, "_optimised", export_instead(lanes._optimised))
     else:

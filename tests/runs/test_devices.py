@@ -1,17 +1,19 @@
-"""The runner with a real learner, on more devices than the other tests have."""
+"""The runner on more devices than the other tests have."""
 
 import os
 import subprocess
 import sys
+import tempfile
 from contextlib import ExitStack
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.dynamics import EnsembleLearner, TrainingData
-from fmrl_jax.runs import grid, train
+from fmrl_jax.runs import grid, train, waves
 from fmrl_jax.runs.stopwatch import Stopwatch
 
 
@@ -48,16 +50,71 @@ def compare_eight_devices_with_one():
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-6), one, eight)
 
 
-@pytest.mark.slow
-def test_eight_devices_give_the_numbers_of_one_with_no_stray_transfer_or_compiling():
+class Hoarder:
+    """A state of a megabyte, which says on resuming how many devices it is spread over."""
+
+    def init(self, key, hparams, data):
+        return jnp.full(250_000, jax.random.uniform(key))
+
+    def step(self, state, hparams, data):
+        return state + 1, {"first": state[0]}
+
+    def resume(self, state, hparams, data):
+        return state.at[1].set(jax.lax.axis_size("runs"))
+
+    def export(self, state):
+        return state[:2].tolist()
+
+
+def compare_the_waves_of_eight_devices_with_those_of_one():
+    memory, held = 20_500_000, []
+    waves.device_memory = lambda device: memory
+
+    def longest_wave(devices, **options):
+        sizes = []
+
+        def on_log(log):
+            sizes.append(len(log["run"]))
+            shards = [x.data for one in jax.live_arrays() for x in one.addressable_shards]
+            first = {x.unsafe_buffer_pointer(): x.nbytes for x in shards if x.device == devices[0]}
+            held.append(sum(first.values()))
+
+        runs = grid(range(160))
+        found = train(Hoarder(), None, runs, on_log=on_log, devices=devices, **options)
+        return max(sizes), np.array(found.models)
+
+    one, alone = longest_wave(jax.devices()[:1], steps=2)
+    with tempfile.TemporaryDirectory() as folder:
+        eight, _ = longest_wave(jax.devices(), steps=1, checkpoints=folder)
+        _, resumed = longest_wave(jax.devices(), steps=2, checkpoints=folder)
+    print(f"A wave holds {one} runs on one device, and {eight} on eight.")
+    assert one > 1
+    assert eight >= 7 * one
+    assert max(held) <= memory / 2
+    np.testing.assert_array_equal(resumed[:, 0], alone[:, 0])
+    np.testing.assert_array_equal(resumed[:, 1], 8 + 1)
+
+
+def on_eight_devices(comparison):
     done = subprocess.run(
-        [sys.executable, __file__],
+        [sys.executable, __file__, comparison.__name__],
         env=os.environ | {"JAX_NUM_CPU_DEVICES": "8", "JAX_PLATFORMS": "cpu"},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
+    print(done.stdout)
+
+
+@pytest.mark.slow
+def test_eight_devices_give_the_numbers_of_one_with_no_stray_transfer_or_compiling():
+    on_eight_devices(compare_eight_devices_with_one)
+
+
+@pytest.mark.slow
+def test_eight_devices_hold_seven_times_the_runs_of_one_and_none_holds_more_than_its_share():
+    on_eight_devices(compare_the_waves_of_eight_devices_with_those_of_one)
 
 
 if __name__ == "__main__":
-    compare_eight_devices_with_one()
+    globals()[sys.argv[1]]()

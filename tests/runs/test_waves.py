@@ -104,6 +104,16 @@ def test_an_empty_wave_is_refused():
         train(Descent(), TARGET, RUNS, steps=1, wave_size=0)
 
 
+class Preempted(Descent):
+    def __init__(self, number):
+        super().__init__()
+        self.number = number
+
+    def validate(self, state, hparams, data):
+        jax.debug.callback(lambda: self.number and os.kill(os.getpid(), self.number))
+        return state, {}
+
+
 PROGRAM = """
 import os, resource, signal, sys
 import jax
@@ -111,11 +121,6 @@ import jax.numpy as jnp
 from fmrl_jax.runs import grid, train
 
 {}
-class Preempted(Descent):
-    def validate(self, state, hparams, data):
-        jax.debug.callback(lambda: os.kill(os.getpid(), signal.SIGTERM))
-        return state, {{}}
-
 def fill_the_disk(log):
     resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))
 
@@ -128,21 +133,22 @@ train({}, target, runs, steps=4, log_every=2, checkpoints=sys.argv[1], {})
 @pytest.mark.parametrize(
     ("blanks", "status", "said"),
     [
-        (("Preempted()", "checkpoint_every=1e9, wave_size=1"), -signal.SIGTERM, ""),
-        (("Descent()", "on_log=fill_the_disk, checkpoint_every=0"), 1, "is the disk full?"),
+        (("Preempted(signal.SIGTERM)", "checkpoint_every=1e9, wave_size=1"), -signal.SIGTERM, ""),
+        (("Preempted(None)", "on_log=fill_the_disk, checkpoint_every=0"), 1, "is the disk full?"),
     ],
     ids=["sigterm", "full disk"],
 )
 def test_a_process_that_must_leave_keeps_its_work(blanks, status, said, tmp_path):
+    source = inspect.getsource(Descent) + inspect.getsource(Preempted)
     ended = subprocess.run(
-        [sys.executable, "-B", "-c", PROGRAM.format(inspect.getsource(Descent), *blanks), tmp_path],
+        [sys.executable, "-B", "-c", PROGRAM.format(source, *blanks), tmp_path],
         capture_output=True,
         text=True,
         env=os.environ | {"JAX_ENABLE_COMPILATION_CACHE": "false"},
         timeout=300,
     )
     assert (ended.returncode, said in ended.stderr) == (status, True), ended.stderr
-    resumed = train(Descent(), TARGET, RUNS[:2], steps=4, log_every=2, checkpoints=tmp_path)
+    resumed = train(Preempted(None), TARGET, RUNS[:2], steps=4, log_every=2, checkpoints=tmp_path)
     assert resumed.resumed_steps == 2
     unbroken = train(Descent(), TARGET, RUNS[:2], steps=4)
     np.testing.assert_allclose(resumed.models, unbroken.models, rtol=1e-6)
