@@ -2,9 +2,12 @@
 
 import difflib
 import math
+import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import (
     Any,
     Literal,
@@ -155,6 +158,17 @@ def refuse_idle(settings: Any, defaults: type, cases: Mapping[str, Sequence[str]
         for name in names:
             if getattr(settings, name) != getattr(defaults, name):
                 raise InputError(f"`{name}` does not apply to {case}. Leave it out.")
+
+
+def local_path(label: str, path: str | os.PathLike[str]) -> Path:
+    """The path, unless it is a URL, which would be taken for a local folder such as ``gs:``."""
+    # A `Path` has made one slash of the two. One letter before the colon is a drive.
+    if url := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):/+(.*)", os.fspath(path)):
+        raise InputError(
+            f"{label} is the URL {url[1]}://{url[2]}, and only local paths are read and written. "
+            "Use a local one and copy it, or mount the storage and give its full path there."
+        )
+    return Path(path)
 
 
 def check_range(label: str, value: float, low: float, high: float) -> None:

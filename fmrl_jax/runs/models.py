@@ -17,6 +17,7 @@ from fmrl_jax.runs.checkpoints import read_arrays, write_arrays
 from fmrl_jax.runs.files import write_json
 from fmrl_jax.runs.folder import CONFIG, locate, open_folder, read_config
 from fmrl_jax.runs.stored_form import Reader, Writer
+from fmrl_jax.settings import local_path
 
 _STRUCTURE = Path("checkpoints", "models.json")
 _ARRAYS = Path("checkpoints", "models")
@@ -44,7 +45,7 @@ def save(model: PyTree, folder: str | os.PathLike[str]) -> None:
     # The leaves alone serve a caller who brings the structure. They share the model's arrays.
     described = {"model": writer.describe(model), "leaves": writer.describe(tuple(leaves))}
     # A save that was cut off may be made again.
-    path = Path(folder)
+    path = local_path("`folder`", folder)
     unfinished = (path / CONFIG).is_file() and read_config(path).get("command") == "save"
     empty = not path.exists() or (path.is_dir() and not any(path.iterdir()))
     if (path / _STRUCTURE).exists() or not (empty or unfinished):
@@ -102,7 +103,7 @@ def load(
     Returns:
         The ``WorldModel``, ``Policy`` or other pytree, with its arrays on the default device.
     """
-    folder, run = locate(Path(folder), run)
+    folder, run = locate(local_path("`folder`", folder), run)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate", "robustness"):
         raise InputError(
             f"{folder} holds scores from {command}, and no model. Name a folder of fit, train, "

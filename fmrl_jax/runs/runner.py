@@ -20,6 +20,7 @@ from fmrl_jax.runs.sharding import BY_RUN, SHARED, Layout
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.termination import deferred_termination
 from fmrl_jax.runs.waves import Waves
+from fmrl_jax.settings import local_path
 
 Log = dict[str, np.ndarray]
 """One value for each run under each name: a mean over a chunk's steps and over the members."""
@@ -80,7 +81,7 @@ def train(
         raise InputError("The `runs` name different hparams. Give each of them all the names.")
     devices, folder = (
         devices or jax.local_devices(),
-        None if checkpoints is None else Path(checkpoints),
+        None if checkpoints is None else local_path("`checkpoints`", checkpoints),
     )
     runner = _WaveRunner(
         learner=learner,

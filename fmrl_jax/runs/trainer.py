@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from jaxtyping import PyTree
 
@@ -13,6 +12,7 @@ from fmrl_jax.runs.progress import progress_bar
 from fmrl_jax.runs.runner import Log, Training, train
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.tracking import Tracker
+from fmrl_jax.settings import local_path
 
 
 class Trainer:
@@ -32,8 +32,8 @@ class Trainer:
         checkpoint_every: float = 60.0,
         trackers: Sequence[Tracker] = (),
     ) -> None:
-        self.folder, self.trackers = None if folder is None else Path(folder), trackers
-        self.checkpoint_every = checkpoint_every
+        self.folder = None if folder is None else local_path("`folder`", folder)
+        self.checkpoint_every, self.trackers = checkpoint_every, trackers
         self.resumed_steps = 0
         if self.folder is not None:
             # A checkpoint holds its stage's log, so the file starts anew and no line comes twice.

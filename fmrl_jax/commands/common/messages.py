@@ -10,11 +10,13 @@ from typing import Any, TypeVar, cast
 from fmrl_jax.errors import InputError, as_flags
 from fmrl_jax.registry import Given
 from fmrl_jax.runs.progress import say
-from fmrl_jax.settings import freeze
+from fmrl_jax.settings import freeze, local_path
 
 Function = TypeVar("Function", bound=Callable[..., dict[str, Any]])
 
 _TAKE_OBJECTS = ("task", "sources", "network")
+_PATHS = ("out", "folder", "folders", "policy", "against", "init")
+_MAY_BE_FOLDERS = ("model", "models")
 
 
 def command(function: Function) -> Function:
@@ -30,6 +32,7 @@ def command(function: Function) -> Function:
         try:
             named = {name: _named(getattr(config, name)) for name in _TAKE_OBJECTS if name in names}
             freeze(config := replace(config, **named))
+            _refuse_urls(config)
             return function(config, *arguments, **keywords)
         except InputError as error:
             error.args = (as_flags(str(error), names),)
@@ -43,6 +46,17 @@ def announce(config: Any, notes: list[str], warnings: list[str], folder: Path) -
     for line in (*notes, *(f"Warning: {text}" for text in warnings)):
         say(as_flags(line, vars(config)))
     say(f"Writing to {folder}")
+
+
+def _refuse_urls(config: Any) -> None:
+    """Of outputs and run folders. A model's name, such as ``tsfm:/models/a``, may look like one."""
+    for name in (*_PATHS, *_MAY_BE_FOLDERS):
+        value = vars(config).get(name)
+        for one in value if isinstance(value, tuple) else [value]:
+            if isinstance(one, os.PathLike) or (
+                isinstance(one, str) and (name in _PATHS or "://" in one)
+            ):
+                local_path("The run folder" if name.startswith("folder") else f"`{name}`", one)
 
 
 def _named(value: Any) -> Any:
