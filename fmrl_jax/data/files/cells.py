@@ -1,6 +1,6 @@
-"""The one place where the text of a cell becomes a number or a date."""
+"""The one place where the text of a cell becomes a number."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING
 
@@ -21,6 +21,8 @@ class Kind(IntEnum):
     POINT_OR_THOUSANDS = 4
     COMMA_OR_THOUSANDS = 5
     TEXT = 6
+    DOUBTFUL = 7
+    """One of those two, where the other cells do not tell."""
 
 
 _MACROS = rf"""
@@ -30,14 +32,18 @@ CREATE MACRO is_missing(cell) AS
 CREATE MACRO ungroup(cell) AS CASE
     WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}((,\d{{3}})+\.\d+|(,\d{{3}}){{2,}})')
         THEN replace(cell, ',', '')
-    WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}(\.\d{{3}})+,\d+') THEN replace(cell, '.', '')
+    WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}((\.\d{{3}})+,\d+|(\.\d{{3}}){{2}})')
+        THEN replace(cell, '.', '')
     WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}([\pZ'']\d{{3}})+([.,]\d+)?')
         THEN regexp_replace(cell, '[\pZ'']', '', 'g')
     ELSE cell END;
+CREATE MACRO signed(cell) AS regexp_replace(replace(cell, chr(8722), '-'),
+    '^(?:\((\d[\d.,\pZ'']*)\)|(\d[\d.,]*[.,]\d+)-)$', '-\1\2');
 CREATE MACRO to_number(cell) AS coalesce(
     try_cast(cell AS DOUBLE),
     try_cast(replace(cell, ',', '.') AS DOUBLE),
-    try_cast(replace(ungroup(replace(tidy(cell), chr(8722), '-')), ',', '.') AS DOUBLE),
+    CASE WHEN regexp_matches(cell, ':|/') THEN NULL
+        ELSE try_cast(replace(ungroup(signed(tidy(cell))), ',', '.') AS DOUBLE) END,
     CASE lower(tidy(cell)) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END,
     'nan'::DOUBLE);
 CREATE MACRO like_thousands(cell) AS CASE WHEN strlen(cell) > 12 THEN false
@@ -45,7 +51,8 @@ CREATE MACRO like_thousands(cell) AS CASE WHEN strlen(cell) > 12 THEN false
 CREATE MACRO to_kind(cell, number) AS (CASE
     WHEN isnan(number) THEN if(is_missing(cell) OR try_cast(cell AS DOUBLE) IS NOT NULL,
         {Kind.MISSING}, {Kind.TEXT})
-    WHEN contains(cell, ',') AND regexp_matches(cell, '[.,].*[.,]') THEN {Kind.PLAIN}
+    WHEN (contains(cell, ',') OR abs(number) >= 1e6) AND regexp_matches(cell, '[.,].*[.,]')
+        THEN if(regexp_matches(cell, '^[^.]*,.*[.,]'), {Kind.POINT}, {Kind.COMMA})
     WHEN contains(cell, '.') THEN if(like_thousands(cell), {Kind.POINT_OR_THOUSANDS}, {Kind.POINT})
     WHEN contains(cell, ',') THEN if(like_thousands(cell), {Kind.COMMA_OR_THOUSANDS}, {Kind.COMMA})
     ELSE {Kind.PLAIN} END)::TINYINT;
@@ -90,6 +97,21 @@ def fetch_numbers(
             piece = connection.execute(f"FROM cells WHERE rowid >= {start} AND rowid < {stop}")
             numbers[start:stop], kinds[start:stop] = piece.fetchnumpy().values()
     return list(numbers.reshape(-1, len(columns)).T), list(kinds.reshape(-1, len(columns)).T)
+
+
+def fetch_plain_numbers(
+    relation: str, parameters: Sequence[str], columns: Sequence[str], mark: str, first: int
+) -> Iterator[np.ndarray | None]:
+    """The quick way, for columns whose cells from row ``first`` on are empty or bare numbers with
+    this decimal mark. Each other column is None."""
+    text = "{0}" if mark == "." else "if(contains({0}, '.'), NULL, replace({0}, ',', '.'))"
+    number = f"if({{0}} IS NULL, 'nan'::DOUBLE, try_cast({text} AS DOUBLE)) AS {{0}}"
+    selected = ", ".join(map(number.format, columns))
+    with connect() as connection:
+        connection.execute(f"CREATE TABLE cells AS SELECT {selected} FROM {relation}", parameters)
+        for name in columns:
+            values = connection.execute(f"SELECT {name} FROM cells").fetchnumpy()[name][first:]
+            yield None if np.ma.is_masked(values) else np.ma.getdata(values)
 
 
 def _as_relation(texts: Sequence[str]) -> tuple[str, list[str]]:

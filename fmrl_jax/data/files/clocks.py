@@ -40,7 +40,7 @@ def read_timeline(
     A table that is not ``in_episodes`` is one series, whose rows may come in any order.
     """
     table, rows = opened.table, np.arange(len(opened.table))
-    notes: list[str] = []
+    notes = list(table.notes)
     times, origin = table.clock(schema.time) if schema.time else (None, None)
     if times is not None:
         times = np.where(np.isfinite(times), times, np.nan)

@@ -1,90 +1,117 @@
-"""Tables of text: CSV, TSV and columns that are lined up with spaces."""
+"""Tables of text: CSV, TSV and columns that are lined up with spaces, gzipped or not."""
 
 import csv
-from collections.abc import Iterator
+import gzip
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
-from fmrl_jax.data.files.cells import Kind, fetch_numbers, parse_numbers
+from fmrl_jax.data.files.cells import Kind, fetch_numbers, fetch_plain_numbers
+from fmrl_jax.data.files.decimal_marks import decimal_marks, settle_marks
+from fmrl_jax.data.files.headers import Header, Row, find_header, is_total, leading_rows
 from fmrl_jax.data.files.sql import fetch_texts, file_pattern
 from fmrl_jax.data.files.tables import Table
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.errors import InputError
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz")
+"""The usual ones. A file with a suffix of no other format is read as text too."""
 
 _HEAD_CHARACTERS = 1_000_000
 _SNIFFED_CHARACTERS = 20_000
-_HEAD_ROWS = 100
 _STREAMED_BYTES = 100_000_000
 
 
-def read_csv(path: Path) -> Table:
-    """Read text with any usual separator, under a row of names that may have a title above it."""
-    with path.open(encoding="utf-8-sig") as file:
+def read_csv(path: Path, wanted: Sequence[str] = ()) -> Table:
+    """Read text with any usual separator. ``wanted`` are the columns that the user named."""
+    with _open_text(path) as file:
         head = file.read(_HEAD_CHARACTERS)
     if "\0" in head:
         raise InputError(f"{path} holds NUL bytes, so it is not text. Save it as CSV in UTF-8.")
     separator = _find_separator(head)
-    leading = [cells for _, cells in islice(_filled_rows(path, separator), _HEAD_ROWS)]
-    if len(leading) < 2:
-        raise InputError(
-            f"{path} {'has only one row' if leading else 'is empty'}. "
-            "Give a file with a row of column names and rows of data under it."
-        )
-    check_size(str(path), 0, max(map(len, leading)))
-    header = _find_header(path, leading)
-    names = [name.strip() for name in leading[header]]
-    # numpy.savetxt writes its header as a comment.
-    names = names[1:] if names[0] == "#" and separator == " " else names
-    names[0] = names[0].removeprefix("# ")
-    check_size(str(path), path.stat().st_size * head.count("\n") / len(head), len(names))
+    leading = leading_rows(_filled_rows(path, separator))
+    header = find_header(str(path), leading, wanted)
+    names, first = header.names, header.first
+    size, last_row = _size_and_last_row(path, separator)
+    check_size(str(path), size * head.count("\n") / len(head), len(names))
 
     # One column more than the header has, to catch the rows that are too long.
     columns = [f"c{index}" for index in range(len(names) + 1)]
     # DuckDB's serial scan keeps the whole file in memory; its other refuses line breaks in cells.
-    breaks = any("\n" in cell for row in leading for cell in row)
-    streamed = path.stat().st_size > _STREAMED_BYTES and not breaks
-    relation = f"""(FROM {_split_lines(separator, columns, streamed)}
-        WHERE CASE WHEN tidy(c0) != '' THEN true ELSE tidy(concat({", ".join(columns)})) != '' END
-        OFFSET {header + 1})"""
+    breaks = any("\n" in cell for _, row in leading for cell in row)
+    streamed = size > _STREAMED_BYTES and not breaks
+    relation = f"""(FROM {_split_lines(separator, columns, streamed, _is_gzipped(path))}
+        WHERE CASE WHEN ascii(c0) BETWEEN 33 AND 126 THEN true
+            ELSE tidy(concat({", ".join(columns)})) != '' END)"""
     parameters = [file_pattern(path)]
-    values, kinds = fetch_numbers(relation, parameters, columns)
+    values, kinds, mark = _read_cells(relation, parameters, columns, header, separator)
 
     def name_row(row: int) -> str:
-        line, _ = next(islice(_filled_rows(path, separator), header + 1 + row, None), ("?", []))
+        line, _ = next(islice(_filled_rows(path, separator), first + row, None), ("?", []))
         return f"row {line}"
 
-    if not len(values[0]):
+    rows, notes = len(values[0]), header.notes
+    width = max(index for index, name in enumerate(names) if name) + 1
+    if rows > 1 and is_total(last_row, leading):
+        rows, notes = rows - 1, (*notes, f"Left out the last row of {path}, which sums it up.")
+        values, kinds = ([column[:rows] for column in part] for part in (values, kinds))
+    elif rows and kinds[width - 1][-1] == Kind.MISSING and len(last_row) < width:
+        raise InputError(
+            f"{path}, {name_row(rows - 1)} has fewer cells than the {width} in the "
+            "header, so the file looks cut off. Copy it again, or complete or delete that row."
+        )
+    if not rows:
         raise InputError(f"{path} has no rows under its header. Give a file with data in it.")
-    if (too_long := kinds[-1] != Kind.MISSING).any():
+    if (too_long := kinds.pop() != Kind.MISSING).any():
         raise InputError(
             f"{path}, {name_row(int(too_long.argmax()))} has more cells than the {len(names)} in "
             "the header. Name every column, and quote any cell that holds the separator."
         )
-    width = max(index for index, name in enumerate(names) if name) + 1
-    if kinds[width - 1][-1] == Kind.MISSING and len(_last_row(path, separator)) < width:
-        raise InputError(
-            f"{path}, {name_row(len(values[0]) - 1)} has fewer cells than the {width} in the "
-            "header, so the file looks cut off. Copy it again, or complete or delete that row."
-        )
     return Table(
         source=str(path),
-        names=tuple(names),
+        names=names,
         values=values[:-1],
-        kinds=kinds[:-1],
-        read_texts=lambda index: fetch_texts(relation, parameters, f"c{index}"),
+        kinds=kinds,
+        read_texts=lambda index: fetch_texts(relation, parameters, f"c{index}")[first:][:rows],
         name_row=name_row,
-        expects_decimal_commas=separator == ";",
+        units=header.units,
+        notes=notes + settle_marks(str(path), names, values[:-1], kinds, separator, mark),
     )
 
 
-def _split_lines(separator: str, columns: list[str], streamed: bool) -> str:
+def _read_cells(
+    relation: str, parameters: list[str], columns: list[str], header: Header, separator: str
+) -> tuple[list[np.ndarray], list[np.ndarray], str | None]:
+    """Each column's numbers and kinds, and the one decimal mark of the first rows, if any.
+
+    With that mark, columns of bare numbers are read several times as fast as the others.
+    """
+    numeric = ~(header.kinds == Kind.TEXT).any(axis=0)
+    marks = decimal_marks(header.kinds[:, numeric]) or ({"."} if separator == "," else set())
+    mark = marks.pop() if len(marks) == 1 else None
+    found: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+    if mark:
+        plain = [name for name, tried in zip(columns, numeric, strict=True) if tried]
+        fetched = fetch_plain_numbers(relation, parameters, plain, mark, header.first)
+        for name, numbers in zip(plain, fetched, strict=True):
+            if numbers is not None:
+                found[name] = numbers, np.int8(Kind.PLAIN) * ~np.isnan(numbers)
+    if others := [name for name in columns if name not in found]:
+        for name, *both in zip(others, *fetch_numbers(relation, parameters, others), strict=True):
+            found[name] = both[0][header.first :], both[1][header.first :]
+    return [found[name][0] for name in columns], [found[name][1] for name in columns], mark
+
+
+def _split_lines(separator: str, columns: list[str], streamed: bool, gzipped: bool) -> str:
     """An SQL relation with the cells of each line as text."""
     options = f"""header = false, auto_detect = false, null_padding = true, strict_mode = false,
-        parallel = {streamed}, hive_partitioning = false, buffer_size = 4000000"""
+        parallel = {streamed}, hive_partitioning = false, buffer_size = 4000000,
+        compression = '{"gzip" if gzipped else "none"}'"""
     if separator != " ":
         return f"""read_csv(?, delim = '{separator}', quote = '"', escape = '"',
             columns = {dict.fromkeys(columns, "VARCHAR")}, {options})"""
@@ -97,48 +124,51 @@ def _split_lines(separator: str, columns: list[str], streamed: bool) -> str:
 def _find_separator(head: str) -> str:
     import clevercsv
 
+    head = re.sub(r"\r\n?", "\n", head)
     sample = head[: head.find("\n", _SNIFFED_CHARACTERS) + 1] or head
-    # A title's spaces separate nothing if the rows under it have none.
+    # What separates the words of a title or a preamble separates nothing if the data has none.
+    last = "".join(line.strip(" ") for line in sample.strip("\n ").split("\n")[-2:])
     spaces = [" "] if " " in sample.strip().rpartition("\n")[2].strip() else []
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[",", ";", "\t", "|", *spaces])
-    return dialect.delimiter if dialect and dialect.delimiter else ","
+    used = [mark for mark in ",;\t|" if mark in last or '"' in sample]
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[*used, *spaces] or [","])
+    found = dialect.delimiter if dialect else ""
+    return found if found in (*used, *spaces) else ","
 
 
-def _find_header(path: Path, rows: list[list[str]]) -> int:
-    """The index of the fullest row above the numbers, or of a row that counts the columns."""
-    filled = [[cell for cell in row if cell.strip()] for row in rows]
-    lengths = [len(row) for row in filled]
-    flat, _ = parse_numbers([cell for row in filled for cell in row])
-    numbers = [row[~np.isnan(row)] for row in np.split(flat, np.cumsum(lengths)[:-1])]
-    numeric = [2 * len(row) >= length for row, length in zip(numbers, lengths, strict=True)]
-    usual = np.median(lengths[1:])
-    body = next((i for i in range(len(rows)) if numeric[i] and lengths[i] >= usual), len(rows) - 1)
-    if max(lengths) == 1:
-        header = max(body - 1, 0) if any(numeric) else 0
-    else:
-        # The first cell does not count: a title fills it, and a saved index leaves it empty.
-        scores = [sum(bool(cell.strip()) for cell in row[1:]) for row in rows[:body]]
-        best = max(scores, default=0)
-        header = scores.index(best) if best and 2 * (best + 1) > lengths[body] else body
-    counted = numbers[header]
-    numbered = len(counted) > 1 and counted[0] in (0, 1) and (np.diff(counted) == 1).all()
-    if numeric[header] and not numbered:
-        raise InputError(
-            f"{path} has no row of column names for its {lengths[body]} column(s) of numbers. "
-            "Add one above them."
-        )
-    return header
-
-
-def _filled_rows(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-        yield from ((reader.line_num, cells) for cells in reader if "".join(cells).strip())
-
-
-def _last_row(path: Path, separator: str) -> list[str]:
+def _is_gzipped(path: Path) -> bool:
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _HEAD_CHARACTERS))
+        return file.read(2) == b"\x1f\x8b"
+
+
+def _open_text(path: Path) -> IO[str]:
+    opener = gzip.open if _is_gzipped(path) else open
+    return opener(path, "rt", encoding="utf-8-sig", newline="")
+
+
+def _filled_rows(path: Path, separator: str) -> Iterator[Row]:
+    with _open_text(path) as file:
+        yield from _split_rows(file, separator)
+
+
+def _split_rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that are not blank, as ``_split_lines`` counts them."""
+    if separator == " ":
+        rows: Iterable[Row] = enumerate(map(_lined_up_cells, lines), start=1)
+    else:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows = ((reader.line_num, cells) for cells in reader)
+    return ((line, cells) for line, cells in rows if "".join(cells).strip())
+
+
+def _lined_up_cells(line: str) -> list[str]:
+    """A unit in brackets belongs to the name before it, and a comment's sign to the one after."""
+    cells = re.findall(r'"[^"]*"|(?:^[#%] +)?[^\s(\[]\S*(?: [(\[][^\d\s]\S*[)\]])?|\S+', line)
+    return [re.sub(r"^[#%] +", "# ", cell).strip('"') for cell in cells]
+
+
+def _size_and_last_row(path: Path, separator: str) -> tuple[int, list[str]]:
+    with gzip.open(path) if _is_gzipped(path) else path.open("rb") as file:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(0, size - _HEAD_CHARACTERS))
         lines = file.read().decode(errors="replace").splitlines()
-    rows = csv.reader(reversed(lines), delimiter=separator, skipinitialspace=True)
-    return next((cells for cells in rows if "".join(cells).strip()), [])
+    return size, next(_split_rows(reversed(lines), separator), (0, []))[1]

@@ -1,8 +1,8 @@
-"""Prompts with example answers, from JSON Lines."""
+"""Prompts with example answers, from JSON Lines or a table."""
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,10 @@ from typing import Any
 import numpy as np
 
 from fmrl_jax.data.arithmetic import solves
+from fmrl_jax.data.files import parquet
+from fmrl_jax.data.files.dataframes import is_dataframe, records_of
+from fmrl_jax.data.files.sources import TABLE_SUFFIXES, read_table
+from fmrl_jax.data.files.sql import fetch_records, refusing_damage
 from fmrl_jax.data.files.tables import fold, listed
 from fmrl_jax.errors import InputError
 
@@ -55,14 +59,16 @@ def marked_answer(text: str) -> tuple[str, str | None]:
 
 
 def load_examples(path: Path) -> list[Example]:
-    """One JSON object on each line: a prompt and an answer, or a chat's ``messages``."""
+    """A prompt and an answer, or a chat's ``messages``, in each JSON line or row of a table."""
     try:
         if (size := path.stat().st_size) > MOST_BYTES:
             raise InputError(f"{path} has {size:,} bytes; the limit is {MOST_BYTES:,}. Use a part.")
+        if path.suffix.lower() in TABLE_SUFFIXES and not _starts_as_json(path):
+            return [_example(f"{path}, {row},", record) for row, record in _table_records(path)]
         lines = path.read_text(encoding="utf-8-sig").split("\n")
     except OSError as error:
         raise InputError(
-            f"{path} cannot be read ({error.strerror}). Name a JSONL file, or countdown."
+            f"{path} cannot be read ({error.strerror}). Name a JSONL file, a table, or countdown."
         ) from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as JSON Lines in UTF-8.") from error
@@ -80,7 +86,8 @@ def load_examples(path: Path) -> list[Example]:
 
 
 def examples_of(records: Iterable[object]) -> list[Example]:
-    """The same from records in memory."""
+    """The same from records in memory, or from the rows of a DataFrame."""
+    records = records_of(records) if is_dataframe(records) else records
     return [_example(f"Example {index}", record) for index, record in enumerate(records)]
 
 
@@ -100,6 +107,23 @@ def split_examples(
     shuffled = [ordered[index] for index in np.random.default_rng(seed).permutation(len(groups))]
     count = min(most, max(len(groups) // 5, 1))
     return [one for group in shuffled[count:] for one in group], shuffled[:count]
+
+
+def _starts_as_json(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(1000).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def _table_records(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row's name and cells. They stay as written, since NA or 007 may be the answer."""
+    if path.suffix.lower() in parquet.SUFFIXES:
+        with refusing_damage(path):
+            records = fetch_records(path)
+    else:
+        table = read_table(path, [*PROMPTS, *ANSWERS])
+        texts = {name: table.read_texts(place) for place, name in enumerate(table.names) if name}
+        records = [dict(zip(texts, row, strict=True)) for row in zip(*texts.values(), strict=True)]
+    return ((f"example {number}", record) for number, record in enumerate(records, start=1))
 
 
 def _example(where: str, record: object) -> Example:

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from fmrl_jax.data.files.cells import connect, parse_numbers
+from fmrl_jax.data.files.decimal_marks import settle_marks
 from fmrl_jax.data.files.sql import fetch_texts, file_pattern
 from fmrl_jax.data.files.tables import Table
 from fmrl_jax.data.limits import check_size
@@ -35,14 +36,14 @@ def read_parquet(path: Path) -> Table:
             return parse_numbers(read_texts(index))
 
         values, kinds = zip(*map(convert, range(len(columns))), strict=True)
+    # pandas saves an unnamed index under this name.
+    names = tuple("" if name.startswith("__index_level_") else name.strip() for name, *_ in columns)
     return Table(
         source=str(path),
-        # pandas saves an unnamed index under this name.
-        names=tuple(
-            "" if name.startswith("__index_level_") else name.strip() for name, *_ in columns
-        ),
+        names=names,
         values=values,
         kinds=kinds,
         read_texts=read_texts,
         name_row=lambda row: f"row {row + 1}",
+        notes=settle_marks(str(path), names, values, kinds),
     )

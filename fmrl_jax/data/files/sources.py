@@ -3,7 +3,7 @@
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.files import csv, hdf5, npz, parquet
+from fmrl_jax.data.files import csv, hdf5, matlab, npz, parquet, spreadsheets
+from fmrl_jax.data.files.dataframes import DataFrame, is_dataframe, table_from_dataframe
 from fmrl_jax.data.files.layouts import Rows, episode_groups, holds_arrays, read_episodes, read_rows
 from fmrl_jax.data.files.minari import minari_file, minari_num_actions
 from fmrl_jax.data.files.sql import refusing_damage
@@ -27,11 +28,24 @@ from fmrl_jax.data.limits import MAX_DISCRETE_ACTIONS
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 
-Source = str | os.PathLike[str] | Mapping[str, Any]
-"""The path of a file or a Minari folder, or arrays or columns by name."""
+Source = str | os.PathLike[str] | Mapping[str, Any] | DataFrame
+"""The path of a file or a Minari folder, arrays or columns by name, or a DataFrame."""
 
 ARRAY_SUFFIXES = npz.SUFFIXES + hdf5.SUFFIXES
-SUFFIXES = csv.SUFFIXES + parquet.SUFFIXES + ARRAY_SUFFIXES
+TABLE_SUFFIXES = csv.SUFFIXES + parquet.SUFFIXES + spreadsheets.SUFFIXES
+SUFFIXES = TABLE_SUFFIXES + matlab.SUFFIXES + ARRAY_SUFFIXES
+_NO_TABLES = (
+    ".pkl",
+    ".pickle",
+    ".pt",
+    ".pth",
+    ".joblib",
+    ".npy",
+    ".json",
+    ".jsonl",
+    ".xml",
+    ".zip",
+)
 
 
 @dataclass(frozen=True)
@@ -47,21 +61,35 @@ class OpenedSource:
 
 
 def open_source(source: Source, asked: Schema, label: str = "The data") -> OpenedSource:
-    """Read a path or a mapping, which messages call ``label``."""
+    """Read a path, or else a mapping or a DataFrame, which messages call ``label``."""
+    if is_dataframe(source):
+        return OpenedSource(table_from_dataframe(label, source))
     if isinstance(source, Mapping):
         return _open_mapping(label, source, asked)
     path = readable_path(source, label)
+    wanted = [*asked.observations, *asked.actions, *filter(None, [asked.time, asked.rewards])]
+    if path.suffix.lower() in matlab.SUFFIXES:
+        variables = matlab.read_variables(path)
+        if holds_arrays(numbers := {k: x for k, x in variables.items() if x is not None}):
+            return _open_mapping(str(path), numbers, asked)
+        return OpenedSource(matlab.table_from_variables(str(path), variables, wanted))
     if path.suffix.lower() not in ARRAY_SUFFIXES:
-        return OpenedSource(read_table(path))
+        return OpenedSource(read_table(path, wanted))
     with open_arrays(path) as arrays:
         return _open_mapping(str(path), arrays, asked, minari_num_actions(path))
 
 
-def read_table(path: Path) -> Table:
-    """Read a Parquet file or a table of text."""
-    read = parquet.read_parquet if path.suffix.lower() in parquet.SUFFIXES else csv.read_csv
+def read_table(path: Path, wanted: Sequence[str] = ()) -> Table:
+    """Read a Parquet file, a workbook, or text whatever its suffix.
+
+    ``wanted`` are the columns that the user named, which tell the row of names and the sheet.
+    """
     with refusing_damage(path):
-        return read(path)
+        if path.suffix.lower() in parquet.SUFFIXES:
+            return parquet.read_parquet(path)
+        if path.suffix.lower() in spreadsheets.SUFFIXES:
+            return spreadsheets.read_spreadsheet(path, wanted)
+        return csv.read_csv(path, wanted)
 
 
 @contextmanager
@@ -81,7 +109,7 @@ def readable_path(source: object, label: str) -> Path:
     """The file that a path stands for, if it has data in a known format."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"{label} is a {type(source).__name__}. Give a path, or a mapping such as "
+            f"{label} is a {type(source).__name__}. Give a path, a DataFrame, or a mapping such as "
             "{'observations': array, 'actions': array}."
         )
     path = Path(source).expanduser()
@@ -89,7 +117,7 @@ def readable_path(source: object, label: str) -> Path:
         raise InputError(f"{path} does not exist. Check the path.")
     if path.is_dir():
         path = minari_file(path)
-    if path.suffix.lower() not in SUFFIXES:
+    if path.suffix.lower() in _NO_TABLES:
         raise InputError(
             f"{path} is not in a format that can be read, and pickles are never loaded. "
             f"Save it as one of: {listed(SUFFIXES)}."
@@ -99,11 +127,11 @@ def readable_path(source: object, label: str) -> Path:
     return path
 
 
-def open_table(source: Source) -> Table:
-    """A file or a mapping that holds plain columns."""
+def open_table(source: Source, wanted: Sequence[str] = ()) -> Table:
+    """A source that holds plain columns. ``wanted`` are those that the user named."""
     if isinstance(source, Mapping):
         return table_from_columns("The data", source)
-    opened = open_source(source, Schema(observations=()))
+    opened = open_source(source, Schema(observations=tuple(wanted)))
     if opened.declared is not None:
         raise InputError(f"{opened.table.source} holds episodes. Give a table of plain columns.")
     return opened.table

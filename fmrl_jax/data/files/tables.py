@@ -1,21 +1,23 @@
 """Named columns from any source, with refusals that point at the cell."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from fmrl_jax.data.files.cells import Kind, parse_dates, parse_numbers
+from fmrl_jax.data.files.decimal_marks import settle_marks
+from fmrl_jax.data.files.units import split_unit
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.errors import InputError
 
 
 def fold(name: str) -> str:
-    """A name without its letter case and the spaces around it."""
-    return name.strip().casefold()
+    """A name without its letter case and the spaces around it, and with its accents composed."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def matching(name: str, names: Sequence[str]) -> list[str]:
@@ -43,14 +45,20 @@ class Table:
     read_texts: Callable[[int], list[str]]
     name_row: Callable[[int], str]
     """A row as the user would find it, counting any title and blank rows."""
-    expects_decimal_commas: bool = False
+    units: Mapping[str, str] = field(default_factory=dict)
+    """By column, those that the source gives apart from the names."""
+    notes: tuple[str, ...] = ()
+    """What its reader assumed or left out."""
 
     def __len__(self) -> int:
         return len(self.values[0])
 
     def find(self, name: str) -> str:
-        """The table's own spelling of a column's name."""
+        """The table's own spelling of a column's name, which may be given without its unit."""
         found = matching(name, self.names) if name.strip() else []
+        if not found:
+            bare = matching(name, [split_unit(other)[0] for other in self.names if other])
+            found = [other for other in self.names if split_unit(other)[0] in bare]
         if not found:
             raise InputError(
                 f"{self.source} has no column '{name}'. "
@@ -61,6 +69,14 @@ class Table:
                 f"{self.source} has {len(found)} columns named '{name}'. Give each its own name."
             )
         return found[0]
+
+    def unit(self, name: str) -> str:
+        """A column's unit, from under its name or from within it. It is empty if there is none."""
+        return self.units.get(name) or split_unit(name)[1]
+
+    def units_of(self, names: Sequence[str | None]) -> tuple[tuple[str, str], ...]:
+        """Those of these columns that have a unit, each with it."""
+        return tuple((name, self.unit(name)) for name in names if name and self.unit(name))
 
     def refusal(self, row: int, name: str, problem: str) -> InputError:
         """An error that points at one cell."""
@@ -99,14 +115,8 @@ class Table:
             name,
             "is not a number. Write a plain number there, or empty the cell if it is missing.",
         )
-        points = (kinds == Kind.POINT).any()
-        doubtful = np.zeros(len(self), bool)
-        if points or not (self.expects_decimal_commas or self._has_decimal_commas):
-            doubtful |= kinds == Kind.COMMA_OR_THOUSANDS
-        if self._has_decimal_commas and not points:
-            doubtful |= kinds == Kind.POINT_OR_THOUSANDS
         self._refuse_any(
-            doubtful,
+            kinds == Kind.DOUBTFUL,
             name,
             "could be a fraction or a number of thousands. "
             "Save the numbers with decimal points and no thousands separator.",
@@ -150,14 +160,6 @@ class Table:
         origin = dates[~np.isnat(dates)][0]
         return (dates - origin) / np.timedelta64(1, "s"), origin
 
-    @cached_property
-    def _has_decimal_commas(self) -> bool:
-        return any(
-            (kinds == Kind.COMMA).any() and not (kinds == Kind.TEXT).any()
-            for kinds in self.kinds
-            if kinds is not None
-        )
-
     def _index(self, name: str) -> int:
         return self.names.index(self.find(name))
 
@@ -168,11 +170,17 @@ class Table:
 
 
 def table_from_columns(
-    source: str, columns: Mapping[Any, Any], name_row: Callable[[int], str] = "index {}".format
+    source: str,
+    columns: Mapping[Any, Any] | Sequence[tuple[Any, Any]],
+    name_row: Callable[[int], str] = "index {}".format,
 ) -> Table:
-    """A table of one-dimensional arrays in memory, which are not copied if they hold floats."""
-    names = tuple(str(name).strip() for name in columns)
-    arrays = [as_array(source, str(name), column) for name, column in columns.items()]
+    """A table of one-dimensional arrays in memory, which are not copied if they hold floats.
+
+    Pairs of a name and an array may repeat a name, as a mapping cannot.
+    """
+    pairs = list(columns.items() if isinstance(columns, Mapping) else columns)
+    names = tuple(str(name).strip() for name, _ in pairs)
+    arrays = [as_array(source, str(name), column) for name, column in pairs]
     for name, array in zip(names, arrays, strict=True):
         if array.ndim != 1 or array.shape != arrays[0].shape:
             raise InputError(
@@ -184,8 +192,9 @@ def table_from_columns(
     check_size(source, len(arrays[0]), len(arrays))
 
     def read_texts(index: int) -> list[str]:
-        cells = zip(arrays[index].tolist(), arrays[index].astype(str).tolist(), strict=True)
-        return ["" if cell is None else text.strip() for cell, text in cells]
+        if arrays[index].dtype == object:
+            return ["" if cell is None else _text_of(cell) for cell in arrays[index]]
+        return [text.strip() for text in arrays[index].astype(str).tolist()]
 
     def convert(index: int) -> tuple[np.ndarray, np.ndarray | None]:
         array = arrays[index]
@@ -193,9 +202,17 @@ def table_from_columns(
             return array / np.timedelta64(1, "s"), None
         if array.dtype.kind in "biuf":
             return array if array.dtype.kind == "f" else array.astype(np.float64), None
-        return parse_numbers(read_texts(index))
+        if array.dtype.kind == "M":
+            return np.full(len(array), np.nan), np.int8(Kind.TEXT) * ~np.isnat(array)
+        numbers, kinds = parse_numbers(read_texts(index))
+        if array.dtype == object:
+            # A float among texts is what it is, even if it prints like a number of thousands.
+            floats = np.array([isinstance(cell, float) for cell in array])
+            kinds[floats & ~np.isnan(numbers)] = Kind.PLAIN
+        return numbers, kinds
 
     values, kinds = zip(*map(convert, range(len(arrays))), strict=True)
+    durations = [name for name, x in zip(names, arrays, strict=True) if x.dtype.kind == "m"]
     return Table(
         source=source,
         names=names,
@@ -203,7 +220,13 @@ def table_from_columns(
         kinds=kinds,
         read_texts=read_texts,
         name_row=name_row,
+        units=dict.fromkeys(durations, "s"),
+        notes=settle_marks(source, names, values, kinds),
     )
+
+
+def _text_of(cell: object) -> str:
+    return (cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell)).strip()
 
 
 def unreadable(path: Path, cause: str) -> InputError:

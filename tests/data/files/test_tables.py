@@ -32,6 +32,9 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "saved index": "".join(f"{i or ''},{row}\n" for i, row in enumerate(CLEAN.splitlines())),
     "thousands": EUROPEAN.replace(";15", ";1.5").replace(";14", ";1 4"),
+    "negatives in brackets": CLEAN.replace("-1.5", "(1.5)").replace(",-1", ",(1)"),
+    "trailing minus": CLEAN.replace("-1.5", "1.5-"),
+    "a row of totals": CLEAN + "Total,0.78,6000,3,-0.25\n",
     "lined up": "# " + CLEAN.replace(",,", ",nan,nan").replace(",-", " -").replace(",", "  "),
 }
 
@@ -79,6 +82,41 @@ def test_names_match_in_any_case_and_keep_the_files_spelling(write):
     assert (schema.angles, schema.time) == (("Angle",), "t")
 
 
+def test_accents_match_however_they_are_composed(write):
+    composed, decomposed = "temp\u00e9rature", "tempe\u0301rature"
+    for saved, typed in (composed, decomposed), (decomposed, composed.upper()):
+        data = load_trajectories(write(f"{saved},y\n1,2\n3,4\n"), observations=[typed])
+        assert data.schema.observations == (saved,)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "noted"),
+    [
+        ('x,y\n"1,250",0.5\n900,0.25\n', [1250, 900], True),
+        ('x,y\n"2,867",1\n"(3,100)",2\n', [2867, -3100], True),
+        ('x,y\n"2,867",1\n"1,200,300",2\n', [2867, 1200300], False),
+        ('x,y\n"2,867",1\n"0,5",2\n', [2.867, 0.5], False),
+        ("x\ty\n2,867\t1\n900\t2\n", [2867, 900], True),
+        ("x;y\n1.250;0,5\n900;0,25\n", [1250, 900], True),
+        ("x;y\n1.250;1\n2.000.000;2\n", [1250, 2e6], False),
+        ("x;y\n1,250;1\n2,500;2\n", [1.25, 2.5], False),
+        ("x;y\n1.250;1\n2.500;2\n", [1.25, 2.5], True),
+        ("x,y\n1.250,1\n900,2\n", [1.25, 900], False),
+    ],
+)
+def test_the_other_cells_tell_thousands_from_fractions(write, text, expected, noted):
+    data = load_trajectories(write(text))
+    assert data.observations[:, 0].tolist() == expected
+    assert any("234 is read as" in note for note in data.notes) == noted
+
+
+def test_a_cell_of_another_kind_is_read_past_the_first_rows(write):
+    rows = [f"{row},0.5" for row in range(6000)]
+    path = write("\n".join(["x,y", *rows, '"6,000",(0.5)', "6001,n/a"]))
+    data = load_trajectories(path)
+    assert data.observations.T.tolist() == [list(range(6001)), [0.5] * 6000 + [-0.5]]
+
+
 def test_assumptions_are_noted(write):
     data = load_trajectories(write("x,operator\n1,ann\n2,bo\n"))
     assert (data.schema.observations, data.actions, data.rewards) == (("x",), None, None)
@@ -105,13 +143,13 @@ def test_unusual_headers(write, text, names):
         ("\n\n", {}, "is empty"),
         ("x,y\n", {}, "only one row"),
         ("x,y\n1,2\n", {}, "only one row"),
-        ("0.5,1\n0.2,3\n0.1,4\n", {}, "no row of column names"),
+        ("0.5,1\n0.2,3\n0.1,4\n", {"actions": ["u"]}, "no column 'u'.*column_0, column_1"),
         (CLEAN, {"observations": ["y"]}, "no column 'y'.*time, x, speed, action, reward"),
         (CLEAN[:-9], {}, "row 5 has fewer cells.*cut off"),
         (CLEAN.replace("0.25\n", "0.25,7\n"), {}, "row 3 has more cells"),
         ("Title\n\n" + CLEAN.replace("-1.5", "\t#DIV/0!"), {}, "row 5, column 'x': '#DIV/0!'"),
-        ('x,y\n"1,250",0.5\n900,0.25\n', {}, "row 2, column 'x'.*thousands"),
-        ("x;y\n1.250;0,5\n900;0,25\n", {}, "row 2, column 'x'.*thousands"),
+        ("x\ty\n1,250\t5\n2,500\t2\n", {}, "row 2, column 'x'.*thousands"),
+        ("x;y;z\n1.250;0,5;0.5\n900;0,25;1\n", {}, "row 2, column 'x'.*thousands"),
         ("x,x\n1,2\n3,4\n", {}, "2 columns named 'x'"),
         (CLEAN, {"observations": ["x"], "actions": ["X"]}, "named twice"),
         (CLEAN, {"angles": ["action"]}, "not an observation"),
