@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxtyping import PyTree
 
 from fmrl_jax.backend.devices import on_cpu
+from fmrl_jax.backend.manual import shard_map
 from fmrl_jax.backend.precision import network_precision
 from fmrl_jax.capabilities import follows, still_describes
 from fmrl_jax.interfaces import Hparams, Info, Learner, State
@@ -188,7 +189,7 @@ def select_run(batch: PyTree, index: int) -> PyTree:
 def _sharded(mesh: Mesh, function: Any, inputs: Any, outputs: Any, **options: Any) -> Any:
     """The compiled function of each device's share of its arguments."""
     specs = {"in_specs": inputs, "out_specs": outputs}
-    sharded = jax.shard_map(network_precision(function), mesh=mesh, check_vma=False, **specs)
+    sharded = shard_map(network_precision(function), mesh=mesh, **specs)
     return jax.jit(sharded, **options)
 
 
