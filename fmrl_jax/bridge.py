@@ -82,9 +82,12 @@ def _as_float(cotangent: jax.Array) -> jax.Array:
 def _call_example(
     function: HostFunction, result: PyTree, chunk: int | None, arguments: PyTree
 ) -> PyTree:
-    @jax.custom_batching.custom_vmap
-    def batched(batch: PyTree) -> PyTree:
-        return _call_batch(function, result, chunk, batch)
+    return in_one_batch(lambda batch: _call_batch(function, result, chunk, batch), arguments)
+
+
+def in_one_batch(function: Callable[[PyTree], PyTree], example: PyTree) -> PyTree:
+    """Apply a function of a batch to one example. All ``vmap``s around it become that batch."""
+    batched = jax.custom_batching.custom_vmap(function)
 
     @batched.def_vmap
     def merge(size: int, mapped: list[PyTree], batch: PyTree) -> PyTree:
@@ -96,7 +99,7 @@ def _call_example(
         found = jax.tree.map(lambda x: x.reshape(size, len(x) // max(size, 1), *x.shape[1:]), found)
         return found, jax.tree.map(lambda _: True, found)
 
-    return jax.tree.map(lambda x: x[0], batched(jax.tree.map(lambda x: x[None], arguments)))
+    return jax.tree.map(lambda x: x[0], batched(jax.tree.map(lambda x: x[None], example)))
 
 
 def _call_batch(function: HostFunction, result: PyTree, chunk: int | None, batch: PyTree) -> PyTree:

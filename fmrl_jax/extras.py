@@ -8,11 +8,13 @@ from pathlib import Path
 from fmrl_jax.errors import InputError
 
 _PACKAGES = {
+    "arrow": ("pyarrow",),
     "atari": ("ale_py", "cv2"),
     "finetune": ("torch", "trl", "peft"),
     "pretrained": ("torch", "transformers"),
     "tensorboard": ("tensorboard",),
     "wandb": ("wandb",),
+    "warp": ("warp",),
 }
 _MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
 

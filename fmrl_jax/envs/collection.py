@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 from jaxtyping import PRNGKeyArray
 
+from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.files.frames import FrameStore
 from fmrl_jax.envs.lanes import Record, play_chunks
 from fmrl_jax.envs.rollouts import RandomPolicy
@@ -20,7 +21,10 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Policy, Transition
 
 RANGE_EPISODES = 16
-_LANES_PER_DEVICE = 256
+_LANES_PER_CORE = 256
+_LANES_PER_ACCELERATOR = 4096
+# A planner takes megabytes for each lane.
+_POLICY_LANES_PER_ACCELERATOR = 1024
 _MAX_LANES = 2**17
 
 
@@ -39,7 +43,8 @@ def collect_episodes(
         env: The task, which needs a ``spec``.
         key: For the starts, the steps and the actions.
         episodes: How many episodes to play.
-        num_envs: How many are played side by side. By default up to 256 for each device.
+        num_envs: How many are played side by side. By default up to 256 for each CPU
+            device, and for each accelerator 4,096, or 1,024 under a policy.
         policy: What acts. By default the actions are uniform random.
         on_progress: Receives the share of the work that is done, from 0 to 1.
 
@@ -61,8 +66,6 @@ def collect_episodes(
     shortest = 1 if traits.ends_early else spec.max_steps
     _check_memory(spec, episodes, shortest)
     check_lanes(env, min(num_envs or 1, episodes))
-    lanes = min(_LANES_PER_DEVICE * jax.local_device_count(), max(traits.most_episodes // 2, 1))
-    rounds = math.ceil(episodes / (num_envs or lanes))
 
     chunks: list[Record] = []
     store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
@@ -71,9 +74,10 @@ def collect_episodes(
         without_auto_reset(env),  # The lanes keep the time.
         RandomPolicy(spec) if policy is None else policy,
         key,
-        num_envs=math.ceil(episodes / rounds),
+        num_envs=count_lanes(env, episodes, num_envs, random=policy is None),
         max_steps=spec.max_steps,
         optimise=policy is not None or episodes > traits.brief_episodes,
+        spread=policy is not None or not traits.calls_host,
     ):
         chunk = jax.tree.map(operator.itemgetter(chunk.episode < episodes), chunk)
         if store is not None:
@@ -94,6 +98,15 @@ def collect_episodes(
         if finished == episodes:
             break
     return _in_episode_order(chunks) | ({} if store is None else {"frames": store.frames()})
+
+
+def count_lanes(env: Env, episodes: int, num_envs: int | None = None, random: bool = True) -> int:
+    """How many environments a collection steps side by side: as few as need no further round."""
+    traits, each = traits_of(env), _LANES_PER_CORE
+    if not (on_cpu() or traits.calls_host):
+        each = _LANES_PER_ACCELERATOR if random else _POLICY_LANES_PER_ACCELERATOR
+    most = min(each * jax.local_device_count(), max(traits.most_episodes // 2, 1), _MAX_LANES)
+    return math.ceil(episodes / math.ceil(episodes / (num_envs or most)))
 
 
 def check_lanes(env: Env, count: int) -> None:

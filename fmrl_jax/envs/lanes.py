@@ -16,6 +16,7 @@ from flax import struct
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.backend.manual import shard_map
 from fmrl_jax.interfaces import Env, Policy, State, Transition
 
 # Short, because a lane that has finished idles until the others have, to the end of a chunk.
@@ -103,13 +104,11 @@ def _run_chunk(
             lambda lanes, _: program.advance(policy, key, lanes), lanes, length=CHUNK_STEPS
         )
 
-    return jax.shard_map(
+    return shard_map(
         on_device,
         mesh=program.mesh,
         in_specs=(PartitionSpec(), PartitionSpec(), PartitionSpec("lanes")),
         out_specs=(PartitionSpec("lanes"), PartitionSpec(None, "lanes")),
-        # MJX's loops start from constants, which the check takes for a change of type.
-        check_vma=False,
     )(policy, key, lanes)
 
 
@@ -120,17 +119,25 @@ _unoptimised = jax.jit(
 
 
 def play_chunks(
-    env: Env, policy: Policy, key: PRNGKeyArray, *, num_envs: int, max_steps: int, optimise: bool
+    env: Env,
+    policy: Policy,
+    key: PRNGKeyArray,
+    *,
+    num_envs: int,
+    max_steps: int,
+    optimise: bool,
+    spread: bool = True,
 ) -> Iterator[Record]:
     """Endless ``[CHUNK_STEPS, lanes]`` records on the host. The lanes fill the devices evenly.
 
     Without ``optimise``, a CPU compiles in half the time and steps about three times as slowly.
+    Without ``spread``, all lanes are on the first device.
     """
     if jax.tree_util.all_leaves([policy]):
         # A new `partial` is a new static value, so a policy that has changed is traced again.
         policy = _OpaquePolicy(functools.partial(policy.reset), functools.partial(policy.act))
     run_chunk = _optimised if optimise else _unoptimised
-    mesh = Mesh(np.array(jax.local_devices()[:num_envs]), ("lanes",))
+    mesh = Mesh(np.array(jax.local_devices()[: num_envs if spread else 1]), ("lanes",))
     num_lanes = num_envs + -num_envs % mesh.size
     program = Program(env.reset, env.step, max_steps, num_lanes, mesh)
 

@@ -9,11 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
 
+from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.files.sources import SUFFIXES
 from fmrl_jax.envs.checks import check_task
 from fmrl_jax.envs.noise import ObservationNoise, check_noise
 from fmrl_jax.envs.own_goal import Bounds, OwnGoal
 from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.tasks.base import Task
 from fmrl_jax.envs.time_limit import AutoReset, episodic, without_auto_reset
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.envs.wrapper import unwrapped
@@ -44,8 +46,8 @@ def make_env(
             MJCF file, or your own ``Env``. That may be the object, a class or function that makes
             it with no argument, or ``"MODULE:NAME"`` of one of those. It is checked first.
         noise: The deviation of the observation noise, as a share of each dimension's range.
-        physics: What steps a MuJoCo task: ``"mjx"``, or ``"mujoco"`` for C MuJoCo on the host,
-            which is faster on a CPU.
+        physics: What steps a MuJoCo task: ``"mjx"``, ``"mujoco"`` for C MuJoCo on the host,
+            ``"warp"`` for MuJoCo Warp, or ``"auto"`` for what ``fmrl collect`` would choose.
         auto_reset: Whether a new episode starts when one ends.
         reward_fn: A reward in place of the task's, as a function of the clean observation, the
             action and the next observation.
@@ -56,10 +58,12 @@ def make_env(
         The task. Its ``spec`` describes its observations and actions.
     """
     check_noise(noise)
-    if physics not in ("mjx", "mujoco"):
-        raise InputError(f"There is no physics {physics!r}. Choose 'mjx' or 'mujoco'.")
+    if physics not in ("auto", "mjx", "mujoco", "warp"):
+        raise InputError(
+            f"There is no physics {physics!r}. Choose 'auto', 'warp', 'mjx' or 'mujoco'."
+        )
     name = os.fspath(task) if isinstance(task, str | os.PathLike) else Given(task)
-    env = find_task(name, physics)
+    env = find_task(name, choose_physics(name) if physics == "auto" else physics)
     if any(part is not None for part in (reward_fn, done_fn, action_bounds)):
         env = OwnGoal(env, reward_fn, done_fn, action_bounds)
     if not all(map(math.isfinite, spec_of(env).action_low + spec_of(env).action_high)):
@@ -84,6 +88,25 @@ def find_task(name: str, physics: str = "mjx") -> Env:
     if not _is_ours(type(unwrapped(env))):
         check_task(name, env)
     return without_auto_reset(env)
+
+
+def choose_physics(task: str, episodes: float = 1) -> str:
+    """What ``physics="auto"`` stands for: C MuJoCo on a CPU where that is quicker, and else MJX.
+
+    Args:
+        task: The task's name or file. Any other name gives MJX.
+        episodes: How many are to be played side by side. An agent's training counts as infinite.
+
+    Returns:
+        ``"mujoco"`` or ``"mjx"``, by a fixed rule.
+    """
+    if not on_cpu():
+        return "mjx"
+    if is_mjcf(task):
+        return "mujoco"
+    maker = TASKS[entry] if (entry := _entry_of(task)) else None
+    is_ours = isinstance(maker, type) and _is_ours(maker) and issubclass(maker, Task)
+    return "mujoco" if is_ours and episodes <= maker.mujoco_episodes else "mjx"
 
 
 def task_choices() -> str:

@@ -21,6 +21,8 @@ class TaskTraits:
     """The same for whether a step terminates the episode."""
     on_host: bool = False
     """Whether the state lives outside JAX, so that a resumed run must start new episodes."""
+    calls_host: bool = False
+    """Whether each step is a call to the host, so that more devices only make more calls."""
     clip_rewards: bool = False
     """Whether DQN should learn from the signs of the rewards, as is usual for Atari games."""
     ends_early: bool = True

@@ -1,1 +1,1 @@
-"""MuJoCo's two engines, MJX and C, behind one function."""
+"""MuJoCo's three engines, MJX, C and Warp, behind one function."""

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 from jaxtyping import Array, Float
 
-from fmrl_jax.envs.physics.state import PhysicsState
+from fmrl_jax.envs.physics.state import PhysicsState, full_precision
 
 # MJX prints that its optional Warp backend is missing.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -20,16 +20,35 @@ with contextlib.redirect_stdout(io.StringIO()):
 _STAGES = np.array([[0, 1 / 6], [1 / 2, 1 / 3], [1 / 2, 1 / 3], [1, 1 / 6]])
 
 
+def without_readings(model: mujoco.MjModel) -> mujoco.MjModel:
+    """A copy that computes neither sensors nor energy, which have no effect on the motion."""
+    model = copy.copy(model)
+    model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)  # MJX refuses it.
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
+    return model
+
+
+def with_state(blank: mjx.Data, state: PhysicsState, control: Array) -> mjx.Data:
+    return blank.replace(
+        qpos=state.qpos,
+        qvel=state.qvel,
+        act=state.act,
+        qacc_warmstart=state.warmstart,
+        ctrl=control,
+    )
+
+
+def state_of(data: mjx.Data) -> PhysicsState:
+    return PhysicsState(data.qpos, data.qvel, data.act, data.qacc_warmstart)
+
+
 class MjxEngine:
     """Raises ``NotImplementedError`` for a model that uses a feature which MJX lacks."""
 
     def __init__(self, model: mujoco.MjModel, frames: int, **options: int) -> None:
-        model = copy.copy(model)
+        model = without_readings(model)
         for name, value in options.items():
             setattr(model.opt, name, value)
-        # MJX refuses this flag, which has no effect on the motion.
-        model.opt.enableflags &= ~int(mujoco.mjtEnableBit.mjENBL_ENERGY)
-        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_SENSOR
         self._frames = frames
         self._timestep = float(model.opt.timestep)
         # The engine outlives any trace in which it is made.
@@ -46,24 +65,13 @@ class MjxEngine:
         return self._advance(state, control)
 
     def _repeat(self, state: PhysicsState, control: Array) -> PhysicsState:
-        # A GPU's default, TF32, is too coarse for the constraint solver.
-        with jax.default_matmul_precision("highest"):
+        with full_precision():
             return jax.lax.fori_loop(
                 0, self._frames, lambda _, state: self._integrate(state, control), state
             )
 
-    def _data(self, state: PhysicsState, control: Array) -> mjx.Data:
-        return self._blank.replace(
-            qpos=state.qpos,
-            qvel=state.qvel,
-            act=state.act,
-            qacc_warmstart=state.warmstart,
-            ctrl=control,
-        )
-
     def _step(self, state: PhysicsState, control: Array) -> PhysicsState:
-        data = mjx.step(self._model, self._data(state, control))
-        return PhysicsState(data.qpos, data.qvel, data.act, data.qacc_warmstart)
+        return state_of(mjx.step(self._model, with_state(self._blank, state, control)))
 
     def _runge_kutta(self, state: PhysicsState, control: Array) -> PhysicsState:
         """RK4 for hinges and slides. ``mjx.step`` would compile four forward passes, not one."""
@@ -75,7 +83,7 @@ class MjxEngine:
         def stage(carry: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
             (rates, mean_rates), (share, weight) = carry, row
             trial = moved(rates, share, warmstart=rates[1])
-            acceleration = mjx.forward(self._model, self._data(trial, control)).qacc
+            acceleration = mjx.forward(self._model, with_state(self._blank, trial, control)).qacc
             rates = jnp.stack([trial.qvel, acceleration])
             return (rates, mean_rates + weight * rates), None
 

@@ -7,6 +7,7 @@ import mujoco
 
 from fmrl_jax.envs.physics.state import Engine
 from fmrl_jax.errors import InputError
+from fmrl_jax.extras import require_extra
 
 
 def log_warnings() -> None:
@@ -38,6 +39,12 @@ def make_engine(
         from fmrl_jax.envs.physics.c_engine import CEngine
 
         return CEngine(model, frames)
+    if physics == "warp":
+        require_extra("warp", "MuJoCo Warp's tasks")
+        from fmrl_jax.envs.physics.warp_engine import WarpEngine
+
+        # Its solver stops once it has converged, so it keeps the model's own limits.
+        return WarpEngine(model, frames)
     from fmrl_jax.envs.physics.mjx_engine import MjxEngine
 
     return MjxEngine(model, frames, **mjx_options)

@@ -33,6 +33,8 @@ class Task(KeepsTime, abc.ABC):
     ends_early = False
     observes_state = True
     """Whether ``observe`` computes from the state, and does not just read a stored observation."""
+    mujoco_episodes: float = 0
+    """Up to this many episodes on a CPU, C MuJoCo is quicker than MJX with its compiling."""
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

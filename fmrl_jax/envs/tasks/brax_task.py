@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.envs.physics.model import log_warnings
+from fmrl_jax.envs.physics.state import full_precision
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.tasks.base import Task, TaskState
 from fmrl_jax.errors import InputError, reason_of
@@ -38,7 +39,7 @@ class BraxTask(Task):
             raise InputError(f"brax has no task {name!r}. Choose one of {', '.join(known)}.")
         log_warnings()
         try:
-            with warnings.catch_warnings(), jax.ensure_compile_time_eval():
+            with warnings.catch_warnings(), jax.ensure_compile_time_eval(), full_precision():
                 warnings.filterwarnings("ignore", "Brax System.* not actively being maintained")
                 self._env = brax.envs.get_environment(name, backend="mjx")
             # Under `jit`, the trace that checks the task is the one that later programs use.
@@ -60,10 +61,12 @@ class BraxTask(Task):
         )
 
     def start(self, key: PRNGKeyArray) -> brax.envs.State:
-        return self._reset(key)
+        with full_precision():
+            return self._reset(key)
 
     def advance(self, physics: brax.envs.State, control: Array) -> brax.envs.State:
-        return self._step(physics, control)
+        with full_precision():
+            return self._step(physics, control)
 
     def observe(self, physics: brax.envs.State) -> Array:
         return physics.obs

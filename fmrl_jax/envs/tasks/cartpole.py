@@ -32,12 +32,14 @@ class CartpoleSwingup(Task):
     )
     reward_fn = staticmethod(cartpole_reward)
     brief_episodes = 150
+    mujoco_episodes = 1000
 
     def __init__(self, physics: str) -> None:
         model = load_model(Path(__file__).with_suffix(".xml"))
         # The end of the rail is the only constraint, so from a cold start one Newton step is
         # exact and needs no line search.
         self._engine = make_engine(model, physics, iterations=1, ls_iterations=0)
+        self.calls_host = physics == "mujoco"
 
     def start(self, key: PRNGKeyArray) -> PhysicsState:
         offset, qvel = 0.01 * jax.random.normal(key, (2, 2))

@@ -40,7 +40,7 @@ class GymTask(KeepsTime):
     family = "gym"
     reward_fn = None
     done_fn = None
-    on_host = True
+    on_host = calls_host = True
     most_episodes = MOST_EPISODES
 
     def __init__(self, name: str) -> None:

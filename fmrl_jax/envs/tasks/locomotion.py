@@ -1,6 +1,7 @@
 """What Gymnasium's v5 locomotion tasks share. The models are read from the installed package."""
 
 import importlib.resources
+import math
 from pathlib import Path
 
 import jax
@@ -25,6 +26,7 @@ class Locomotion(Task):
     control_cost: float
     start_noise: float
     observation_range: tuple[float, ...]
+    mujoco_episodes = math.inf
     healthy_reward = 0.0
     hidden_positions = 1
     """How many leading coordinates give the place on the floor, which is not observed."""
@@ -36,6 +38,7 @@ class Locomotion(Task):
         self._engine = make_engine(
             model, physics, frames=self.frames, iterations=4, ls_iterations=8
         )
+        self.calls_host = physics == "mujoco"
         self._rest = model.qpos0.copy()
         low, high = model.actuator_ctrlrange.T.tolist()
         self.spec = EnvSpec(

@@ -32,15 +32,18 @@ class MjcfTask(Task):
 
     def __init__(self, path: Path, physics: str) -> None:
         model = load_model(path)
+        self.calls_host = physics == "mujoco"
         _check(model, path)
+        _place_mocap_bodies(model)
         try:
             self._engine = make_engine(model, physics)
             # Some features are refused only when a step is traced.
             rest = initial_state(model.qpos0, np.zeros(model.nv), np.zeros(model.na))
             jax.eval_shape(self._engine, rest, np.zeros(model.nu))
         except NotImplementedError as error:
+            engine = "Warp" if physics == "warp" else "MJX"
             raise InputError(
-                f"{path} uses a feature that MJX lacks: {str(error).rstrip('.')}. "
+                f"{path} uses a feature that {engine} lacks: {str(error).rstrip('.')}. "
                 'Step it in C MuJoCo with `physics="mujoco"`, or remove the feature.'
             ) from error
 
@@ -62,7 +65,7 @@ class MjcfTask(Task):
         # C MuJoCo measures the range for both engines: it compiles nothing of its own.
         probe = copy.copy(self)
         probe._engine = make_engine(model, "mujoco")
-        probe.brief_episodes = RANGE_EPISODES
+        probe.brief_episodes, probe.calls_host = RANGE_EPISODES, True
         try:
             self.spec = dataclasses.replace(self.spec, observation_range=measure_range(probe))
         except InputError as error:
@@ -97,6 +100,14 @@ def _check(model: mujoco.MjModel, path: Path) -> None:
             f"{path} has state beyond positions, velocities and activations. "
             "Remove its delays, plasticity and plugins that keep a state."
         )
+
+
+def _place_mocap_bodies(model: mujoco.MjModel) -> None:
+    """Put them where the first keyframe has them. Every engine starts them at the model's pose."""
+    if model.nkey:
+        bodies = np.flatnonzero(model.body_mocapid >= 0)
+        model.body_pos[bodies] = model.key_mpos[0].reshape(-1, 3)[model.body_mocapid[bodies]]
+        model.body_quat[bodies] = model.key_mquat[0].reshape(-1, 4)[model.body_mocapid[bodies]]
 
 
 def _start_bounds(model: mujoco.MjModel) -> np.ndarray:
