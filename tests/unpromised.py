@@ -27,7 +27,7 @@ HELPERS = {
     "SeriesModel": ("continue_table",),
     "SeriesSplit": ("between", "fits", "folds"),
     "Simulation": ("estimate", "no_past", "particle", "remember", "start", "step"),
-    "Steps": ("whole_starts",),
+    "Steps": ("training_window", "whole_starts"),
 }
 """Other modules of ours use these, so they have no underscore."""
 

@@ -4,12 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fmrl_jax.data.cutting import fill_holes
 from fmrl_jax.data.files.clocks import names_a_zone
 from fmrl_jax.data.files.recordings import Recording, check_choices, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, matching
+from fmrl_jax.data.holes import Holes
 from fmrl_jax.data.limits import check_size
-from fmrl_jax.data.resampling import in_steps, interpolate, latest_rows
+from fmrl_jax.data.rates import hole_notes
+from fmrl_jax.data.resampling import in_steps, latest_rows, observations_at
 from fmrl_jax.data.segments import clocks_differ
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
@@ -20,7 +23,9 @@ class Query:
     """An unbroken stretch of observations, in the order of a model's columns."""
 
     observations: np.ndarray
-    """[rows, obs], with one row or more."""
+    """[rows, obs], with one row or more. An empty cell repeats the last value before it."""
+    observed: np.ndarray
+    """[rows, obs]: false where a cell was empty."""
     actions: np.ndarray | None
     """[k, act] with row t applied at observation t. Those from ``rows - 1`` on lie ahead."""
     planned: bool
@@ -34,7 +39,9 @@ class Query:
     notes: tuple[str, ...]
 
 
-def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Query:
+def read_query(
+    path: Source, schema: Schema, *, episode: int | None = None, holes: Holes = "mask"
+) -> Query:
     """The last unbroken stretch of a file's last episode, or of the one given, counting from 0."""
     opened = open_source(path, schema)
     table = opened.table
@@ -52,6 +59,9 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
     recording = read_recording(opened, asked, inputs_only=True)
     if schema.num_actions:
         check_choices(table, schema.actions[0], schema.num_actions)
+    cells = None
+    if holes == "mask":
+        recording, cells = fill_holes(table.source, recording)
     timeline, notes = recording.timeline, list(recording.notes)
     if opened.declared and len(opened.declared.observations) > len(schema.observations):
         notes.append(
@@ -69,9 +79,13 @@ def read_query(path: Source, schema: Schema, *, episode: int | None = None) -> Q
     if (unused := rows[-1] - max(last, end - 1)) and recording.actions is not None:
         notes.append(f"Left out the last {unused:,} row(s) of the episode, which are incomplete.")
 
+    observations = recording.observations[first : last + 1]
+    observed = np.isfinite(observations) if cells is None else cells[first : last + 1]
+    notes += hole_notes(table.source, schema.observations, observed, np.arange(len(observed)) > 0)
     times = None if timeline.times is None else timeline.times[first : last + 1]
     query = Query(
-        observations=recording.observations[first : last + 1],
+        observations=observations,
+        observed=observed,
         actions=None if recording.actions is None else recording.actions[first:end],
         planned=end > last + 1,
         times=times if times is not None and np.isfinite(times).all() else None,
@@ -173,9 +187,13 @@ def _resample(
     if actions is not None:
         actions = actions[latest_rows(axis, np.arange(past[0], np.ceil(axis[len(actions)])))]
     note = f"Resampled {source} from steps of {step:.4g} s to the model's {dt:.4g} s."
+    observations, observed = observations_at(
+        query.observations, query.observed, np.arange(rows) > 0, axis[:rows], past, schema
+    )
     return replace(
         query,
-        observations=interpolate(query.observations, axis[:rows], past, schema),
+        observations=observations,
+        observed=observed,
         actions=actions,
         times=now + past * dt,
         notes=(*query.notes, note),

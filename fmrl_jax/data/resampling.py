@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fmrl_jax.data.holes import latest_readings
 from fmrl_jax.data.limits import check_size
-from fmrl_jax.data.segments import from_links
+from fmrl_jax.data.segments import from_links, row_follows
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.errors import InputError
 
@@ -72,9 +73,13 @@ def resample(source: str, data: Trajectories, times: np.ndarray, dt: float) -> T
         # A step that straddles a tick shares its reward between the two sides.
         earned = np.interp(ticks, axis, np.cumsum(data.rewards) - data.rewards)
         rewards = np.diff(earned, append=earned[-1])
+    observations, observed = observations_at(
+        data.observations, data.observed, row_follows(data), axis, ticks, data.schema
+    )
     resampled = from_links(
         links,
-        observations=interpolate(data.observations, axis, ticks, data.schema),
+        observations=observations,
+        observed=observed,
         actions=None if data.actions is None else data.actions[latest_rows(axis, ticks)],
         rewards=rewards,
         episodes=np.repeat(data.episodes, counts),
@@ -85,3 +90,25 @@ def resample(source: str, data: Trajectories, times: np.ndarray, dt: float) -> T
     if lost := int(lengths[counts < 2].sum()):
         notes.append(f"Left out {lost:,} row(s) of {source} in stretches shorter than {dt:g} s.")
     return replace(resampled, dropped_rows=data.dropped_rows + lost, notes=tuple(notes))
+
+
+def observations_at(
+    held: np.ndarray,
+    observed: np.ndarray | None,
+    follows: np.ndarray,
+    times: np.ndarray,
+    ticks: np.ndarray,
+    schema: Schema,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The values, and which count as observed. Both clocks count in ticks.
+
+    Beside an empty cell a tick takes the last reading, which counts if it came after the last tick.
+    """
+    values = interpolate(held, times, ticks, schema)
+    if observed is None:
+        return values, None
+    before = latest_rows(times, ticks)
+    between = observed[before] & observed[np.minimum(before + 1, len(times) - 1)]
+    latest = np.column_stack([latest_readings(x, follows)[before] for x in observed.T])
+    recent = (latest >= 0) & (ticks[:, None] - times[latest] < 1)
+    return np.where(between, values, held[before]), between | recent

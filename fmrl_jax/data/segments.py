@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from fmrl_jax.data.files.tables import listed, matching
+from fmrl_jax.data.holes import fill_between
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.errors import InputError
 
@@ -24,6 +25,7 @@ def from_links(
     episodes: np.ndarray,
     terminal: np.ndarray,
     schema: Schema,
+    observed: np.ndarray | None = None,
 ) -> Trajectories:
     """The transitions from row t to t + 1 where ``links[t]``. Each array has an entry a row."""
     kept = linked_rows(links)
@@ -43,6 +45,7 @@ def from_links(
         episodes=np.unique(episodes[kept][last], return_inverse=True)[1],
         terminated=terminal[kept][last],
         schema=schema,
+        observed=None if observed is None or observed[kept].all() else observed[kept],
     )
 
 
@@ -54,6 +57,30 @@ def linked_rows(links: np.ndarray) -> np.ndarray:
 def row_episodes(data: Trajectories) -> np.ndarray:
     """The episode of each row."""
     return np.repeat(data.episodes, np.diff(data.bounds))
+
+
+def row_follows(data: Trajectories) -> np.ndarray:
+    """Whether each row comes after another of its segment."""
+    follows = np.ones(len(data.observations), bool)
+    follows[data.bounds[:-1]] = False
+    return follows
+
+
+def observed_cells(data: Trajectories, rows: slice | np.ndarray = np.s_[:]) -> np.ndarray:
+    """``[rows, obs]``: which of these rows' observations were recorded."""
+    if data.observed is None:
+        return np.ones(data.observations[rows].shape, bool)
+    return data.observed[rows]
+
+
+def filled_rows(data: Trajectories, rows: slice = np.s_[:]) -> np.ndarray:
+    """These observations, with the empty cells among them interpolated. No later row is read."""
+    if data.observed is None:
+        return data.observations[rows]
+    follows, schema = row_follows(data)[rows], data.schema
+    follows[:1] = False
+    angles = np.isin(schema.observations, schema.angles)
+    return fill_between(data.observations[rows], data.observed[rows], follows, angles)
 
 
 def take_rows(data: Trajectories, chosen: np.ndarray) -> Trajectories:
@@ -71,6 +98,7 @@ def take_rows(data: Trajectories, chosen: np.ndarray) -> Trajectories:
         episodes=row_episodes(data),
         terminal=terminal,
         schema=data.schema,
+        observed=data.observed,
     )
 
 
@@ -94,6 +122,7 @@ def concatenate(parts: Sequence[Trajectories]) -> Trajectories:
 
     opens = np.concatenate([np.diff(part.episodes, prepend=-1) for part in parts])
     lengths = np.concatenate([np.diff(part.bounds) for part in parts])
+    whole = all(part.observed is None for part in parts)
     return Trajectories(
         observations=joined("observations"),
         actions=None if parts[0].actions is None else joined("actions"),
@@ -104,6 +133,7 @@ def concatenate(parts: Sequence[Trajectories]) -> Trajectories:
         schema=parts[0].schema,
         dropped_rows=sum(part.dropped_rows for part in parts),
         notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        observed=None if whole else np.concatenate(list(map(observed_cells, parts))),
     )
 
 
@@ -163,6 +193,7 @@ def align(
         actions=None if data.actions is None else arrange(data.actions, actions),
         rewards=data.rewards if schema.rewards else None,
         schema=schema,
+        observed=None if data.observed is None else arrange(data.observed, observations),
     )
 
 
@@ -176,6 +207,7 @@ def digest(data: Trajectories) -> str:
         data.observations,
         data.actions,
         data.rewards,
+        data.observed,
     ):
         if values is not None:
             hashed.update(repr(values.shape).encode())

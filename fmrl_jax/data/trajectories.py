@@ -42,12 +42,13 @@ class Trajectories:
     """Episodes, one row for each observation, in float64 and in the user's units.
 
     Rows come in *segments*: unbroken stretches of two rows or more. An episode is one segment,
-    unless a missing value or a gap in the clock cuts it. The action and the reward in row t belong
-    to the step from row t to row t + 1, so both are zero in a segment's last row.
+    unless a missing action, a long run of missing observations or a gap in the clock cuts it. The
+    action and the reward in row t belong to the step from row t to row t + 1, so both are zero in a
+    segment's last row.
     """
 
     observations: Float[np.ndarray, "rows obs"]
-    """``[rows, obs]``."""
+    """``[rows, obs]``. A value that was not ``observed`` repeats the last one before it."""
     actions: Float[np.ndarray, "rows act"] | None
     """``[rows, act]``, or None for a system that runs by itself."""
     rewards: Float[np.ndarray, " rows"] | None
@@ -64,6 +65,8 @@ class Trajectories:
     """How many rows of the source are in no transition, or were saved twice."""
     notes: tuple[str, ...] = ()
     """What the reader assumed or left out, in sentences for the user."""
+    observed: Bool[np.ndarray, "rows obs"] | None = None
+    """``[rows, obs]``: false where an observation's cell was empty. None if none was."""
 
     @property
     def num_episodes(self) -> int:

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
+from fmrl_jax.data.holes import complete_rows
+from fmrl_jax.data.segments import filled_rows
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.interfaces import Transition
 from fmrl_jax.pytrees import Node
@@ -15,6 +17,8 @@ from fmrl_jax.pytrees import Node
 class Window(Node):
     """A context and what follows it. Masked rows repeat the nearest real one.
 
+    An empty cell of the context is filled from the context's own rows, and never from a target.
+
     Attributes:
         context: The observations that a model is shown, ``[history, obs]``.
         context_mask: False for those before the start of the segment, ``[history]``.
@@ -22,6 +26,8 @@ class Window(Node):
         targets: The observations that follow, ``[horizon, obs]``.
         rewards: Those of the steps to the targets, ``[horizon]``, or None.
         mask: False for targets after the end of the segment, ``[horizon]``.
+        observed: False for targets that no loss or score may count, because their cell was empty,
+            ``[horizon, obs]``. They hold finite values. None if the data has no empty cells.
     """
 
     context: Float[Array, "history obs"]
@@ -30,6 +36,7 @@ class Window(Node):
     targets: Float[Array, "horizon obs"]
     rewards: Float[Array, " horizon"] | None
     mask: Bool[Array, " horizon"]
+    observed: Bool[Array, "horizon obs"] | None = None
 
 
 class Past(Node):
@@ -80,6 +87,10 @@ class Steps(Node):
         first: The index of the first transition of each one's unbroken segment, ``[steps]``.
         last: That of the last one, ``[steps]``.
         count: How many of the first transitions are real, if the rest is room for more.
+        observed: False where an observation's cell was empty, and repeats the last value before it,
+            ``[steps, obs]``. This and the next two are None if there is no such cell.
+        next_observed: The same for the next observations, whose empty cells are interpolated.
+        origins: For each transition, the nearest from it on that starts at a complete row.
     """
 
     observations: Float[Array, "steps obs"]
@@ -89,6 +100,9 @@ class Steps(Node):
     first: Int[Array, " steps"]
     last: Int[Array, " steps"]
     count: Int[Array, ""] | None = None
+    observed: Bool[Array, "steps obs"] | None = None
+    next_observed: Bool[Array, "steps obs"] | None = None
+    origins: Int[Array, " steps"] | None = None
 
     @classmethod
     def from_trajectories(cls, data: Trajectories) -> "Steps":
@@ -107,10 +121,15 @@ class Steps(Node):
             "observations": data.observations[rows],
             "actions": None if data.actions is None else data.actions[rows],
             "rewards": None if data.rewards is None else data.rewards[rows],
-            "next_observations": data.observations[rows + 1],
+            "next_observations": filled_rows(data)[rows + 1],
             "first": np.repeat(ends - lengths, lengths).astype(np.int32),
             "last": np.repeat(ends - 1, lengths),
         }
+        if data.observed is not None:
+            complete = np.flatnonzero(complete_rows(data.observed[rows])).astype(np.int32)
+            later = np.searchsorted(complete, np.arange(len(rows)))
+            fields["origins"] = complete[np.minimum(later, len(complete) - 1)]
+            fields |= {"observed": data.observed[rows], "next_observed": data.observed[rows + 1]}
         return cls(**fields)
 
     @classmethod
@@ -154,18 +173,47 @@ class Steps(Node):
         rows = xp.clip(wanted, steps.first[start], steps.last[start])
         real = rows == wanted
         past, future = rows[..., :history], rows[..., history - 1 :]
+        context = steps.observations[past]
+        if steps.observed is not None:
+            # A cell is interpolated only if the value that it leads to lies in the context too.
+            seen = steps.observed[past]
+            closed = xp.cumsum(seen[..., ::-1, :], axis=-2)[..., ::-1, :] > 0
+            between = ~seen & closed & (past > steps.first[start])[..., None]
+            context = xp.where(between, steps.next_observations[past - 1], context)
         return Window(
-            context=steps.observations[past],
+            context=context,
             context_mask=real[..., :history],
             actions=None if steps.actions is None else steps.actions[rows],
             targets=steps.next_observations[future],
             rewards=None if steps.rewards is None else steps.rewards[future],
             mask=real[..., history - 1 :],
+            observed=None if steps.next_observed is None else steps.next_observed[future],
         )
 
+    def training_window(
+        self, start: Int[ArrayLike, "*batch"], history: int, horizon: int
+    ) -> Window:
+        """As ``window``, but a start at an incomplete row moves on to a complete one.
+
+        Where it still starts from a held value, as a slow sensor's, that column's targets do not
+        count: they would teach the change of several steps as that of one.
+        """
+        if self.origins is None:
+            return self.window(start, history, horizon)
+        xp = np if isinstance(start, np.ndarray) else jnp
+        start = xp.asarray(self.origins)[start]
+        window = self.window(start, history, horizon)
+        fresh = xp.asarray(self.observed)[start][..., None, :]
+        return window.replace(observed=window.observed & fresh)
+
     def whole_starts(self, history: int, horizon: int, limit: int) -> Int[np.ndarray, " windows"]:
-        """The starts of windows that need no mask: all of them, or ``limit`` evenly spread."""
+        """The starts of windows inside one segment: all of them, or ``limit`` evenly spread.
+
+        They are complete rows, if any such window starts at one.
+        """
         first, last = np.asarray(self.first), np.asarray(self.last)
         index = np.arange(len(first), dtype=np.int32)
         starts = index[(index - first >= history - 1) & (last - index >= horizon - 1)]
+        if self.origins is not None and (complete := self.origins[starts] == starts).any():
+            starts = starts[complete]
         return starts[np.linspace(0, len(starts) - 1, min(limit, len(starts))).astype(int)]

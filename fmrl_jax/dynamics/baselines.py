@@ -84,7 +84,10 @@ def fit_linear(coordinates: Coordinates, train: Steps, validation: Window) -> Li
         rows, total = validation.context[:, -order:], 0.0
         for step, targets in enumerate(validation.targets.swapaxes(0, 1), start=context):
             rows = _advance(coordinates, weights, rows, applied[:, step - order : step])
-            total += float(np.mean(coordinates.difference(rows[:, -1], targets) ** 2))
+            errors = coordinates.difference(rows[:, -1], targets)
+            if validation.observed is not None:
+                errors = errors * validation.observed[:, step - context]
+            total += float(np.mean(errors**2))
         return total
 
     candidates = [
@@ -100,14 +103,21 @@ def _rows(windows: Window) -> int:
 
 def _moments(coordinates: Coordinates, train: Steps, order: int) -> tuple[np.ndarray, np.ndarray]:
     starts = train.whole_starts(order, 1, MOST_ROWS)
+    rows = train.observations
+    if train.origins is not None:
+        # One regression serves all columns, so it takes the steps between complete rows, and a
+        # slow sensor's change is that along the line between its readings.
+        index = np.arange(len(rows))
+        between = np.roll(train.origins == index, -1)[starts] & (starts < train.last[starts])
+        starts = starts[between] if between.any() else starts
+        rows = np.where((index > train.first)[:, None], train.next_observations[index - 1], rows)
     gram: Any = 0.0
     moments: Any = 0.0
     for part in np.array_split(starts, 1 + len(starts) // 8192):
-        lags = part[:, None] + np.arange(1 - order, 1)
-        actions = None if train.actions is None else train.actions[lags]
-        applied = coordinates.action_features(actions, lags.shape)
-        inputs = _inputs(coordinates, train.observations[lags], applied).astype(np.float64)
-        changes = coordinates.difference(train.next_observations[part], train.observations[part])
+        windows = train.window(part, order, 1)
+        applied = coordinates.action_features(windows.actions, (len(part), order))
+        inputs = _inputs(coordinates, windows.context, applied).astype(np.float64)
+        changes = coordinates.difference(train.next_observations[part], rows[part])
         gram, moments = gram + inputs.T @ inputs, moments + inputs.T @ changes
     return gram / len(starts), moments / len(starts)
 

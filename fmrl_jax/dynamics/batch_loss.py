@@ -33,6 +33,7 @@ def batch_loss(
     """The squared error or, for a Gaussian network, the negative log-likelihood.
 
     ``gaussian_loss`` takes the place of the likelihood. It gets its step's part of ``by_step``.
+    A target that was not observed adds only a constant.
     """
     coordinates, network, horizon = member.coordinates, member.network, len(weights)
     past, size = network.history - 1, coordinates.size
@@ -41,8 +42,10 @@ def batch_loss(
     member, layout, states = _encode(member, precision, *context)
     # Errors count against how far each dimension can move within the loss's horizon.
     unit, truths = jnp.clip(coordinates.step_scale * horizon, 1e-6, 1.0), windows.targets
+    observed = windows.observed
     if windows.rewards is not None:
         unit, truths = jnp.append(unit, 1.0), jnp.dstack([truths, windows.rewards])
+        observed = None if observed is None else jnp.dstack([observed, windows.mask])
 
     def step(key: PRNGKeyArray, states: State, actions: Array) -> tuple[State, Prediction]:
         states, prediction = layout.apply(member.predict)(states, actions)
@@ -57,8 +60,8 @@ def batch_loss(
             error = error.at[:size].set(coordinates.difference(error[:size].T, 0).T)
         return error if network.gaussian else error * per_feature(1 / unit, error)
 
-    def loss(prediction: Prediction, target: tuple[Array, Array, PyTree]) -> Array:
-        truths, real, extra = target
+    def loss(prediction: Prediction, target: tuple[Array, Array, Array | None, PyTree]) -> Array:
+        truths, real, observed, extra = target
 
         def of_example(error: Array, log_std: Array | None) -> Array:
             if log_std is None:
@@ -67,11 +70,14 @@ def batch_loss(
                 return gaussian_nll((error, log_std), jnp.zeros_like(error))
             return gaussian_loss(error, log_std, extra)
 
-        errors = layout.apply(error_of)(prediction.mean, truths)
-        return jnp.where(real, layout.vmap(of_example)(errors, prediction.log_std), 0).mean()
+        terms = layout.apply(error_of)(prediction.mean, truths), prediction.log_std
+        if observed is not None:
+            terms = jax.tree.map(lambda term: jnp.where(observed, term, 0), terms)
+        return jnp.where(real, layout.vmap(of_example)(*terms), 0).mean()
 
-    applied, truths, real = layout.arrange((actions[:, past:], truths, windows.mask), leading=1)
-    rollout = step, key, states, applied, (truths, real, by_step), weights
+    by_window = actions[:, past:], truths, windows.mask, observed
+    applied, *targets = layout.arrange(by_window, leading=1)
+    rollout = step, key, states, applied, (*targets, by_step), weights
     return multistep_loss(*rollout, loss=loss, unroll=horizon <= LONGEST_UNROLLED)[0]
 
 

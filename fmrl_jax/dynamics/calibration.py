@@ -1,11 +1,12 @@
 """Intervals that hold at each step of the horizon, set from errors on validation windows."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from fmrl_jax.pytrees import Node
 
@@ -38,20 +39,26 @@ class Calibration(Node):
         cls,
         errors: Float[np.ndarray, "windows horizon obs"],
         variances: Float[np.ndarray, "windows horizon obs"],
+        observed: Bool[np.ndarray, "windows horizon obs"] | None = None,
     ) -> "Calibration":
-        """Match the errors' variance, and trust the model's own as far as it foretells them."""
-        usual = variances.mean(axis=0)
+        """Match the errors' variance, and trust the model's own as far as it foretells them.
+
+        Only ``observed`` errors set the widths. The others, against interpolated targets, serve
+        only to tell how long an error lasts.
+        """
+        mean = partial(np.mean, axis=0, where=True if observed is None else _counted(observed))
+        usual = mean(variances)
         relative = np.where(usual > TINY, variances / np.maximum(usual, TINY), 1)
 
         def laplace_cost(share: float) -> np.ndarray:
             # Errors have heavy tails, and a Gaussian cost would hang on the worst window.
             widths = np.sqrt(1 - share + share * relative)
-            return np.log(np.mean(np.abs(errors) / widths, axis=0) + TINY) + np.log(widths).mean(0)
+            return np.log(mean(np.abs(errors) / widths) + TINY) + mean(np.log(widths))
 
         costs = np.stack([_smooth(laplace_cost(share)) for share in SPREAD_SHARES])
-        total = np.mean(errors**2, axis=0)
+        total, of_all = mean(errors**2), np.mean(errors**2, axis=0)
         lagged = np.mean(errors[:, 1:] * errors[:, :-1], axis=0)
-        correlation = lagged / (np.sqrt(total[1:] * total[:-1]) + TINY)
+        correlation = lagged / (np.sqrt(of_all[1:] * of_all[:-1]) + TINY)
         lasting = np.concatenate([correlation[:1], correlation]) if len(lagged) else 0 * total
         # An error that lasts is the model's, not the sensor's. Away from the validation rows it
         # grows with the model's spread, though those rows may be too alike to show it.
@@ -65,10 +72,18 @@ class Calibration(Node):
         ]
         return cls(*(field.astype(np.float32) for field in fields))
 
-    def widened(self, stretches: Float[np.ndarray, "windows horizon obs"]) -> "Calibration":
+    def widened(
+        self,
+        stretches: Float[np.ndarray, "windows horizon obs"],
+        observed: Bool[np.ndarray, "windows horizon obs"] | None = None,
+    ) -> "Calibration":
         """Rescale each step so that ``LEVEL`` of the windows fall inside their interval."""
-        rank = min(1.0, LEVEL * (1 + 1 / len(stretches)))  # the conformal rank
-        factor = np.quantile(stretches, rank, axis=0).astype(np.float32)
+        if observed is None:
+            factor = _conformal(stretches)
+        else:
+            counted, factor = _counted(observed), np.empty(stretches.shape[1:], np.float32)
+            for step, column in np.ndindex(factor.shape):
+                factor[step, column] = _conformal(stretches[counted[:, step, column], step, column])
         return self.replace(spread=self.spread * factor, noise=self.noise * factor)
 
     def over(self, horizon: int) -> "Calibration":
@@ -99,6 +114,17 @@ def stretch_needed(
     low = (1 - part) * ordered[..., index] + part * ordered[..., index + 1]
     high = (1 - part) * ordered[..., -1 - index] + part * ordered[..., -2 - index]
     return np.abs(errors) / np.maximum(np.where(errors > 0, high, -low), TINY)
+
+
+def _conformal(stretches: Float[np.ndarray, "windows ..."]) -> Float[np.ndarray, "..."]:
+    """The quantile that a further window stays below with the chance ``LEVEL``."""
+    rank = min(1.0, LEVEL * (1 + 1 / len(stretches)))
+    return np.quantile(stretches, rank, axis=0).astype(np.float32)
+
+
+def _counted(observed: Bool[np.ndarray, "windows horizon obs"]) -> np.ndarray:
+    """A step at which a slow sensor was read in no window has only its interpolated targets."""
+    return observed | ~observed.any(axis=0)
 
 
 def _smooth(values: Float[np.ndarray, "horizon obs"]) -> Float[np.ndarray, "horizon obs"]:

@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
+from fmrl_jax.data.segments import filled_rows
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.data.windows import Steps
 from fmrl_jax.interfaces import Forecast
@@ -45,7 +46,7 @@ class Coordinates(Node):
     def fit(cls, data: Trajectories) -> "Coordinates":
         """The coordinates of these training rows."""
         applied = np.delete(np.arange(len(data.observations)), data.bounds[1:] - 1)
-        changes = np.diff(data.observations, axis=0)[applied]
+        changes = np.diff(filled_rows(data), axis=0)[applied]
         actions, rewards = (None if x is None else x[applied] for x in (data.actions, data.rewards))
         return cls._of_rows(data.schema, data.observations, changes, actions, rewards)
 

@@ -221,6 +221,11 @@ class EnsembleLearner:
         """
         coordinates = state.coordinates
 
+        def loss(mean: Array, target: tuple[Array, Array | None]) -> Array:
+            truth, observed = target
+            errors = coordinates.difference(mean, truth)
+            return jnp.mean((errors if observed is None else jnp.where(observed, errors, 0)) ** 2)
+
         def error_of(params: Any, key: PRNGKeyArray, window: Window) -> Array:
             member = Member(bind(self.architecture, coordinates), coordinates, params, noisy=False)
             past, horizon = len(window.context) - 1, len(window.targets)
@@ -229,15 +234,16 @@ class EnsembleLearner:
                 key,
                 member.start(key, window.context, window.actions),
                 None if window.actions is None else window.actions[past:],
-                window.targets,
+                (window.targets, window.observed),
                 jnp.full(horizon, 1 / horizon),
-                loss=lambda mean, target: jnp.mean(coordinates.difference(mean, target) ** 2),
+                loss=loss,
             )
             return total
 
         def one(member: MemberState) -> tuple[MemberState, Info]:
             errors = jax.vmap(error_of, (None, None, 0))(member.params, member.key, data.validation)
-            error = errors.mean()
+            observed = data.validation.observed
+            error = errors.mean() / (1 if observed is None else jnp.maximum(observed.mean(), 1e-9))
             # A stopped member stays stopped, however long its neighbours keep the program going.
             better = (error < member.best_error) & (member.stale < self.patience)
             member = member.replace(
@@ -285,7 +291,7 @@ class EnsembleLearner:
         share = (blocks[(block * len(blocks)).astype(int)] + place) / len(blocks)
         count = len(steps.first) if steps.count is None else steps.count
         starts = jnp.minimum((share * count).astype(int), count - 1)
-        windows = steps.window(starts, self.history, self.loss_horizon)
+        windows = steps.training_window(starts, self.history, self.loss_horizon)
         # Log-uniform, because the shortest contexts differ the most from a whole one.
         rows = jnp.where(shorten < SHORT_CONTEXT_SHARE, self.history**length, self.history)
         kept = jnp.arange(self.history, 0, -1) <= rows[:, None]

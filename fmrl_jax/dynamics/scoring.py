@@ -31,7 +31,7 @@ BATCH_VALUES = 2**21
 
 @dataclass(frozen=True)
 class Scores:
-    """How well a model forecasts. Constant dimensions are left out of all means.
+    """How well a model forecasts. Constant dimensions and empty cells are left out of all means.
 
     Attributes:
         metrics: Those of ``fmrl fit`` by name, such as ``r2_mean``, ``crps`` and ``coverage_90``.
@@ -84,11 +84,11 @@ def calibrate(
         (errors, np.mean(deviations**2, axis=1))
         for errors, deviations, _ in _forecasts(model, key, windows, None)
     )
-    calibration = Calibration.fit(errors, variances)
+    calibration = Calibration.fit(errors, variances, observed := jax.device_get(windows.observed))
     stretches = [
         stretch_needed(*batch[:2]) for batch in _forecasts(model, key, windows, calibration)
     ]
-    return model.replace(calibration=calibration.widened(np.concatenate(stretches)))
+    return model.replace(calibration=calibration.widened(np.concatenate(stretches), observed))
 
 
 def score(
@@ -116,7 +116,6 @@ def score(
         The metrics, and their course over the horizon.
     """
     model, windows = _with_windows(model, data, horizon, context)
-    varying = np.asarray(model.coordinates.varying)
 
     def of_batch(errors: Any, deviations: Any, rewards: Any) -> tuple[Any, ...]:
         samples, truths = np.moveaxis(deviations, 1, 0), errors
@@ -127,21 +126,20 @@ def score(
         of_batch(*batch) for batch in _forecasts(model, key, windows, model.calibration)
     )
     r2 = _r2(model, errors, windows)
-    pits = np.moveaxis(pits, -1, 0)[..., varying]
-    by_step: Any = metrics.coverage(pits)
-    by_step = by_step.mean(axis=1)
+    pits, counted = np.moveaxis(pits, -1, 0), _counted(model, windows)
+    by_step = _mean_where(metrics.coverage(pits[:, None]), counted, axis=(0, 2))
     quarter = max(len(by_step) // 4, 1)
-    shares: Any = metrics.reliability(pits.reshape(2, -1))
+    shares: Any = metrics.reliability(pits[:, counted])
     distances = np.abs(shares - metrics.calibration.LEVELS)
     figures = {
         "r2_mean": _mean(r2),
         "r2_first": _mean(r2[0]),
         "r2_last": _mean(r2[-1]),
-        "mse": np.mean(errors[..., varying] ** 2, dtype=np.float64),
-        "crps": np.mean(crps[..., varying], dtype=np.float64),
-        "coverage_90": by_step.mean(),
-        "coverage_90_early": by_step[:quarter].mean(),
-        "coverage_90_late": by_step[-quarter:].mean(),
+        "mse": np.mean(errors[counted] ** 2, dtype=np.float64),
+        "crps": np.mean(crps[counted], dtype=np.float64),
+        "coverage_90": _mean(by_step),
+        "coverage_90_early": _mean(by_step[:quarter]),
+        "coverage_90_late": _mean(by_step[-quarter:]),
         "ks": distances.max(),
         "ece": distances.mean(),
     }
@@ -158,9 +156,7 @@ def mean_r2(model: FittedModel, key: PRNGKeyArray, windows: Window) -> float:
 def example_forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Examples:
     """Forecasts of the windows at the 10th, 50th and 90th percentile of the error."""
     errors = _errors(model, key, windows)
-    order = np.argsort(
-        np.mean(errors[..., np.asarray(model.coordinates.varying)] ** 2, axis=(1, 2))
-    )
+    order = np.argsort(_mean_where(errors**2, _counted(model, windows), axis=(1, 2)))
     shown = order[(np.array([0.1, 0.5, 0.9]) * len(order)).astype(int)]
     # Repeats of each window pool their samples, for smooth bands from the same compiled program.
     repeated = jax.tree.map(lambda leaf: leaf[np.repeat(shown, 32)], windows)
@@ -200,7 +196,23 @@ def _with_windows(
 def _r2(model: FittedModel, errors: np.ndarray, windows: Window) -> np.ndarray:
     # Zero is the training rows' mean, and for an angle their circular mean.
     targets = model.coordinates.difference(np.asarray(windows.targets, np.float64), 0)
-    return np.where(model.coordinates.varying, metrics.r2(targets - errors, targets), np.nan)
+    if windows.observed is None:
+        return np.where(model.coordinates.varying, metrics.r2(targets - errors, targets), np.nan)
+    mean = partial(_mean_where, counted=_counted(model, windows), axis=0)
+    variance = mean((targets - mean(targets)) ** 2)
+    return 1 - mean(errors.astype(float) ** 2) / np.where(variance > 1e-20, variance, np.nan)
+
+
+def _counted(model: FittedModel, windows: Window) -> np.ndarray:
+    """``[windows, horizon, obs]``: the targets that were observed, in dimensions that vary."""
+    varying = np.broadcast_to(model.coordinates.varying, windows.targets.shape)
+    return varying if windows.observed is None else varying & np.asarray(windows.observed)
+
+
+def _mean_where(values: Any, counted: np.ndarray, axis: int | tuple[int, ...]) -> np.ndarray:
+    """The mean of what counts, or NaN if that is nothing."""
+    with np.errstate(invalid="ignore"):
+        return np.sum(values, axis, where=counted) / counted.sum(axis)
 
 
 def _mean(values: Any) -> float:

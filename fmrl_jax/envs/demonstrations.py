@@ -17,7 +17,7 @@ from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.loading import load_amended
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.data.segments import clocks_differ, digest, first_episodes, row_episodes
+from fmrl_jax.data.segments import clocks_differ, digest, first_episodes, row_episodes, take_rows
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
 
@@ -67,7 +67,10 @@ def load_demonstrations(
     label = ", ".join(str(x) if isinstance(x, str | os.PathLike) else "The data" for x in sources)
     store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
     if isinstance(path, Trajectories):
+        # A filled observation is not the one that the expert acted on.
         data = path
+        if path.observed is not None:
+            data = replace(take_rows(path, path.observed.all(axis=1)), notes=path.notes)
     else:
         data = _read(
             [_with_frame_indices(label, one, spec, store) for one in sources], spec, columns
@@ -119,7 +122,7 @@ def _read(sources: list[Source], spec: EnvSpec, columns: dict[str, Any]) -> Traj
             schema=replace(recording.schema, rewards=recording.schema.rewards or "reward"),
         )
 
-    data = load_amended(sources, amend, **columns)
+    data = load_amended(sources, amend, **columns | {"holes": "cut"})
     if all(complete):
         return data
     return replace(data, rewards=None, schema=replace(data.schema, rewards=None))

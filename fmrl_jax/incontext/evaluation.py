@@ -9,6 +9,7 @@ import numpy as np
 from fmrl_jax.data import Schema, Trajectories
 from fmrl_jax.data.files.layouts import at_time_limit
 from fmrl_jax.data.limits import check_size
+from fmrl_jax.data.segments import filled_rows
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.baselines import ContextMean
 from fmrl_jax.incontext.named import (
@@ -175,7 +176,7 @@ class EpisodeStarts:
                 found = forecast_rewards(
                     model,
                     jax.random.fold_in(jax.random.key(settings.seed), index),
-                    data.observations[first : last + 1],
+                    filled_rows(data, slice(first, last + 1)),
                     None if data.actions is None else data.actions[first:last].copy(),
                     self.rewards[index, : self.context],
                     horizon=self.horizon,

@@ -19,10 +19,10 @@ def score_window(windows: Windows, index: int, forecast: Forecast) -> Arrays:
     mean, scale = np.asarray(forecast.mean), windows.scale(index)
     errors = windows.difference(mean, windows.targets(index))
     samples = errors + windows.difference(np.asarray(forecast.samples), mean)
-    varying, truth = ~np.isnan(scale), np.zeros_like(errors)
-    ranks = np.asarray(metrics.pit(samples, truth))[..., varying]
-    pits = ranks.reshape(2, -1)
-    covered = metrics.coverage(ranks.mT) if pits.size else np.zeros(len(errors))
+    counted, truth = ~np.isnan(scale) & windows.observed(index), np.zeros_like(errors)
+    ranks = np.asarray(metrics.pit(samples, truth))
+    pits = ranks[:, counted]
+    covered = np.nan_to_num(_mean(np.asarray(metrics.coverage(ranks[:, None])), counted, (1,)))
     below = metrics.reliability(pits) if pits.size else np.zeros(len(LEVELS))
     lower, upper = np.quantile(samples, [0.05, 0.95], axis=0)
     return {
@@ -33,8 +33,8 @@ def score_window(windows: Windows, index: int, forecast: Forecast) -> Arrays:
         "covered": np.asarray(covered),
         "scored": np.array(pits.shape[1]),
         "finite": np.array(np.isfinite(samples).all()),
-        "mse": _mean((errors / scale) ** 2, varying),
-        "crps": _mean(np.asarray(metrics.crps(samples, truth)) / scale, varying),
+        "mse": _mean((errors / scale) ** 2, counted),
+        "crps": _mean(np.asarray(metrics.crps(samples, truth)) / scale, counted),
     }
 
 
@@ -44,7 +44,9 @@ class Scoreboard:
     def __init__(self, windows: Windows) -> None:
         count = len(windows.starts)
         self.scales = np.stack([windows.scale(index) for index in range(count)])
+        self._observed = np.stack([windows.observed(index) for index in range(count)])
         self._varying = ~np.isnan(self.scales)[:, None]
+        self._counted = self._varying & self._observed
         targets = np.stack([windows.targets(index) for index in range(count)])
         self._targets = windows.difference(targets, windows.centre(targets))
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
@@ -57,15 +59,16 @@ class Scoreboard:
             return {"status": "diverged", "metrics": {}}
         values = self.resampled(found)
         squares = (found["errors"] / self.scales[:, None]) ** 2
+        cells = self._counted.sum(axis=2)
         return {
             "status": "finished",
             "metrics": {name: x[0] for name, x in values.items()}
             | {"seconds": found["seconds"].sum()},
             "intervals": {name: interval(x[1:]) for name, x in values.items()},
-            "mse_by_step": _mean(squares, self._varying, (0, 2)),
-            "mse_by_dimension": _mean(squares, self._varying, (0, 1)),
+            "mse_by_step": _mean(squares, self._counted, (0, 2)),
+            "mse_by_dimension": _mean(squares, self._counted, (0, 1)),
             "mse_by_window": found["mse"],
-            "coverage_90_by_step": np.average(found["covered"], 0, found["scored"]),
+            "coverage_90_by_step": _mean(found["covered"], cells, (0,)),
             "reliability": np.average(found["below"], 0, found["scored"]),
         }
 
@@ -86,12 +89,14 @@ class Scoreboard:
 
     def one_step_error(self, errors: np.ndarray) -> float:
         """The MSE of ``[windows, steps, obs]`` errors at the first step."""
-        return float(_mean((errors[:, :1] / self.scales[:, None]) ** 2, self._varying))
+        return float(_mean((errors[:, :1] / self.scales[:, None]) ** 2, self._counted[:, :1]))
 
     def _r2(self, errors: np.ndarray, weights: np.ndarray) -> float:
-        centred = self._targets - np.tensordot(weights, self._targets, 1)
-        variance, error = (np.tensordot(weights, x**2, 1) for x in (centred, errors))
-        kept = (np.ptp(self._targets[weights > 0], axis=0) > 0) & self._varying.any(axis=0)
+        targets, cells = self._targets, weights[:, None, None] * self._observed
+        centred = targets - _mean(targets, cells, (0,))
+        variance, error = (_mean(x**2, cells, (0,)) for x in (centred, errors))
+        highest = targets.max(axis=0, where=cells > 0, initial=-np.inf)
+        kept = ((targets < highest) & (cells > 0)).any(axis=0) & self._varying.any(axis=0)
         return float(1 - _mean(error / np.where(kept, variance, 1), kept))
 
 
@@ -102,7 +107,7 @@ def interval(resampled: np.ndarray) -> list[float] | None:
 
 
 def _mean(values: np.ndarray, kept: np.ndarray, axis: tuple[int, ...] | None = None) -> np.ndarray:
-    """The mean of what is kept, or NaN if that is nothing."""
+    """The mean of what is kept, or NaN if that is nothing. ``kept`` may hold weights."""
     kept = np.broadcast_to(kept, values.shape)
     with np.errstate(invalid="ignore"):
-        return np.asarray(np.where(kept, values, 0).sum(axis) / kept.sum(axis))
+        return np.asarray((np.where(kept, values, 0) * kept).sum(axis) / kept.sum(axis))

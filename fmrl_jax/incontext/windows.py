@@ -7,7 +7,9 @@ from jaxtyping import Int
 
 from fmrl_jax.data import Trajectories
 from fmrl_jax.data.files.tables import listed
+from fmrl_jax.data.holes import complete_rows
 from fmrl_jax.data.limits import check_size
+from fmrl_jax.data.segments import filled_rows, observed_cells
 from fmrl_jax.dynamics.coordinates import TURN
 from fmrl_jax.errors import InputError
 from fmrl_jax.incontext.settings import CompareSettings
@@ -34,11 +36,15 @@ class Windows:
         """The observations and actions for a forecast. No row of the targets is among them."""
         start, actions = self.starts[index], self.data.actions
         applied = None if actions is None else actions[start - context : start - 1 + horizon]
-        return self.data.observations[start - context : start], applied
+        return filled_rows(self.data, slice(start - context, start)), applied
 
     def targets(self, index: int) -> np.ndarray:
         """The ``[horizon, obs]`` rows that follow a context."""
         return self.data.observations[self.starts[index] :][: self.horizon]
+
+    def observed(self, index: int) -> np.ndarray:
+        """Which of those were recorded, ``[horizon, obs]``. The others count in no score."""
+        return observed_cells(self.data, self.starts[index] + np.arange(self.horizon))
 
     def difference(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """``a - b`` in the user's units, the short way round for angles."""
@@ -81,6 +87,9 @@ def cut_windows(data: Trajectories, settings: CompareSettings, label: str = "the
             f"unbroken rows, and the longest stretch of {label} has {lengths.max():,}. "
             "Lower `context` or `horizon`."
         )
+    if data.observed is not None:
+        after_complete = fits & np.roll(complete_rows(data.observed), 1)
+        fits = after_complete if after_complete.any() else fits
     count = min(settings.windows, int(fits.sum()))
     if count < settings.windows:
         notes.append(f"The data has room for {count:,} of the {settings.windows:,} windows.")

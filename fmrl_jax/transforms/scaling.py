@@ -101,3 +101,10 @@ class Scaler(Node):
         if isinstance(values, np.ndarray | np.generic) and on_host(self):
             return np, jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), self)
         return jnp, self
+
+
+def never_negative(scaler: Scaler, rows: Real[ArrayLike, "rows ..."]) -> Any:
+    """Which columns have no negative value, among the fitted ones or in these further rows."""
+    # The least fitted value is known only to float32's precision on the mean.
+    fitted = scaler.offset + scaler.low >= -1e-6 * abs(scaler.offset)
+    return fitted & ~(rows < 0).any(axis=0)  # type: ignore[operator, union-attr]

@@ -97,7 +97,10 @@ def test_other_models_follow_a_periodic_reward(tmp_path, model):
 def test_a_gap_leaves_the_rest_of_its_episode_unknown(tmp_path):
     table = {"x": np.sin(np.arange(201.0)), "reward": np.append(np.ones(200), 100)}
     table["x"][41] = np.nan
-    result = evaluate(EvaluateConfig(model="mean", out=tmp_path), table)
+    masked = evaluate(EvaluateConfig(model="mean", out=tmp_path / "masked"), table)
+    assert masked["runs"][0]["metrics"]["recorded_return"] == 200
+    cut = load_trajectories(table, holes="cut")
+    result = evaluate(EvaluateConfig(model="mean", out=tmp_path / "cut"), cut)
     ours = result["runs"][0]["metrics"]
     assert ours["estimated_return"] == pytest.approx(200)
     assert "recorded_return" not in ours

@@ -35,7 +35,7 @@ def segments(data):
     ],
 )
 def test_where_rows_are_cut(columns, expected, episodes, dropped):
-    data = load_trajectories({"x": np.arange(6), **columns})
+    data = load_trajectories({"x": np.arange(6), **columns}, holes="cut")
     assert (segments(data), data.episodes.tolist()) == (expected, episodes)
     assert data.dropped_rows == dropped
 
@@ -61,7 +61,8 @@ def test_exactly_the_whole_transitions_are_kept(flags):
             "x": np.where(seen, rows, NAN),
             "action": np.where(acted, rows + 100, NAN),
             "episode_start": opens,
-        }
+        },
+        holes="cut",
     )
     whole = [t for t in rows[:-1] if seen[t] and acted[t] and seen[t + 1] and not opens[t + 1]]
     assert [row for part in segments(data) for row in part[:-1]] == whole

@@ -35,9 +35,16 @@ def read(tmp_path):
     ],
 )
 def test_the_last_stretch_and_its_plan(read, text, observations, actions, planned):
-    query = read(text)
+    query = read(text, holes="cut")
     assert query.observations.tolist() == observations
     assert (query.actions[:, 0].tolist(), query.planned) == (actions, planned)
+
+
+def test_an_empty_cell_costs_neither_its_row_nor_the_plan(read):
+    query = read("x,y,u 0,1,4 ,2,5 3,,6 ,,7")
+    assert query.observations.tolist() == [[0, 1], [0, 2], [3, 2]]
+    assert query.observed.tolist() == [[True, True], [False, True], [True, False]]
+    assert (query.actions[:, 0].tolist(), query.planned) == ([4, 5, 6, 7], True)
 
 
 def test_an_episode_of_arrays_by_its_number():
@@ -66,7 +73,7 @@ def test_another_clock_is_resampled_back_from_the_last_observation(read):
         ("clock,x,y,u 0,1,2,5 .5,1,2,5 1,1,2,5 ,1,2,5", {}, "row 5, column .clock.*resampled"),
         ("x,y,u 1,,5", {}, "row 2, column 'y'.*missing"),
         ("x,y,u 1,2, ,,6", {}, "row 2, column 'u'.*planned actions follow"),
-        ("x,y,u 1,2,5 3,,6 ,,7", {}, "row 3, column 'y'.*planned actions follow"),
+        ("x,y,u 1,2,5 3,,6 ,,7", {"holes": "cut"}, "row 3, column 'y'.*planned actions follow"),
         ("clock,x,y,u 0,1,2,5 1,,,6 2,,,6 9,,,7", {}, "row 5, column 'clock'.*skip"),
         ("x,y,u 1,2,5", {"episode": 1}, "no episode 1"),
         ("x,y,u 1,2,5", {"schema": replace(SCHEMA, num_actions=3)}, "5 is not a discrete action"),

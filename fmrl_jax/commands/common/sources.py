@@ -111,7 +111,7 @@ def read_sources(
         _refuse_unknown_task(config.sources)
         data = load_trajectories(
             list(config.sources) if data is None else cast(Mapping[str, Any], data),
-            **column_flags(config),
+            **reading_flags(config, folder),
         )
     data = first_episodes(data, config.episodes or data.num_episodes)
     return Sources(label, data, None, digest(data))
@@ -131,9 +131,9 @@ def read_fit_sources(
     if config.test and test is not None:
         raise InputError("The test data is given twice, in the config and in memory. Give one.")
     if config.test:
-        test = load_trajectories(list(config.test), **column_flags(config))
+        test = load_trajectories(list(config.test), **reading_flags(config, folder))
     elif not (test is None or isinstance(test, Trajectories)):
-        test = load_trajectories(test, **column_flags(config))
+        test = load_trajectories(test, **reading_flags(config, folder))
     steps = {
         "--horizon or --history": (config.horizon or 1) + (config.history or 1) - 1,
         "--loss-horizon": config.loss_horizon or 1,
@@ -157,6 +157,11 @@ def read_fit_sources(
 def column_flags(config: ColumnConfig) -> dict[str, Any]:
     """The config's keywords for ``load_trajectories``."""
     return {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
+
+
+def reading_flags(config: ColumnConfig, folder: RunFolder) -> dict[str, Any]:
+    """The same, for a folder that may be from a release in which every empty cell cut."""
+    return column_flags(config) | {"holes": folder.resolve("holes", "mask", "cut")}
 
 
 def _is_env(data: object) -> TypeGuard[Env]:

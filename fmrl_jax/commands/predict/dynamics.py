@@ -7,12 +7,19 @@ import numpy as np
 
 from fmrl_jax.commands.common.forecast_tables import forecast_csv
 from fmrl_jax.commands.predict.config import PredictConfig
-from fmrl_jax.commands.predict.prediction import Prediction, forecast_verdict, refuse_flags
+from fmrl_jax.commands.predict.prediction import (
+    Prediction,
+    forecast_verdict,
+    refuse_flags,
+    run_holes,
+)
+from fmrl_jax.data.holes import complete_rows, fill_between
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.queries import Query, read_query
 from fmrl_jax.dynamics.ensemble import Ensemble
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.errors import InputError
+from fmrl_jax.transforms.scaling import never_negative
 
 SAMPLES = 1000
 
@@ -20,15 +27,17 @@ SAMPLES = 1000
 def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
     """The forecast of one episode of the file, from its last rows and the actions that follow."""
     refuse_flags(config, "fit", "missing", "model")
-    query = read_query(Path(config.file), model.schema, episode=config.episode_index)
+    query = read_query(
+        Path(config.file), model.schema, episode=config.episode_index, holes=run_holes(config)
+    )
     scored = len(model.calibration.spread)
     rows, horizon, notes = _choose_rows(config, query, scored, model.history)
     size = len(model.schema.observations)
     check_size("The forecast", SAMPLES * horizon, size, "Lower --horizon.")
 
     first = max(rows - model.history, 0)
-    context = query.observations[first:rows]
     actions = None if query.actions is None else query.actions[first : rows - 1 + horizon]
+    context = _context(model, query, first, rows)
     warnings = [
         f"The input leaves the training range, so do not trust this forecast: {finding}."
         for finding in outside_range(model.coordinates, context, actions)
@@ -49,7 +58,7 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
             f"The intervals were calibrated for {scored} steps; past that they are too narrow."
         )
     if rows < len(query.observations):
-        columns["_recorded"] = query.observations[rows : rows + horizon]
+        columns["_recorded"] = np.where(query.observed, query.observations, np.nan)[rows:][:horizon]
 
     times = _times(model.schema.dt, query, rows, horizon)
     return Prediction(
@@ -95,6 +104,23 @@ def _choose_rows(
     return rows, horizon, notes
 
 
+def _context(model: Ensemble, query: Query, first: int, stop: int) -> np.ndarray:
+    """These rows, with their empty cells filled from no later row.
+
+    Cells after the last complete row have nothing to be interpolated to, so they are forecast.
+    """
+    angles, observed = model.coordinates.is_angle, query.observed[:stop]
+    context = fill_between(query.observations[:stop], observed, None, angles)
+    complete = np.flatnonzero(complete_rows(observed))[-1] + 1
+    if complete < stop:
+        start = max(complete - model.history, 0)
+        actions = None if query.actions is None else query.actions[start : stop - 1]
+        request = jax.random.key(0), context[start:complete], actions
+        bridge = model.forecast(*request, horizon=stop - complete, num_samples=1).mean
+        context[complete:] = np.where(observed[complete:], context[complete:], bridge)
+    return context[first:]
+
+
 def _forecast_columns(
     model: Ensemble,
     config: PredictConfig,
@@ -106,7 +132,11 @@ def _forecast_columns(
     key = jax.random.key(config.seed)
     forecast = model.forecast(key, context, actions, horizon=horizon, num_samples=SAMPLES)
     lower, upper = model.coordinates.interval(forecast, config.level)
-    return {"": np.asarray(forecast.mean), "_lower": lower, "_upper": upper}
+    mean = np.asarray(forecast.mean)
+    # A column that has never been negative, such as a level or a count, gets no negative bound.
+    unsigned = never_negative(model.coordinates.observations, context) & ~model.coordinates.is_angle
+    lower = np.where(unsigned, np.maximum(lower, np.minimum(mean, 0)), lower)
+    return {"": mean, "_lower": lower, "_upper": upper}
 
 
 def _times(dt: float | None, query: Query, rows: int, horizon: int) -> np.ndarray | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fmrl_jax.commands.predict.config import PredictConfig
+from fmrl_jax.data.holes import Holes
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.folder import locate, read_config
 
@@ -34,6 +35,12 @@ def forecast_verdict(config: PredictConfig, rows: int, horizon: int, of: str = "
 def run_settings(config: PredictConfig) -> dict[str, Any]:
     """Those of the command that made the model. A folder from ``save`` has none."""
     return read_config(locate(Path(config.folder), config.run)[0])["config"]
+
+
+def run_holes(config: PredictConfig) -> Holes:
+    """How the run read empty cells. In a folder that resolved no setting, each one cut."""
+    record = read_config(locate(Path(config.folder), config.run)[0])
+    return "mask" if "resolved" in record or record["command"] == "save" else "cut"
 
 
 def refuse_flags(config: PredictConfig, command: str, *names: str) -> None:
