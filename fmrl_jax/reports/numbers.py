@@ -18,6 +18,10 @@ def amount(value: float | None) -> str:
     return f"{value:,.0f}" if abs(value) >= 1e4 else f"{value:,.5g}"
 
 
+def interval_text(interval: list[float] | None, decimals: int = 3) -> str:
+    return " to ".join(f"{end:.{decimals}f}" for end in interval or ()) or "n/a"
+
+
 def value_text(value: Any) -> str:
     """A setting's value, as ``--sweep`` takes it."""
     if isinstance(value, list | tuple):

@@ -26,7 +26,7 @@ def runs_csv(result: dict[str, Any]) -> str:
 
 
 def _cells(run: dict[str, Any], varied: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    names = ("folder", "run_in_folder", "name", "seed", "status")
+    names = ("folder", "run_in_folder", "task", "name", "seed", "status")
     yield from ((name, run[name]) for name in names if name in run)
     yield from (
         (k, value_text(x)) for k, x in run["hparams"].items() if k in varied and isinstance(x, list)

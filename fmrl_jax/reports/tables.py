@@ -1,8 +1,9 @@
 """The tables that several commands share, as rows of text for the terminal and for the page."""
 
+from statistics import fmean
 from typing import Any
 
-from fmrl_jax.reports.numbers import amount, number, settings_text
+from fmrl_jax.reports.numbers import amount, interval_text, number, settings_text
 from fmrl_jax.reports.verdict import swept
 
 Table = list[list[str]]
@@ -54,7 +55,20 @@ def summary_table(result: dict[str, Any]) -> Table:
     for name, metrics in result["baselines"].items():
         score = next((metrics[kind] for kind in kinds if kind in metrics), None)
         rows.append([name, "", "", amount(score), "", *[""] * robust])
+    tasks = [row.get("task") for row in result["summary"]]
+    if len(set(tasks)) > 1:
+        column = ["Task", *tasks, *[""] * len(result["baselines"])]
+        return [[name, task, *cells] for (name, *cells), task in zip(rows, column, strict=True)]
     return rows
+
+
+def across_table(across: dict[str, Any]) -> Table:
+    """Each method's IQM, and its mean normalised score on each task."""
+    return [["Method", "Runs", "IQM", "95% interval", *across["tasks"]]] + [
+        [row["name"], f"{row['runs']:,}", f"{row['iqm']:.3f}", interval_text(row["interval"])]
+        + [f"{fmean(scores):.3f}" for scores in row["scores"].values()]
+        for row in across["methods"]
+    ]
 
 
 def runs_table(result: dict[str, Any], columns: dict[str, str]) -> Table:

@@ -11,11 +11,14 @@ from fmrl_jax.commands.common.config import Out
 
 @dataclass(frozen=True)
 class ReportConfig:
-    """Compare runs on one page: their scores, and their curves with intervals over seeds."""
+    """Compare runs on one page: their scores and curves, and across tasks their normalised IQM."""
 
     folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")] = ()
     """Run folders that are scored alike. The shards of a sweep count as one."""
     _: KW_ONLY
+    references: Annotated[tuple[str, ...], arg(metavar="TASK=LOW,HIGH [...]")] = ()
+    """The scores that count as 0 and as 1 on a task, such as a random policy's and an expert's. By
+    default the worst and the best there, of any run or of the baseline that learns nothing."""
     out: Out = None
     """The HTML file to write, with a CSV of the runs beside it. By default in a new folder under
     runs/."""

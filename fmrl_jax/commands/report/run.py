@@ -7,15 +7,16 @@ from typing import Any
 
 from fmrl_jax.commands.common.messages import command
 from fmrl_jax.commands.common.sources import as_paths
+from fmrl_jax.commands.report.across import across_tasks, read_references
 from fmrl_jax.commands.report.config import ReportConfig
-from fmrl_jax.commands.report.report import report_verdict
+from fmrl_jax.commands.report.report import report_figures, report_verdict
+from fmrl_jax.commands.report.tasks import name_tasks, scores_of
 from fmrl_jax.commands.sweeps.merging import merge_shards
-from fmrl_jax.commands.train.report import curve_figures
 from fmrl_jax.errors import InputError
 from fmrl_jax.reports.page import render_page
 from fmrl_jax.reports.summaries import metric_of, summarise
 from fmrl_jax.reports.sweep_report import runs_csv, sweep_figures
-from fmrl_jax.reports.tables import summary_table
+from fmrl_jax.reports.tables import across_table, summary_table
 from fmrl_jax.reports.verdict import swept
 from fmrl_jax.runs.files import check_output, plain, write_text
 from fmrl_jax.runs.folder import RESULT, new_folder, read_config, read_result
@@ -32,7 +33,8 @@ def report(config: ReportConfig) -> dict[str, Any]:
         config: The command's flags.
 
     Returns:
-        The result object, whose ``out`` is the page.
+        The result object, whose ``out`` is the page. For runs on several tasks, ``across_tasks``
+        has the normalised scores and what is made of them.
     """
     with Stopwatch() as stopwatch:
         if config.out is not None:
@@ -56,23 +58,59 @@ def report(config: ReportConfig) -> dict[str, Any]:
             "runs": [run for one in results.values() for run in one["runs"]],
             "baselines": {},
             "notes": [],
-            "warnings": ["The runs are on different tasks or data."] * (len(sources) > 1) + missing,
+            "warnings": missing,
         }
         result = plain(result)
         first, *others = results.values()
-        figures = [] if others else sweep_figures(first)
-        if not others and "parts" in first:
-            result |= {name: first[name] for name in ("summary", "baselines", "verdict")}
-        else:
-            result["summary"] = [x for name, one in results.items() for x in summarise(one, name)]
-            result["verdict"] = report_verdict(result)
+        lone_sweep = not others and "parts" in first
+        rows = [
+            (one, row)
+            for name, one in results.items()
+            for row in (one["summary"] if lone_sweep else summarise(one, name))
+        ]
+        _add_tasks(result, list(results.values()), rows, config.references)
+        one_task = len({run["task"] for run in result["runs"]}) == 1
+        if lone_sweep:
+            result["baselines"] = first["baselines"]
+        own_verdict = lone_sweep and "across_tasks" not in result
+        result["verdict"] = first["verdict"] if own_verdict else report_verdict(result)
         out = Path(config.out or new_folder("report") / "report.html")
         result |= {"out": str(out), "timing": stopwatch.timing() | {"resumed_steps": 0}}
         out.parent.mkdir(parents=True, exist_ok=True)
         write_text(out.with_suffix(".csv"), runs_csv(result))
-        plots = figures + curve_figures(result["summary"])
-        write_text(out, render_page(result, plots, summary_table(result)))
+        plots = (sweep_figures(first) if one_task and not others else []) + report_figures(result)
+        tables = [across_table(result["across_tasks"])] if "across_tasks" in result else []
+        tables.append(summary_table(result))
+        write_text(out, render_page(result, plots, tables[0], raw=tables[-1]))
         return result
+
+
+def _add_tasks(
+    result: dict[str, Any],
+    results: list[dict[str, Any]],
+    rows: list[tuple[dict[str, Any], dict[str, Any]]],
+    references: Sequence[str],
+) -> None:
+    """Name the task of each run and of each row of the summary, and compare across several."""
+    tasks = name_tasks([(one, run["hparams"]) for one in results for run in one["runs"]])
+    for run, task in zip(result["runs"], tasks, strict=True):
+        run["task"] = task
+    named = name_tasks([(one, _shared(one) | row["setting"]) for one, row in rows])
+    result["summary"] = [row | {"task": task} for (_, row), task in zip(rows, named, strict=True)]
+    given = read_references(references, dict.fromkeys(tasks))
+    if len(set(tasks)) == 1:
+        if given:
+            raise InputError(f"All runs are on {tasks[0]}, so `references` has no use. Omit it.")
+        return
+    across, warnings = across_tasks(scores_of(results, tasks), given)
+    result["warnings"] += warnings
+    if across is not None:
+        result["across_tasks"] = across
+
+
+def _shared(result: dict[str, Any]) -> dict[str, Any]:
+    """The values that a sweep gives all its runs."""
+    return {k: v for k, v in result["runs"][0]["hparams"].items() if k not in swept(result)}
 
 
 def _read(folders: Sequence[str]) -> dict[str, dict[str, Any]]:
