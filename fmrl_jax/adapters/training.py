@@ -49,8 +49,9 @@ class Candidate:
 class AdapterTraining:
     """Trains candidates for all runs of a plan. They share the tuned head and cached forecasts."""
 
-    def __init__(self, plan: Plan, trainer: Trainer) -> None:
-        self.plan, self.trainer = plan, trainer
+    def __init__(self, plan: Plan, trainer: Trainer, first: int = 0) -> None:
+        """``first`` is the place of the plan's first run, where a folder has earlier ones."""
+        self.plan, self.trainer, self._first = plan, trainer, first
         self.folds = len(plan.data.counts)
         self._run_folds = [(run, fold) for run in plan.runs for fold in range(self.folds)]
         self._zero_head = np.zeros((plan.data.model.features, plan.data.horizon), np.float32)
@@ -160,7 +161,9 @@ class AdapterTraining:
             run, fold = self._run_folds[place]
             own = {"fold": fold, "start": ravel_pytree(adapter)[0], "decay_steps": float(steps)}
             own["learning_rate"] = factor * run.hparams["learning_rate"]
-            runs.append((place // self.folds, replace(run, hparams={**run.hparams, **own})))
+            hparams = {**run.hparams, **own}
+            runs.append((self._first + place // self.folds, replace(run, hparams=hparams)))
+        stage += f"-from{self._first}" * bool(self._first)
         data, every = self._cached_data if cached else data, min(-(-steps // VALIDATIONS), 100)
         training = self.trainer.train(
             stage, title, learner, data, runs, steps=steps, log_every=every

@@ -13,8 +13,8 @@ from jaxtyping import ArrayLike
 from fmrl_jax.errors import InputError
 from fmrl_jax.metrics.intervals import RESAMPLES
 
-Numbers: TypeAlias = ArrayLike | Sequence[float]
-Scores: TypeAlias = Mapping[str, Numbers] | ArrayLike | Sequence[Sequence[float]]
+Numbers: TypeAlias = ArrayLike | Sequence[ArrayLike]
+Scores: TypeAlias = Mapping[str, Numbers] | ArrayLike | Sequence[Numbers]
 """Each task's runs under its name, or an array ``[runs, tasks]``."""
 _AT_ONCE = 100
 """Resamples in memory."""
@@ -34,9 +34,7 @@ class Estimate(NamedTuple):
     upper: float | np.ndarray
 
 
-def normalise_scores(
-    scores: Scores, references: Mapping[str, Numbers] | ArrayLike | Sequence[Sequence[float]]
-) -> dict[str, np.ndarray]:
+def normalise_scores(scores: Scores, references: Scores) -> dict[str, np.ndarray]:
     """Put each task's scores on a scale from its low reference, at 0, to its high one, at 1.
 
     Args:
@@ -152,7 +150,9 @@ def probability_of_improvement(
     """
     ours, theirs = _by_task(scores, "scores"), _by_task(others, "others")
     if apart := ours.keys() ^ theirs.keys():
-        raise InputError(f"Only one of `scores` and `others` has {min(apart)}. Give both each task.")
+        raise InputError(
+            f"Only one of `scores` and `others` has {min(apart)}. Give both each task."
+        )
     rivals = [np.sort(theirs[task]) for task in ours]
     ranks = [
         [np.searchsorted(rival, runs, "left"), np.searchsorted(rival, runs, "right")]

@@ -26,7 +26,8 @@ def summarise(result: dict[str, Any], label: str | None = None) -> list[dict[str
     """A row for each setting. Diverged seeds are counted apart."""
     groups: dict[str, list[int]] = {}
     varied = swept(result)
-    settings = [{name: run["hparams"][name] for name in varied} for run in result["runs"]]
+    given = [run["hparams"] for run in result["runs"]]
+    settings = [{name: own[name] for name in varied if name in own} for own in given]
     for index, setting in enumerate(settings):
         groups.setdefault(repr(setting), []).append(index)
     rows = []
@@ -34,7 +35,8 @@ def summarise(result: dict[str, Any], label: str | None = None) -> list[dict[str
         # The seeds of a forecast may choose different adapters.
         names = dict.fromkeys(result["runs"][index]["name"] for index in indices)
         setting = settings[indices[0]]
-        name = (label or " or ".join(names)) + f" ({settings_text(setting)})" * bool(setting)
+        told = settings_text({k: v for k, v in setting.items() if label or k != "algorithm"})
+        name = (label or " or ".join(names)) + f" ({told})" * bool(told)
         rows.append(plain(_row(name, result, indices) | {"setting": setting}))
     return rows
 

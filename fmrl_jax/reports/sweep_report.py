@@ -1,6 +1,7 @@
 """A job's runs as one tidy table, and the effect of each swept value."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -48,8 +49,11 @@ def sweep_figures(result: dict[str, Any]) -> list[Plot]:
         figure = Figure((drawing.WIDTH, 3.3), layout="constrained")
         (panels,) = figure.subplots(1, len(names), sharey=True, squeeze=False)
         for axes, name in zip(panels, names, strict=True):
-            levels, places, means = effect([run["hparams"][name] for run in result["runs"]], scores)
-            axes.plot(places, scores, "o", color=drawing.PALETTE[-1], alpha=0.5, ms=3)
+            # An algorithm may lack a setting that another has.
+            has = np.array([name in run["hparams"] for run in result["runs"]])
+            values = [run["hparams"][name] for run in compress(result["runs"], has)]
+            levels, places, means = effect(values, scores[has])
+            axes.plot(places, scores[has], "o", color=drawing.PALETTE[-1], alpha=0.5, ms=3)
             axes.plot(means, marker="o", color=drawing.PALETTE[0])
             labelled = drawing.spread_over(np.arange(len(levels)))
             axes.set_xticks(labelled, [value_text(levels[at]) for at in labelled])

@@ -20,33 +20,49 @@ def conclude(result: dict[str, Any]) -> dict[str, Any]:
     """The result with its summary, baselines and verdict.
 
     Values that change the data or the score make problems of their own, and nothing is chosen
-    across them.
+    across them. Nor is it across algorithms, which are validated in different ways.
     """
-    apart = (*_DATA, *_SCORING, *["horizon"] * (result["command"] in ("fit", "forecast")))
-    if result["config"].get("algorithm") == "offline":
-        # Each is validated in its own model, where the most hopeful model would win.
-        apart += (*_MODEL, *_FITTING, "weight_decay")
-    summary, problems = summarise(result), dict[str, list[Any]]()
+    summary, problems = summarise(result), dict[str, dict[Any, list[Any]]]()
     for row in summary:
-        problem = settings_text({k: v for k, v in row["setting"].items() if k in apart})
-        problems.setdefault(problem, []).append(row)
+        problem = settings_text(_split(result, row)[0])
+        problems.setdefault(problem, {}).setdefault(row["setting"].get("algorithm"), []).append(row)
         row["best"] = False
     baselines, sentences = dict[str, Any](), []
-    for problem, rows in problems.items():
+    for problem, algorithms in problems.items():
         opening = f"With {problem}, " if problem else ""
-        if not (finished := [row for row in rows if row["seeds"]]):
+        finished = [[row for row in rows if row["seeds"]] for rows in algorithms.values()]
+        if not (chosen := [best_setting(rows) for rows in finished if rows]):
             sentences.append(f"{opening}every run diverged.")
             continue
-        best = best_setting(finished)
-        best["best"], theirs = True, _baselines(result, best["runs"])
+        for row in chosen:
+            row["best"] = True
+        theirs = _baselines(result, [index for row in chosen for index in row["runs"]])
         baselines |= {name + f" ({problem})" * bool(problem): x for name, x in theirs.items()}
-        chosen = settings_text({k: v for k, v in best["setting"].items() if k not in apart})
-        choice = f"the best on validation data is {chosen}: " * (len(rows) > 1)
-        sentences.append(opening + choice + _against(best["mean"], theirs, best["metric"]))
+        tried, metric = max(map(len, algorithms.values())), chosen[0]["metric"]
+        if None in algorithms:
+            choice = (
+                f"the best on validation data is {settings_text(_split(result, chosen[0])[1])}: "
+            )
+            ours = amount(chosen[0]["mean"])
+        else:
+            choice = "by each algorithm's best setting on validation data, "
+            ranked = sorted(chosen, key=lambda row: -row["mean"])
+            ours = ", ".join(f"{amount(x['mean'])} for {x['setting']['algorithm']}" for x in ranked)
+        sentences.append(opening + choice * (tried > 1) + _against(ours, theirs, metric))
     told = [text[0].upper() + text[1:] for text in sentences]
     if len(told) > MOST_TOLD:
         told[MOST_TOLD:] = [f"The table marks the best for {len(told) - MOST_TOLD:,} more."]
     return result | {"summary": summary, "baselines": baselines, "verdict": " ".join(told)}
+
+
+def _split(result: dict[str, Any], row: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A row's swept values: those that make its problem, and those that may be chosen."""
+    apart = (*_DATA, *_SCORING, *["horizon"] * (result["command"] in ("fit", "forecast")))
+    if (setting := row["setting"]).get("algorithm", result["config"].get("algorithm")) == "offline":
+        # Each is validated in its own model, where the most hopeful model would win.
+        apart += (*_MODEL, *_FITTING, "weight_decay")
+    problem = {name: value for name, value in setting.items() if name in apart}
+    return problem, {name: value for name, value in setting.items() if name not in apart}
 
 
 def _baselines(result: dict[str, Any], runs: list[int]) -> dict[str, Any]:
@@ -64,8 +80,8 @@ def _baselines(result: dict[str, Any], runs: list[int]) -> dict[str, Any]:
     }
 
 
-def _against(ours: float, baselines: dict[str, Any], metric: str) -> str:
-    text = f"the test {metric_words(metric)} is {amount(ours)}"
+def _against(ours: str, baselines: dict[str, Any], metric: str) -> str:
+    text = f"the test {metric_words(metric)} is {ours}"
     if scores := {name: row[metric] for name, row in baselines.items() if metric in row}:
         rival = (min if metric == "mse" else max)(scores, key=lambda name: scores[name])
         text += f", against {amount(scores[rival])} for {rival}, the best baseline"

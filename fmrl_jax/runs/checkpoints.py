@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,8 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from fmrl_jax.data.frame_replay import FrameReplay
+from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.time_limit import TimedState
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.identity import Identity, require_same
@@ -32,9 +36,15 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
 
 def read_arrays(path: Path) -> Arrays:
     """The arrays that ``write_arrays`` stored, except the empty ones."""
+    with _reading(path) as checkpointer:
+        return {name: np.asarray(x) for name, x in checkpointer.restore(path.resolve()).items()}
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Any]:
     try:
         with ocp.Checkpointer(ocp.PyTreeCheckpointHandler()) as checkpointer:
-            return {name: np.asarray(x) for name, x in checkpointer.restore(path.resolve()).items()}
+            yield checkpointer
     except Exception as error:  # Orbax and its storage layer share no exception type.
         raise InputError(
             f"{path} is damaged or cut off. Restore it from a copy, or delete it and run the "
@@ -58,7 +68,10 @@ def save_checkpoint(
 
 
 def restore_checkpoint(folder: Path, like: Any, identity: Identity) -> tuple[int, Any, Arrays]:
-    """The step, state and log of the latest checkpoint. ``like`` gives the state's shapes."""
+    """The step, state and log of the latest checkpoint. ``like`` gives the state's shapes.
+
+    Its replay buffers may be longer than the stored ones.
+    """
     steps = saved_steps(folder)
     arrays = read_arrays(folder / str(steps[-1]))
     first_format = "identity" not in arrays
@@ -73,12 +86,37 @@ def restore_checkpoint(folder: Path, like: Any, identity: Identity) -> tuple[int
             value = np.zeros(leaf.shape, leaf.dtype)
         elif value is not None and _is_key(leaf):
             value = jax.random.wrap_key_data(value, impl=jax.random.key_impl(leaf))
-        if value is None or value.shape != leaf.shape:
-            raise InputError(f"{folder} holds a checkpoint of other sizes. Use another folder.")
         restored.append(value)
+    other_sizes = InputError(f"{folder} holds a checkpoint of other sizes. Use another folder.")
+    if any(value is None for value in restored):
+        raise other_sizes
+    state = jax.tree.map(
+        _lengthened, jax.tree.unflatten(structure, restored), like, is_leaf=_is_buffer
+    )
+    if [value.shape for value in jax.tree.leaves(state)] != [leaf.shape for leaf in leaves]:
+        raise other_sizes
     require_same(folder, stored, identity)
     history = {name.removeprefix("history_"): values for name, values in arrays.items()}
-    return steps[-1], jax.tree.unflatten(structure, restored), history
+    return steps[-1], state, history
+
+
+def _lengthened(stored: Any, like: Any) -> Any:
+    """The buffers of some runs with empty rows after their own, unless a ring has come round."""
+    if not _is_buffer(stored):
+        return stored
+    shape = (stored.indices if isinstance(stored, FrameReplay) else stored).shape
+    if len(shape) != 3 or np.any(stored.written > shape[1]):
+        return stored
+
+    def padded(ring: np.ndarray, wanted: Any) -> np.ndarray:
+        more = wanted.shape[1] - ring.shape[1] if ring.ndim > 1 else 0
+        return np.pad(ring, [(0, 0), (0, more), *[(0, 0)] * (ring.ndim - 2)]) if more > 0 else ring
+
+    return jax.tree.map(padded, stored, like)
+
+
+def _is_buffer(node: Any) -> bool:
+    return isinstance(node, Replay | FrameReplay)
 
 
 def _with_time_limits(arrays: Arrays, like: Any) -> Arrays:
@@ -109,6 +147,14 @@ def _with_time_limits(arrays: Arrays, like: Any) -> Arrays:
 def saved_steps(folder: Path) -> list[int]:
     """The steps after which the folder holds a whole checkpoint, in order."""
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdigit())
+
+
+def saved_runs(folder: Path) -> int:
+    """How many runs the latest checkpoint holds, or 0 if there is none. No array is read."""
+    if not (steps := saved_steps(folder)):
+        return 0
+    with _reading(path := folder / str(steps[-1])) as checkpointer:
+        return checkpointer.metadata(path.resolve()).item_metadata["history_step"].shape[1]
 
 
 def _is_key(leaf: Any) -> bool:

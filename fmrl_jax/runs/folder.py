@@ -4,7 +4,7 @@ import json
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -21,6 +21,8 @@ from fmrl_jax.settings import same_fingerprint
 FORMAT_VERSION = 2
 CONFIG = "config.json"
 RESULT = "result.json"
+INHERITED = "inherited.json"
+"""What a part that has yet to begin takes over from its sweep."""
 NOT_CONFIGURATION = ("dry_run", "coordinator", "processes", "process_id", "log")
 """Those of every job that trains."""
 ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {"network": (None, "auto", "mlp")}
@@ -107,26 +109,44 @@ def locate(folder: Path, run: int) -> tuple[Path, int]:
 
 
 class RunFolder:
-    """A locked folder that is empty or holds the same configuration."""
+    """A locked folder that is empty or holds the same configuration.
 
-    def __init__(self, path: Path, command: str, config: dict[str, Any]) -> None:
+    The ``growing`` settings may differ. The caller checks those, and says in ``growth`` how the
+    folder came to its present values. ``begin`` records both.
+    """
+
+    def __init__(
+        self, path: Path, command: str, config: dict[str, Any], growing: Collection[str] = ()
+    ) -> None:
         self.path, self._command, self.trackers = path, command, list[Tracker]()
         self._dry_run, self._log = config.get("dry_run"), config.get("log", ())
         config = {name: value for name, value in config.items() if name not in NOT_CONFIGURATION}
         self._record: dict[str, Any] = {"command": command, "config": plain(config)}
-        self._stored = read_config(path) if (path / CONFIG).exists() else None
-        self._resolved: dict[str, Any] = dict((self._stored or {}).get("resolved", {}))
-        if self._stored is None:
-            if any(p.name != _LOCK and p.suffix != PARTIAL for p in path.iterdir()):
+        self.stored = read_config(path) if (path / CONFIG).exists() else None
+        self._grown = {name: self._record["config"][name] for name in growing}
+        self.growth: list[dict[str, Any]] = (self.stored or {}).get("growth", [])
+        heir = self.stored is None and (path / INHERITED).exists()
+        self.inherited: dict[str, Any] = json.loads((path / INHERITED).read_bytes()) if heir else {}
+        self._resolved: dict[str, Any] = dict((self.stored or self.inherited).get("resolved", {}))
+        if self.stored is None:
+            if any(
+                p.name not in (_LOCK, INHERITED) and p.suffix != PARTIAL for p in path.iterdir()
+            ):
                 raise InputError(f"{path} holds other files and no run. Give `out` a new folder.")
             return
-        theirs = {"command": self._stored.get("command"), **self._stored["config"]}
+        theirs = {"command": self.stored.get("command"), **self.stored["config"]}
         for name, value in {"command": command, **plain(config)}.items():
-            if not self._same_setting(name, theirs, value):
-                raise InputError(
-                    f"{path} holds a run with another configuration: its {name} is "
-                    f"{theirs.get(name)!r}, not {value!r}. Give `out` a new folder."
-                )
+            if name not in growing and not self._same_setting(name, theirs, value):
+                raise self.refusal(name, value)
+
+    def refusal(self, name: str, value: Any, reason: str = "") -> InputError:
+        """The error for a setting that differs from the stored one."""
+        assert self.stored is not None
+        theirs = {"command": self.stored.get("command"), **self.stored["config"]}
+        return InputError(
+            f"{self.path} holds a run with another configuration: its {name} is "
+            f"{theirs.get(name)!r}, not {plain(value)!r}. {reason}Give `out` a new folder."
+        )
 
     def _same_setting(self, name: str, theirs: Mapping[str, Any], value: Any) -> bool:
         if name in self._resolved:
@@ -144,8 +164,8 @@ class RunFolder:
         """
         if (given := self._record["config"].get(name)) not in UNSET:
             self._resolved.setdefault(name, given)
-        elif self._stored is not None and name not in self._resolved:
-            return ADDED_SETTINGS.get(name, [default])[-1] if released is None else released
+        elif self.stored is not None or self.inherited.get("predates"):
+            default = ADDED_SETTINGS.get(name, [default])[-1] if released is None else released
         return cast(Value, self._resolved.setdefault(name, default))
 
     def begin(
@@ -161,7 +181,7 @@ class RunFolder:
         ``network``. A folder from before one was recorded cannot be checked against it.
         """
         given = plain({k: v for k, v in (fingerprints or {}).items() if v is not None})
-        for name, stored in (self._stored or {}).get("fingerprints", {}).items():
+        for name, stored in (self.stored or {}).get("fingerprints", {}).items():
             if not same_fingerprint(stored, given.get(name)):
                 raise InputError(
                     f"{self.path} holds a run with another {name}: its code or its files have "
@@ -169,14 +189,20 @@ class RunFolder:
                 )
         if self._dry_run:
             raise Rehearsed(digest, demand or Demand())
-        if self._stored is None:
+        if self.stored is None:
             versions = {name: metadata.version(name) for name in (*_PACKAGES, *packages)}
             record = {"format_version": FORMAT_VERSION, **self._record}
             record |= {"resolved": plain(self._resolved)}
             record |= {"data_digest": digest, "fingerprints": given, "versions": versions}
-            write_json(self.path / CONFIG, record)
-        elif self._stored.get("data_digest") != digest:
+        elif self.stored.get("data_digest") != digest:
             raise InputError(f"{self.path} holds a run on other data. Give `out` a new folder.")
+        else:
+            record = self.stored | {"config": self.stored["config"] | self._grown}
+        if self.growth:
+            record["growth"] = plain(self.growth)
+        if record != self.stored:
+            write_json(self.path / CONFIG, record)
+        (self.path / INHERITED).unlink(missing_ok=True)
         for name in dict.fromkeys(self._log):
             self.trackers.append(TRACKERS[name](self.path, self._record["config"]))
 
@@ -186,14 +212,17 @@ class RunFolder:
 
 
 @contextmanager
-def open_folder(out: Path | None, command: str, config: dict[str, Any]) -> Iterator[RunFolder]:
+def open_folder(
+    out: Path | None, command: str, config: dict[str, Any], growing: Collection[str] = ()
+) -> Iterator[RunFolder]:
     """Lock a run folder. If the job is refused before it begins, no trace of it is left."""
     created = out is None or not out.exists()
     path = new_folder(command) if out is None else out
     lock = filelock.FileLock(path / _LOCK, blocking=False)
     try:
         path.mkdir(parents=True, exist_ok=True)
-        RunFolder(path, command, config)  # Refuse someone else's folder before the lock touches it.
+        # Refuse someone else's folder before the lock touches it.
+        RunFolder(path, command, config, growing)
         lock.acquire()
     except filelock.Timeout:
         raise InputError(
@@ -204,7 +233,7 @@ def open_folder(out: Path | None, command: str, config: dict[str, Any]) -> Itera
             f"{path} cannot be a run folder ({error.strerror}). Give another `out`."
         ) from error
     try:
-        folder, finished = RunFolder(path, command, config), False
+        folder, finished = RunFolder(path, command, config, growing), False
         try:
             yield folder
             finished = True

@@ -34,11 +34,16 @@ def identify(learner: Learner, seeds: np.ndarray, hparams: Hparams, data: PyTree
     # Other versions and devices trace the same learner differently, and cannot check it.
     setting = f"jax {jax.__version__}, fmrl-jax {__version__}, {jax.devices()[0].platform}"
     return {
-        "seeds": _digest(_arrays(seeds)),
+        **of_seeds(seeds),
         "hparams": _digest(_arrays(hparams)),
         "data": _digest(_arrays(data)),
         f"settings or code of the learner ({setting})": _digest(_operations(traced)),
     }
+
+
+def of_seeds(seeds: np.ndarray) -> Identity:
+    """The part of an identity that no rounding can change."""
+    return {"seeds": _digest(_arrays(seeds))}
 
 
 def in_run_folder(checkpoints: Path) -> bool:

@@ -1,6 +1,7 @@
 """The one training loop: compiled chunks of steps, mapped over runs and sharded over devices."""
 
 import time
+from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,7 +14,7 @@ from jaxtyping import PyTree
 from fmrl_jax.capabilities import follows
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Learner, State
-from fmrl_jax.runs.identity import Identity, identify, in_run_folder
+from fmrl_jax.runs.identity import Identity, identify, in_run_folder, of_seeds
 from fmrl_jax.runs.programs import Programs, programs_of, select_run
 from fmrl_jax.runs.protocols import Resumes
 from fmrl_jax.runs.sharding import BY_RUN, SHARED, Layout
@@ -64,8 +65,9 @@ def train(
         steps: how many times to call ``learner.step``.
         log_every: the steps in a chunk. Validation, logs and checkpoints come between chunks.
         checkpoints: a folder to save in, and to resume from. Resuming changes no result. One that
-            holds other seeds, hparams or data, another learner or more steps is refused. A SIGTERM
-            waits for the end of the chunk, and for its checkpoint.
+            holds other seeds, hparams or data, another learner or more steps is refused. Runs
+            that follow those of the folder are added to it. A SIGTERM waits for the end of the
+            chunk, and for its checkpoint.
         checkpoint_every: at most this many seconds between checkpoints, if a chunk takes less.
         on_log: called with each chunk's log, and on resuming first with those already made. Under
             ``run`` it has the places in ``runs`` of its wave.
@@ -83,26 +85,28 @@ def train(
         devices or jax.local_devices(),
         None if checkpoints is None else local_path("`checkpoints`", checkpoints),
     )
+    whole = _checkpoints().saved_runs(folder) if folder else 0
     runner = _WaveRunner(
         learner=learner,
         programs=programs_of(learner),
         data=jax.device_put(data),
         devices=devices,
-        waves=Waves(len(runs), wave_size, devices, folder),
+        waves=Waves(len(runs), wave_size, devices, folder, whole),
         steps=steps,
         log_every=log_every,
         checkpoint_every=checkpoint_every,
         on_log=on_log or (lambda log: None),
     )
     states: list[State] = []
-    histories, resumed_steps = [], 0
+    histories, resumed_steps, ends = [], 0, list[int]()
     while len(states) < len(runs):
         wave = runner.waves.starting_at(len(states))
-        if found := runner.train(wave, [runs[place] for place in wave]):
+        if found := runner.train(wave, [runs[place] for place in wave], ends):
             state, logs, resumed = found
             states += [select_run(state, index) for index in range(len(wave))]
             histories.append(_stack(logs))
             resumed_steps += resumed
+            ends = max(ends, histories[-1]["step"][:, 0].tolist(), key=len)
     history = _side_by_side(histories)
     return Training(
         models=[learner.export(one) for one in states],
@@ -127,8 +131,13 @@ class _WaveRunner:
     checkpoint_every: float
     on_log: Callable[[Log], None]
 
-    def train(self, wave: range, runs: list[Run]) -> tuple[State, list[Log], int] | None:
-        """The last state, the logs and the steps resumed; or None if the wave must be shorter."""
+    def train(
+        self, wave: range, runs: list[Run], ends: list[int]
+    ) -> tuple[State, list[Log], int] | None:
+        """The last state, the logs and the steps resumed; or None if the wave must be shorter.
+
+        Its chunks have the ``ends`` of earlier waves', which may have begun with fewer steps.
+        """
         seeds = np.array([run.seed for run in runs], np.uint32)
         hparams = jax.tree.map(
             lambda *values: np.stack(values),
@@ -145,7 +154,9 @@ class _WaveRunner:
         folder = self.waves.folder(wave)
         # A run folder has checked its job's settings and data, in ways that survive rounding.
         unchecked = folder is not None and not in_run_folder(folder)
-        identity = identify(self.learner, seeds, hparams, self.data) if unchecked else {}
+        identity = (
+            identify(self.learner, seeds, hparams, self.data) if unchecked else of_seeds(seeds)
+        )
         step, logs = 0, list[Log]()
         if folder and _checkpoints().saved_steps(folder):
             # The fresh state leaves the devices before the stored one arrives.
@@ -168,7 +179,10 @@ class _WaveRunner:
             return None
         saved_at = time.monotonic()
         while step < self.steps and not _ended(logs):
-            began, chunk = time.monotonic(), range(step, min(step + self.log_every, self.steps))
+            end = (
+                ends[at] if (at := bisect_right(ends, step)) < len(ends) else step + self.log_every
+            )
+            began, chunk = time.monotonic(), range(step, min(end, self.steps))
             with deferred_termination(folder is not None) as terminated:
                 state, *infos = programs.advance(layout.mesh, (state, *shared), chunk)
                 step = chunk.stop

@@ -20,18 +20,25 @@ def wave_room(devices: Sequence[Any]) -> float:
 
 
 class Waves:
-    """Says where each wave ends. Those that have a checkpoint keep their runs."""
+    """Says where each wave ends. Those that have a checkpoint keep their runs.
+
+    A wave of all runs has the folder of ``checkpoints`` to itself. ``whole`` is the number of runs
+    in such a checkpoint, if there is one. Runs that are added after them form further waves.
+    """
 
     def __init__(
-        self, runs: int, most: int | None, devices: Sequence[Any], checkpoints: Path | None
+        self,
+        runs: int,
+        most: int | None,
+        devices: Sequence[Any],
+        checkpoints: Path | None,
+        whole: int = 0,
     ) -> None:
         self._runs, self._devices, self._checkpoints = runs, devices, checkpoints
         self._most, self._chosen = most or runs, most is not None
-        self._stored: dict[int, int] = {}
+        self._whole, self._stored = whole or runs, {0: whole} if whole else {}
         for path in checkpoints.glob("*") if checkpoints else ():
-            if path.name.isdigit():
-                self._stored[0] = runs
-            elif found := re.fullmatch(r"runs-(\d+)-(\d+)", path.name):
+            if found := re.fullmatch(r"runs-(\d+)-(\d+)", path.name):
                 self._stored[int(found[1])] = int(found[2]) + 1
 
     def starting_at(self, first: int) -> range:
@@ -43,7 +50,7 @@ class Waves:
         return range(first, first + min(-(-even // width) * width, self._most, left))
 
     def folder(self, wave: range) -> Path | None:
-        if self._checkpoints is None or len(wave) == self._runs:
+        if self._checkpoints is None or wave == range(min(self._whole, self._runs)):
             return self._checkpoints
         return self._checkpoints / f"runs-{wave[0]}-{wave[-1]}"
 

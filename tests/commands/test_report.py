@@ -135,5 +135,7 @@ def test_a_piped_table_has_each_row_whole_on_one_line(write, report, capsys, mon
     print_result(report([folder]))
     (line,) = (x for x in capsys.readouterr().out.splitlines() if x.strip().startswith(str(folder)))
     half = stats.t.ppf(0.975, 3) * stats.sem([1000, 2000, 3000, 4000])
-    cells = f"4 100 2,500.5 {2500.5 - half:,.5g} to {2500.5 + half:,.5g} 2,500.5 (1,000.5 to 4,000.5)"
+    cells = (
+        f"4 100 2,500.5 {2500.5 - half:,.5g} to {2500.5 + half:,.5g} 2,500.5 (1,000.5 to 4,000.5)"
+    )
     assert line.split() == [str(folder), *cells.split()]

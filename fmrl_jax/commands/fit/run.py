@@ -3,7 +3,6 @@
 import tempfile
 from dataclasses import asdict, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -23,6 +22,7 @@ from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.report import fit_figures, fit_verdict
 from fmrl_jax.commands.reward.report import unsolved
 from fmrl_jax.commands.sweeps.driver import Sweep
+from fmrl_jax.commands.sweeps.growth import open_sweep
 from fmrl_jax.commands.sweeps.points import plan_grid, read_points
 from fmrl_jax.data import Trajectories, Window
 from fmrl_jax.data.overlap import fingerprints
@@ -39,7 +39,6 @@ from fmrl_jax.dynamics.selection import Choice, Fold, describe
 from fmrl_jax.interfaces import Env
 from fmrl_jax.reports.verdict import best_runs
 from fmrl_jax.runs.files import plain
-from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.models import save_models, save_seen
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -75,8 +74,8 @@ def _fit(
     config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
     runs = plan_grid(config, run_hparams(config, read_points(config)[0]), SWEPT)
     settings = source_settings(config)
-    out = None if config.out is None else Path(config.out)
-    with Stopwatch() as stopwatch, open_folder(out, "fit", settings) as folder:
+    with Stopwatch() as stopwatch, open_sweep(config, "fit", settings) as (folder, growth):
+        runs = growth.arrange(runs)
         sources = read_fit_sources(config, folder, data, test, cache)
         plan = plan_fit(config, sources.data, sources.test, runs=len(runs), label=sources.label)
         collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())

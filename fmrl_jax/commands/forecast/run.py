@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from fmrl_jax.commands.forecast.report import (
     forecast_verdict,
 )
 from fmrl_jax.commands.sweeps.driver import sweeping
+from fmrl_jax.commands.sweeps.growth import open_sweep
 from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.files.tables import listed
@@ -39,7 +40,7 @@ from fmrl_jax.extras import local_digest
 from fmrl_jax.registry import import_named
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.runs.files import plain, write_json, write_text
-from fmrl_jax.runs.folder import Fingerprint, RunFolder, open_folder
+from fmrl_jax.runs.folder import Fingerprint, RunFolder
 from fmrl_jax.runs.models import save_models
 from fmrl_jax.runs.progress import progress_bar, say
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -47,7 +48,6 @@ from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.trainer import Trainer
 
 _NOT_CONFIGURATION = ("file", "out", "checkpoint_every", "level")
-_SEARCH = Path("checkpoints", "search.json")
 _FINGERPRINT_VALUES = 256
 _Scored = tuple[SeriesForecaster | None, dict[str, Any]]
 """A forecaster with its test scores; None and no metrics after a divergence."""
@@ -75,8 +75,7 @@ def forecast(
         raise InputError("Name one table to forecast, as in: fmrl forecast load.csv --horizon 24")
     config = config if model is None else replace(config, model="own")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
-    out = None if config.out is None else Path(config.out)
-    with Stopwatch() as stopwatch, open_folder(out, "forecast", settings) as folder:
+    with Stopwatch() as stopwatch, open_sweep(config, "forecast", settings) as (folder, growth):
         if not isinstance(data, Series):
             data = load_series(
                 Path(config.file or "") if data is None else data,
@@ -85,13 +84,13 @@ def forecast(
                 missing=config.missing,
                 gaps=config.gaps,
             )
-        runs, name = plan_grid(config, config.hparams, HPARAMS), str(config.model)
+        runs, name = growth.arrange(plan_grid(config, config.hparams, HPARAMS)), str(config.model)
         if model is None and ":" in name and not Path(name).exists():
             model = import_named("model", name)
         plan = make_plan(config, data, name if model is None else model, runs, _source(config))
         _begin(config, plan, folder, own_model=model is not None)
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
-        result, figures = _run(config, plan, trainer, folder.path)
+        result, figures = _run(config, plan, trainer, folder.path, growth.added)
         return write_result(result, figures, stopwatch, trainer.resumed_steps)
 
 
@@ -115,13 +114,13 @@ def _begin(config: ForecastConfig, plan: Plan, folder: RunFolder, own_model: boo
 
 
 def _run(
-    config: ForecastConfig, plan: Plan, trainer: Trainer, folder: Path
+    config: ForecastConfig, plan: Plan, trainer: Trainer, folder: Path, added: Sequence[range]
 ) -> tuple[dict[str, Any], list[Plot]]:
     series, split = plan.series, plan.split
     notes, warnings = [*series.notes, *_notes(config, plan)], list(series.warnings)
     announce(config, notes, warnings, folder)
 
-    choices, untried = _select(AdapterTraining(plan, trainer), folder / _SEARCH)
+    choices, untried = _select(plan, trainer, folder, added)
     if untried:
         notes.append(f"The budget of {config.budget:g} s left no time for: {'; '.join(untried)}.")
     scorer = _Scorer(plan)
@@ -162,14 +161,27 @@ def _run(
     return result, figures
 
 
-def _select(training: AdapterTraining, path: Path) -> tuple[list[Choice], list[str]]:
-    """The file keeps each candidate's seconds, so that a resumed search decides as the first."""
+def _select(
+    plan: Plan, trainer: Trainer, folder: Path, added: Sequence[range]
+) -> tuple[list[Choice], list[str]]:
+    """The runs that each command added have a search of their own, which later ones cannot change.
 
-    def record(seconds: list[float]) -> None:
+    A file keeps each candidate's seconds, so that a resumed search decides as the first.
+    """
+    choices, untried = list[Choice](), list[str]()
+    for places in added:
+        first = places.start
+        path = folder / "checkpoints" / (f"search-from{first}.json" if first else "search.json")
         path.parent.mkdir(exist_ok=True)
-        write_json(path, seconds)
-
-    return select(training, json.loads(path.read_bytes()) if path.exists() else [], record)
+        training = AdapterTraining(
+            replace(plan, runs=plan.runs[first : places.stop]), trainer, first
+        )
+        seconds = json.loads(path.read_bytes()) if path.exists() else []
+        found, left = select(training, seconds, partial(write_json, path))
+        for place, choice in zip(places, found, strict=True):
+            choices.append(replace(choice, rows=[row | {"run": place} for row in choice.rows]))
+        untried += left
+    return choices, list(dict.fromkeys(untried))
 
 
 class _Scorer:

@@ -16,7 +16,14 @@ from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.common.sources import InMemory, as_paths, column_flags
 from fmrl_jax.commands.imitate.config import ImitateConfig
 from fmrl_jax.commands.sweeps.driver import sweeping
-from fmrl_jax.commands.train.learners import as_recipe, plan_runs
+from fmrl_jax.commands.sweeps.growth import open_sweep
+from fmrl_jax.commands.train.learners import (
+    as_recipe,
+    first_steps,
+    plan_runs,
+    prepare_on,
+    trained_on,
+)
 from fmrl_jax.commands.train.results import (
     TEST_SEED,
     Outcome,
@@ -31,7 +38,6 @@ from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.errors import InputError
 from fmrl_jax.imitation.recipe import Imitation, load_demonstrations
 from fmrl_jax.interfaces import Env
-from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.trainer import Trainer
 from fmrl_jax.settings import refuse_idle
@@ -65,25 +71,26 @@ def imitate(
         raise InputError("Give one set of demonstrations, as in: --demos expert.npz")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     settings["task"] = Path(config.task).name
-    out = None if config.out is None else Path(config.out)
-    with Stopwatch() as stopwatch, open_folder(out, "imitate", settings) as folder:
+    with Stopwatch() as stopwatch, open_sweep(config, "imitate", settings) as (folder, growth):
         goal = Goal.of(config, reward_fn, done_fn)
         spec = spec_of(env := goal.task(config.task, config))
-        recipe = as_recipe(Imitation, config).for_task(env, config.task)
+        first = first_steps(recipe := as_recipe(Imitation, config), env, config.task, growth)
+        recipe = trained_on(recipe, env, config.task, first)
         columns = column_flags(config)
         if isinstance(data, Trajectories):
             refuse_idle(config, ImitateConfig, {"data that is loaded": tuple(columns)})
         source = list(config.demos) if data is None else data
         demos = load_demonstrations(source, spec, episodes=config.episodes, **columns)
         config, runs = replace(config, **vars(recipe)), plan_runs(config, recipe, spec)
-        setup = prepare(recipe, env, demos.buffer)
+        runs, (setup, notes) = growth.arrange(runs), prepare_on(recipe, env, first, demos.buffer)
+        notes = [*demos.notes, *notes]
         folder.begin(
             goal.digest(config.task, spec, demos.digest),
             demand=replace(check_fits(recipe, env, setup, len(runs)), programs=2),
             fingerprints={"task": task_fingerprint(config.task)},
         )
         warnings = [] if spec.has_reward else [_NO_REWARD]
-        announce(config, list(demos.notes), warnings, folder.path)
+        announce(config, notes, warnings, folder.path)
 
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
         setup = replace(setup, data=jax.device_put(setup.data))
@@ -91,14 +98,14 @@ def imitate(
         trained = [_validated(one, config.test_episodes) for one in trained]
         name = config.method + " offline" * (config.offline and config.method == "iq")
         name += " + harmonic" * config.harmonic + " + shift" * config.shift
-        baselines = _cloning_baseline(config, env, trainer, setup.data, trained)
+        baselines = _cloning_baseline(config, env, trainer, setup.data, trained, first)
         if (returns := demos.returns) is not None:
             baselines["recorded"] = {"return": returns.mean(), "return_std": returns.std()}
         recorded = {"demonstrations": demos.episodes, "transitions": demos.transitions}
         outcome = Outcome(
             *(config, Path(config.task).name, trained, trainer),
             baselines=baselines,
-            notes=list(demos.notes),
+            notes=notes,
             warnings=warnings,
         )
         return finish(outcome, folder.path, stopwatch, "imitate", name, recorded)
@@ -112,14 +119,19 @@ def _validated(one: Trained, episodes: int) -> Trained:
 
 
 def _cloning_baseline(
-    config: ImitateConfig, env: Env, trainer: Trainer, buffer: PyTree, ours: list[Trained]
+    config: ImitateConfig,
+    env: Env,
+    trainer: Trainer,
+    buffer: PyTree,
+    ours: list[Trained],
+    first: int,
 ) -> dict[str, dict[str, Any]]:
     """Cloning is what ``--method bc`` gives with the same seeds and sizes, and no other setting."""
     sizes = {name: getattr(config, name) for name in ("hidden", "layer_norm", "batch_size")}
     plain = Imitation(method="bc", **sizes).with_defaults(env)
     same = plain.pick("method", "steps", "learning_rate", "harmonic", "shift")
-    clones = ours
-    if config.sweep or any(getattr(config, name) != value for name, value in same.items()):
+    clones, grown = ours, first != config.steps
+    if config.sweep or grown or any(getattr(config, name) != value for name, value in same.items()):
         runs = plan_runs(replace(config, sweep=()), plain, spec_of(env))
         setup = prepare(plain, env, buffer)
         clones, _ = train_policies(plain, env, setup, runs, trainer, "baseline")

@@ -14,6 +14,7 @@ from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.reward.config import RewardConfig
 from fmrl_jax.commands.reward.report import Curves, reward_figures, reward_verdict, reward_warnings
 from fmrl_jax.commands.sweeps.driver import sweeping
+from fmrl_jax.commands.sweeps.growth import open_sweep
 from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.data.files.sources import open_table
 from fmrl_jax.errors import InputError
@@ -24,7 +25,6 @@ from fmrl_jax.rewards.scoring import constant_policy, score
 from fmrl_jax.rewards.settings import HPARAMS, Method
 from fmrl_jax.rewards.training import PolicyTraining
 from fmrl_jax.runs.files import plain
-from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.models import save_models
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -49,8 +49,8 @@ def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[
         raise InputError("Name one table, as in: fmrl reward loans.csv --target default")
     runs = plan_grid(config, config.hparams, HPARAMS)
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
-    out = None if config.out is None else Path(config.out)
-    with Stopwatch() as stopwatch, open_folder(out, "reward", settings) as folder:
+    with Stopwatch() as stopwatch, open_sweep(config, "reward", settings) as (folder, growth):
+        runs = growth.arrange(runs)
         table = open_table(Path(config.file or "") if data is None else data)
         plan, stages = make_plan(config, table, len(runs)), len({"nll", config.method})
         folder.begin(_digest(plan), demand=replace(plan.demand, programs=stages, stages=stages))

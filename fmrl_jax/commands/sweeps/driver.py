@@ -1,18 +1,36 @@
 """Running a job as one, or as parts in a folder each, whichever its sweep calls for."""
 
-import hashlib
-import json
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
-from functools import wraps
+from functools import cache, wraps
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from fmrl_jax.commands.sweeps.algorithms import ALGORITHM, with_algorithm
+from fmrl_jax.commands.sweeps.growth import (
+    Extent,
+    Growth,
+    describe_points,
+    digest,
+    hand_down,
+    open_sweep,
+)
 from fmrl_jax.commands.sweeps.merging import merge_parts
-from fmrl_jax.commands.sweeps.parts import Part, divide, groups, owners, read_shard, shard_of
+from fmrl_jax.commands.sweeps.parts import (
+    Part,
+    Traced,
+    added,
+    divide,
+    groups,
+    owners,
+    read_shard,
+    shard_of,
+)
 from fmrl_jax.commands.sweeps.points import Point, as_terms, is_file, read_points
 from fmrl_jax.commands.sweeps.rehearsal import Job, estimates, naming, rehearse
+from fmrl_jax.commands.train.config import TrainConfig
 from fmrl_jax.errors import InputError
 from fmrl_jax.reports.numbers import counted, settings_text
 from fmrl_jax.runs.files import plain
@@ -21,7 +39,6 @@ from fmrl_jax.runs.folder import (
     CONFIG,
     NOT_CONFIGURATION,
     RESULT,
-    open_folder,
     part_folder,
     read_config,
     read_result,
@@ -50,7 +67,10 @@ def sweeping(
             def job(config: Any) -> dict[str, Any]:
                 return function(config, *arguments, **keywords)
 
-            return Sweep(function.__name__, job, config, traced(config), free).run()
+            names = cache(lambda algorithm: traced(with_algorithm(config, algorithm)))
+            return Sweep(
+                function.__name__, job, config, lambda x: names(x.get(ALGORITHM)), free
+            ).run()
 
         return cast(Function, run)
 
@@ -59,7 +79,7 @@ def sweeping(
 
 class Sweep:
     def __init__(
-        self, command: str, job: Job, config: Any, traced: Collection[str], free: Collection[str]
+        self, command: str, job: Job, config: Any, traced: Traced, free: Collection[str]
     ) -> None:
         check_settings(config)
         _check_hosts(config)
@@ -68,14 +88,17 @@ class Sweep:
         self.out = None if config.out is None else Path(config.out)
         self.points: list[Point] = read_points(config)
         self.shard = read_shard(config.shard, len(self.points) * config.seeds)
-        self.groups = shard_of(groups(self.points, traced, config.seeds), *self.shard)
+        self.traced, self.groups = (
+            traced,
+            shard_of(groups(self.points, traced, config.seeds), *self.shard),
+        )
 
     def run(self) -> dict[str, Any]:
         config = self.config
         if config.dry_run:
             return self._dry_run()
         with meet(config.coordinator, config.processes, config.process_id) as hosts:
-            if len(set(hosts.exchange(_digest([self._settings(), self.shard])))) > 1:
+            if len(set(hosts.exchange(digest([self._settings(), self.shard])))) > 1:
                 raise InputError("The processes have different settings. Give all one command.")
             return self._follow(hosts) if hosts.index else self._lead(hosts)
 
@@ -84,7 +107,7 @@ class Sweep:
         with Stopwatch() as stopwatch, ExitStack() as stack:
             try:
                 if (ways := self._ways(hosts.count)) is not None:
-                    parts, identity = self._begin(stack, ways)
+                    growth, parts, identity = self._begin(stack, ways)
             except InputError as error:
                 hosts.exchange({"refusal": str(error)})
                 raise
@@ -98,22 +121,24 @@ class Sweep:
             done = [self._is_done(part, part_folder(self.out, k)) for k, part in enumerate(parts)]
             sizes = [len(part) * (not was) for part, was in zip(parts, done, strict=True)]
             taken = [-1 if x else y for x, y in zip(done, owners(sizes, hosts.count), strict=True)]
-            hosts.exchange({"ways": ways, "owners": taken})
+            hosts.exchange({"ways": ways, "owners": taken} | asdict(growth))
             with hosts.together():
                 self._work(parts, taken, 0)
                 hosts.wait_for_others()
                 sweep = {"id": identity, "runs": len(self.points) * self.config.seeds}
                 sweep |= {"shard": self.shard[0], "shards": self.shard[1]}
                 whole = replace(self.config, out=self.out)
-                return merge_parts(self.command, whole, self.points, parts, done, sweep, stopwatch)
+                return merge_parts(
+                    self.command, whole, self.points, growth, parts, done, sweep, stopwatch
+                )
 
     def _is_done(self, part: Part, folder: Path) -> bool:
-        """With other values of the free names, a part is scored again from its checkpoints."""
-        now = part.config(self.config, folder)
-        return (folder / RESULT).exists() and all(
-            read_result(folder, [self.command])["config"][name] == getattr(now, name)
-            for name in self.free
-        )
+        """Other values of the free names score a part again, and more steps train it on."""
+        if not (folder / RESULT).exists():
+            return False
+        now, then = part.config(self.config, folder), read_result(folder, [self.command])["config"]
+        same = all(then[name] == getattr(now, name) for name in self.free)
+        return same and not (isinstance(now, TrainConfig) and (now.steps or 0) > then["steps"])
 
     def _ways(self, processes: int) -> int | None:
         """Into how many parts each group is divided, or None for a folder without parts."""
@@ -137,23 +162,34 @@ class Sweep:
         if "task" in settings:
             settings["task"] = Path(settings["task"]).name
         kind = type(self.config).__name__
-        names = ", ".join(self.points[0]) or "nothing"
-        sweep = f"{counted(len(self.points), 'point')} of {names}, {_digest(self.points)[:16]}"
-        return {"kind": kind} | settings | {"sweep": sweep}
+        return {"kind": kind} | settings | {"sweep": describe_points(self.points)}
 
-    def _begin(self, stack: ExitStack, ways: int) -> tuple[list[Part], str]:
-        """The parts, and what the shards of one sweep have in common."""
+    def _parts(self, growth: Growth, ways: int) -> list[list[Part]]:
+        """Those that each of the folder's commands added. A part keeps its runs for good."""
+        return [
+            divide(shard_of(added(self.points, self.traced, *pair), *self.shard), ways)
+            for pair in pairwise([Extent([], 0, None), *growth.extents])
+        ]
+
+    def _begin(self, stack: ExitStack, ways: int) -> tuple[Growth, list[Part], str]:
+        """How the folder has grown, its parts, and what the shards of one sweep have in common."""
         settings = {k: v for k, v in self._settings().items() if k not in self.free}
         own = settings | {"shard": self.shard if self.shard[1] > 1 else None, "divided": ways}
-        folder = stack.enter_context(open_folder(self.out, self.command, own))
-        self.out, parts = folder.path, divide(self.groups, ways)
+        folder, growth = stack.enter_context(open_sweep(self.config, self.command, own))
+        first, *later = self._parts(growth, ways)
+        self.out, parts = folder.path, list(chain(first, *later))
         say(f"Checking {counted(len(parts), 'part')}")
-        folder.begin(
-            _digest([one.digest for one in rehearse(self.job, self.config, parts, self.out)])
-        )
+        digests = [one.digest for one in rehearse(self.job, self.config, parts, self.out)]
+        # The folder records the data of its first parts, and each later one its own.
+        for number in range(len(first), len(parts)):
+            begun = ((path := part_folder(self.out, number)) / CONFIG).exists()
+            if begun and read_config(path)["data_digest"] != digests[number]:
+                raise InputError(f"{path} holds a run on other data. Give `out` a new folder.")
+        folder.begin(digest(digests[: len(first)]))
         # Shards of one sweep may come from releases with and without an added setting.
         shared = {k: v for k, v in settings.items() if v not in ADDED_SETTINGS.get(k, ())}
-        return parts, _digest([shared, self._file_names()])
+        # Shards that grew in other ways have divided the runs in other ways.
+        return growth, parts, digest([shared, self._file_names(), *folder.growth[:-1]])
 
     def _file_names(self) -> list[str]:
         named = plain([getattr(self.config, name, None) or () for name in _KNOWN_BY_DIGEST])
@@ -169,18 +205,22 @@ class Sweep:
                     raise InputError(
                         f"{self.out} is not shared. Give --out a folder that all processes see."
                     )
-                self._work(divide(self.groups, told["ways"]), told["owners"], hosts.index)
+                growth = Growth([Extent(**extent) for extent in told["extents"]])
+                parts = list(chain(*self._parts(growth, told["ways"])))
+                self._work(parts, told["owners"], hosts.index)
         return read_result(self.out, [self.command])
 
     def _work(self, parts: Sequence[Part], taken: Sequence[int], process: int) -> None:
         assert self.out is not None
+        eldest: dict[Any, Path] = {}
         for number, (part, owner) in enumerate(zip(parts, taken, strict=True)):
+            twin = eldest.setdefault(part.static, folder := part_folder(self.out, number))
             if owner == process:
                 what = [counted(len(part), "run"), settings_text(dict(part.static))]
                 say(f"Part {number}, of 0 to {len(parts) - 1}: {', '.join(filter(None, what))}")
-                folder = part_folder(self.out, number)
-                # If it is scored again and cut off, the earlier result must not mark it as done.
-                (folder / RESULT).unlink(missing_ok=True)
+                hand_down(self.out, folder, dict(part.static), twin)
+                if self.free:  # If it is cut off, the earlier result must not mark it as done.
+                    (folder / RESULT).unlink(missing_ok=True)
                 with naming(part):
                     self.job(part.config(self.config, folder))
 
@@ -206,7 +246,3 @@ def _check_hosts(config: Any) -> None:
         raise InputError(f"--process-id is {index}. Give a number from 0 to {count - 1}.")
     if config.out is None:
         raise InputError("Several processes need --out, a folder that all of them see. Add it.")
-
-
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from fmrl_jax.commands.common.results import write_result
+from fmrl_jax.commands.sweeps.growth import Growth
 from fmrl_jax.commands.sweeps.parts import Part
-from fmrl_jax.commands.sweeps.points import Point
+from fmrl_jax.commands.sweeps.points import Point, names_of
 from fmrl_jax.commands.train.report import curve_figures
 from fmrl_jax.errors import InputError
 from fmrl_jax.reports.summaries import metric_of
@@ -24,6 +25,7 @@ def merge_parts(
     command: str,
     config: Any,
     points: Sequence[Point],
+    growth: Growth,
     parts: Sequence[Part],
     spared: Sequence[bool],
     sweep: dict[str, Any],
@@ -32,7 +34,8 @@ def merge_parts(
     """Write the sweep's own result. ``spared`` says which parts had finished before."""
     folders = [part_folder(config.out, number) for number in range(len(parts))]
     results = [read_result(folder, [command]) for folder in folders]
-    places = [part.places(config.seeds) for part in parts]
+    kept = {place: index for index, place in enumerate(growth.order)}
+    places = [[kept[place] for place in part.places(config.seeds)] for part in parts]
     order = {place: index for index, place in enumerate(sorted(x for one in places for x in one))}
     indices = [[order[place] for place in one] for one in places]
     runs = [
@@ -50,7 +53,7 @@ def merge_parts(
         "data": _common([one["data"] for one in results]) | {"source": sources},
         "metric": metric_of(results[0]),
         "sweep": sweep,
-        "swept": [name for name in points[0] if len({point[name] for point in points}) > 1],
+        "swept": [name for name in names_of(points) if len({x.get(name) for x in points}) > 1],
         "runs": sorted(runs, key=lambda run: run["place"]),
         "parts": [
             {

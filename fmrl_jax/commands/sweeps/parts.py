@@ -1,14 +1,19 @@
 """Dividing a sweep into parts, each of which is one job with one set of compiled programs."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from fmrl_jax.commands.sweeps.algorithms import ALGORITHM, with_algorithm
+from fmrl_jax.commands.sweeps.growth import Extent
 from fmrl_jax.commands.sweeps.points import Point, as_terms
 from fmrl_jax.errors import InputError
+
+Traced = Collection[str] | Callable[[Point], Collection[str]]
+"""The names whose values share a compiled program, which may depend on a point's algorithm."""
 
 
 @dataclass(frozen=True)
@@ -30,17 +35,31 @@ class Part:
         own = {"seed": whole.seed + self.seeds[0], "seeds": len(self.seeds), "out": out}
         own["sweep"] = as_terms([point for _, point in self.points])
         alone = dict.fromkeys(("shard", "coordinator", "processes", "process_id"))
-        return replace(whole, **dict(self.static), **own, **alone, **changes)
+        static = dict(self.static)
+        whole = with_algorithm(whole, static.pop(ALGORITHM, None))
+        return replace(whole, **static, **own, **alone, **changes)
 
 
-def groups(points: Sequence[Point], traced: Collection[str], seeds: int) -> list[Part]:
+def groups(points: Sequence[Point], traced: Traced, seeds: int) -> list[Part]:
     """A part for each combination of static values."""
     found: dict[Any, list[tuple[int, Point]]] = {}
     for place, point in enumerate(points):
-        static = tuple(item for item in point.items() if item[0] not in traced)
-        rates = {name: value for name, value in point.items() if name in traced}
+        names = traced(point) if callable(traced) else traced
+        static = tuple(item for item in point.items() if item[0] not in names)
+        rates = {name: value for name, value in point.items() if name in names}
         found.setdefault(static, []).append((place, rates))
     return [Part(static, members, range(seeds)) for static, members in found.items()]
+
+
+def added(points: Sequence[Point], traced: Traced, before: Extent, after: Extent) -> list[Part]:
+    """The runs that a folder gains: more seeds of the points that it had, and all of the others."""
+    had, parts = set(before.places), []
+    for group in groups([points[place] for place in after.places], traced, after.seeds):
+        members = [(after.places[index], rates) for index, rates in group.points]
+        old, new = ([x for x in members if (x[0] in had) == was] for was in (True, False))
+        parts.append(Part(group.static, old, range(before.seeds, after.seeds)))
+        parts.append(Part(group.static, new, group.seeds))
+    return list(filter(len, parts))
 
 
 def divide(parts: Sequence[Part], ways: int) -> list[Part]:

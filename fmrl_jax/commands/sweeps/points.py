@@ -9,13 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from fmrl_jax.commands.sweeps.algorithms import ALGORITHM, refuse_unused, settings_of, sweepable
 from fmrl_jax.commands.sweeps.values import Setting
+from fmrl_jax.commands.train.config import ALGORITHMS
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.sweeps import Run
-from fmrl_jax.settings import MAX_RUNS
+from fmrl_jax.settings import MAX_RUNS, refuse_unknown
 
 Point = dict[str, Any]
-"""A value for each swept name."""
+"""A value for each swept name that its algorithm has."""
+Axis = list[Point]
+"""The values of one term."""
+_TABLES = {"grid", "random"}
 
 
 def read_points(config: Any) -> list[Point]:
@@ -25,25 +30,22 @@ def read_points(config: Any) -> list[Point]:
     >>> read_points(FitConfig(sweep=("hidden=8,16x16", "beta:learning-rate=0.5:1e-2")))[1]
     {'hidden': (16, 16), 'beta': 0.5, 'learning_rate': 0.01}
     """
-    axes: list[list[Point]] = []
+    kinds, axes, own = sweepable(config), list[Axis](), dict[str, Axis]()
     for term in map(str, config.sweep):
-        axes += (
-            _from_file(type(config), term) if is_file(term) else [_from_term(type(config), term)]
+        found, tables = (
+            _from_file(kinds, term) if is_file(term) else ([_from_term(kinds, term)], {})
         )
-    names = [name for axis in axes for name in axis[0]]
-    if twice := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f"--sweep names {twice} twice. Give its values in one list.")
-    for axis in axes:
-        if len(_distinct(axis)) < len(axis):
-            raise InputError(
-                f"--sweep repeats a value of {', '.join(axis[0])}. Give each once, and several "
-                "layers as 64x64."
-            )
-    _check_count(config.seeds * math.prod(map(len, axes)))
-    return [
-        {name: value for part in parts for name, value in part.items()}
-        for parts in itertools.product(*axes)
-    ]
+        if twice := own.keys() & tables:
+            raise InputError(f"--sweep has [algorithms.{min(twice)}] twice. Give it once.")
+        axes, own = axes + found, own | tables
+    if own and not any(ALGORITHM in axis[0] for axis in axes):
+        axes.insert(0, [{ALGORITHM: name} for name in own])
+    points = _crossed(axes, config.seeds)
+    return _by_algorithm(config, points, own) if len(kinds) > 1 else points
+
+
+def names_of(points: Sequence[Point]) -> list[str]:
+    return list(dict.fromkeys(name for point in points for name in point))
 
 
 def plan_grid(config: Any, hparams: Mapping[str, Any], traced: Collection[str]) -> list[Run]:
@@ -65,9 +67,9 @@ def as_terms(points: Sequence[Point]) -> tuple[str, ...]:
     return (f"{':'.join(points[0])}={rows}",) if points[0] else ()
 
 
-def _from_term(config: type, term: str) -> list[Point]:
+def _from_term(kinds: Sequence[type], term: str) -> Axis:
     names, _, rows = term.partition("=")
-    settings = [Setting.of(config, name) for name in names.split(":")]
+    settings = [Setting.of(kinds, name) for name in names.split(":")]
     if len(set(settings)) < len(settings):
         raise InputError(f"--sweep {names} names a setting twice. Name it once.")
     points = []
@@ -79,19 +81,19 @@ def _from_term(config: type, term: str) -> list[Point]:
     return points
 
 
-def _from_file(config: type, name: str) -> list[list[Point]]:
+def _from_file(kinds: Sequence[type], name: str) -> tuple[list[Axis], dict[str, Axis]]:
+    """The axes that all algorithms share, and the points of each that has a table."""
     try:
         tables = tomllib.loads(Path(name).read_text("utf-8-sig"))
-        if not tables or any(
-            key not in ("grid", "random") or not isinstance(table, dict)
-            for key, table in tables.items()
-        ):
-            raise InputError("Put each setting under [grid] or [random].")
-        axes = []
-        for typed, values in tables.get("grid", {}).items():
-            setting = Setting.of(config, typed)
-            axes.append([{setting.name: value} for value in _choices(setting, values)])
-        return axes + ([_drawn(config, tables["random"])] if "random" in tables else [])
+        allowed = _TABLES | {"algorithms"} if len(kinds) > 1 else _TABLES
+        if not (tables and tables.keys() <= allowed and _are_tables(tables)):
+            more = ", or under [algorithms.NAME]" * (len(kinds) > 1)
+            raise InputError(f"Put each setting under [grid] or [random]{more}.")
+        if not _are_tables(own := tables.get("algorithms", {})):
+            raise InputError("Give each algorithm a table, as in [algorithms.sac].")
+        refuse_unknown("algorithm", own, ALGORITHMS)
+        shared = _axes(kinds, tables.get("grid", {}), tables.get("random"))
+        return shared, {algorithm: _own_points(algorithm, own[algorithm]) for algorithm in own}
     except OSError as error:
         raise InputError(f"{name} cannot be read ({error.strerror}). Check --sweep.") from error
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
@@ -100,13 +102,66 @@ def _from_file(config: type, name: str) -> list[list[Point]]:
         raise InputError(f"{name}: {error}") from None
 
 
+def _are_tables(tables: dict[str, Any]) -> bool:
+    return all(isinstance(table, dict) for table in tables.values())
+
+
+def _axes(kinds: Sequence[type], grid: dict[str, Any], random: dict[str, Any] | None) -> list[Axis]:
+    axes = []
+    for typed, values in grid.items():
+        setting = Setting.of(kinds, typed)
+        axes.append([{setting.name: value} for value in _choices(setting, values)])
+    return axes if random is None else [*axes, _drawn(kinds, random)]
+
+
+def _own_points(algorithm: str, table: dict[str, Any]) -> Axis:
+    """An algorithm's table is a grid, and may hold a random search."""
+    random = table.pop("random") if isinstance(table.get("random"), dict) else None
+    try:
+        return _crossed(_axes([ALGORITHMS[algorithm]], table, random), 1)
+    except InputError as error:
+        raise InputError(f"in [algorithms.{algorithm}], {error}") from None
+
+
+def _crossed(axes: Sequence[Axis], seeds: int) -> list[Point]:
+    names = [name for axis in axes for name in axis[0]]
+    if twice := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"--sweep names {twice} twice. Give its values in one list.")
+    for axis in axes:
+        if len(_distinct(axis)) < len(axis):
+            raise InputError(
+                f"--sweep repeats a value of {', '.join(axis[0])}. Give each once, and several "
+                "layers as 64x64."
+            )
+    _check_count(seeds * math.prod(map(len, axes)))
+    return [
+        {name: value for part in parts for name, value in part.items()}
+        for parts in itertools.product(*axes)
+    ]
+
+
+def _by_algorithm(config: Any, points: list[Point], own: Mapping[str, Axis]) -> list[Point]:
+    """Each algorithm keeps the shared settings that it has, and its own take their place."""
+    listed = dict.fromkeys(point.get(ALGORITHM, ALGORITHMS.name_of(config)) for point in points)
+    refuse_unused(config, points[0], listed)
+    if unlisted := own.keys() - listed:
+        raise InputError(f"--sweep has a table for {min(unlisted)}. Add it to the algorithms.")
+    if ALGORITHM not in points[0]:
+        return points
+    tables = {name: own.get(name, [{}]) for name in listed}
+    kept = {name: {ALGORITHM} | settings_of(name) - tables[name][0].keys() for name in listed}
+    shared = _distinct([{k: v for k, v in x.items() if k in kept[x[ALGORITHM]]} for x in points])
+    _check_count(config.seeds * sum(len(tables[point[ALGORITHM]]) for point in shared))
+    return [point | more for point in shared for more in tables[point[ALGORITHM]]]
+
+
 def _choices(setting: Setting, values: Any) -> list[Any]:
     if values == []:
         raise InputError(f"{setting.name} has no values. Give some, or leave it out.")
     return [setting.read(value) for value in (values if isinstance(values, list) else [values])]
 
 
-def _drawn(config: type, table: dict[str, Any]) -> list[Point]:
+def _drawn(kinds: Sequence[type], table: dict[str, Any]) -> Axis:
     """More trials begin with those of fewer, and a name's draws depend on no other name."""
     trials, seed = table.pop("trials", None), table.pop("seed", 0)
     if not (table and type(trials) is type(seed) is int and trials > 0 and seed >= 0):
@@ -114,7 +169,7 @@ def _drawn(config: type, table: dict[str, Any]) -> list[Point]:
     _check_count(trials)
     columns = {}
     for typed, values in table.items():
-        if (setting := Setting.of(config, typed)).name in columns:
+        if (setting := Setting.of(kinds, typed)).name in columns:
             raise InputError(f"[random] names {setting.name} twice. Name it once.")
         shares = np.random.default_rng([seed, *setting.name.encode()]).random(trials)
         if isinstance(values, dict):

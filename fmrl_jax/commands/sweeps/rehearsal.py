@@ -10,6 +10,7 @@ from typing import Any
 import jax
 
 from fmrl_jax.backend.memory import Demand
+from fmrl_jax.commands.sweeps.growth import hand_down
 from fmrl_jax.commands.sweeps.parts import Part
 from fmrl_jax.errors import InputError
 from fmrl_jax.reports.numbers import counted, settings_text
@@ -31,6 +32,8 @@ def rehearse(job: Job, config: Any, parts: Sequence[Part], out: Path | None) -> 
             folder = Path(scratch)
             if out is not None and (part_folder(out, number) / CONFIG).exists():
                 folder = part_folder(out, number)  # It holds the episodes that it collected.
+            elif out is not None:
+                hand_down(out, folder, dict(part.static))
             try:
                 job(part.config(config, folder, dry_run=True))
             except Rehearsed as rehearsed:

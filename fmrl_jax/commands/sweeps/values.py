@@ -1,5 +1,7 @@
 """The name and the values of a swept setting, as typed in a term or in a TOML file."""
 
+from collections import ChainMap
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
@@ -15,7 +17,11 @@ _FIXED = {"seed", "seeds", "sweep", "out", "checkpoint_every"} | {
 _ALIASES = {"source": "sources", "task": "sources", "file": "sources"}
 _TRUTHS = {"true": True, "on": True, "false": False, "off": False}
 _KINDS = {int: "whole numbers", float: "numbers", bool: "true or false"}
-_hints = cache(get_type_hints)
+
+
+@cache
+def _hints(config: type) -> dict[str, Any]:
+    return {k: v for k, v in get_type_hints(config).items() if k not in {*_FIXED, "_"}}
 
 
 @dataclass(frozen=True)
@@ -28,13 +34,13 @@ class Setting:
     several: bool
 
     @classmethod
-    def of(cls, config: type, typed: str) -> "Setting":
-        hints = {name: hint for name, hint in _hints(config).items() if name not in {*_FIXED, "_"}}
+    def of(cls, configs: Sequence[type], typed: str) -> "Setting":
+        """That of the first of these classes that has it."""
+        hints = ChainMap(*map(_hints, configs))
         name = typed.strip().lower().replace("-", "_")
         if (name := name if name in hints else _ALIASES.get(name, name)) not in hints:
-            raise InputError(
-                f"--sweep cannot vary {typed!r}. Choose from {', '.join(sorted(hints))}."
-            )
+            own = ", ".join(sorted(_hints(configs[0])))
+            raise InputError(f"--sweep cannot vary {typed!r}. Choose from {own}.")
         hint = hints[name]
         plain = get_origin(hint) in (None, Literal)
         return cls(name, hint if plain else get_args(hint)[0], get_origin(hint) is tuple)

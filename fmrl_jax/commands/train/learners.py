@@ -1,13 +1,19 @@
 """The recipe and the runs that a config of ``train`` or ``imitate`` stands for."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TypeVar
 
-from fmrl_jax.agents.recipe import Recipe
+from jaxtyping import PyTree
+
+from fmrl_jax.agents.recipe import OnlineRecipe, Recipe
 from fmrl_jax.agents.table import AGENTS
+from fmrl_jax.agents.training import Setup, prepare
+from fmrl_jax.commands.sweeps.growth import Growth
 from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.commands.train.config import ALGORITHMS, TrainConfig
 from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import Env
 from fmrl_jax.runs.sweeps import Run
 
 Kind = TypeVar("Kind", bound=Recipe)
@@ -25,3 +31,39 @@ def as_recipe(kind: type[Kind], config: TrainConfig) -> Kind:
 def plan_runs(config: TrainConfig, recipe: Recipe, spec: EnvSpec) -> list[Run]:
     """The seeds crossed with the sweep."""
     return plan_grid(config, recipe.hparams(spec), recipe.rates_in_use(spec))
+
+
+def first_steps(recipe: Recipe, env: Env, task: str, growth: Growth) -> int:
+    """Those of the folder's first command. The recipe has no defaults yet, and no fewer steps."""
+    first = replace(recipe, steps=growth.extents[0].steps).for_task(env, task).steps
+    assert first is not None
+    if recipe.steps is not None and recipe.steps < first:
+        raise InputError(
+            f"The folder holds a run with another configuration: its steps is {first:,}, not "
+            f"{recipe.steps:,}. A folder may only grow. Give `out` a new folder."
+        )
+    return first
+
+
+def trained_on(recipe: Kind, env: Env, task: str, first: int) -> Kind:
+    """The recipe with the defaults that its ``first`` steps decided, but for the buffer's size."""
+    now, then = (x.for_task(env, task) for x in (recipe, replace(recipe, steps=first)))
+    growing = ("steps", "buffer_size") if isinstance(now, OnlineRecipe) else ("steps",)
+    return replace(then, **now.pick(*growing))
+
+
+def prepare_on(
+    recipe: Recipe, env: Env, first: int, data: PyTree = None
+) -> tuple[Setup, list[str]]:
+    """Its setup, whose schedules end after the ``first`` steps, and a note if it goes past them."""
+    setup = prepare(recipe, env, data)
+    if recipe.steps == first:
+        return setup, []
+    note = f"The folder began with `steps={first}`, and keeps the defaults that those decided."
+    if recipe.decays:
+        decay = {"decay_steps": float(first // recipe.steps_each)}
+        setup = replace(setup, hparams={**setup.hparams, **decay})
+        note += (
+            " So its rates have fallen to their least, where a new folder's would fall for longer."
+        )
+    return setup, [note]

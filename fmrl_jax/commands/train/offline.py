@@ -20,8 +20,9 @@ from fmrl_jax.commands.common.messages import announce
 from fmrl_jax.commands.common.sources import InMemory, as_paths, column_flags
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.run import fit
+from fmrl_jax.commands.sweeps.growth import Growth
 from fmrl_jax.commands.train.config import OfflineConfig
-from fmrl_jax.commands.train.learners import as_recipe, plan_runs
+from fmrl_jax.commands.train.learners import as_recipe, first_steps, plan_runs
 from fmrl_jax.commands.train.results import Outcome, Trained, binned_curve
 from fmrl_jax.data import Trajectories, load_trajectories
 from fmrl_jax.data.replay import Replay
@@ -44,7 +45,7 @@ _NO_CURVE = {"name": "imagined_reward", "steps": [], "values": []}
 
 
 def train_offline(
-    config: OfflineConfig, goal: Goal, folder: RunFolder, data: InMemory | None
+    config: OfflineConfig, goal: Goal, folder: RunFolder, growth: Growth, data: InMemory | None
 ) -> Outcome:
     """Fit the models in a run folder of their own, and train each run in that of its seed."""
     config = replace(config, data=as_paths(config.data))
@@ -58,9 +59,10 @@ def train_offline(
     env = recorded_task(recorded, **vars(goal)) if real is None else real
     spec, traits = spec_of(env), traits_of(env)
     goal = Goal(traits.reward_fn, traits.done_fn, None)
-    recipe = as_recipe(Offline, config)
-    recipe, recorded = recipe.for_recordings(recorded, env, label, config.task or label)
-    config, runs = replace(config, **vars(recipe)), plan_runs(config, recipe, spec)
+    given = as_recipe(Offline, config)
+    recipe, recorded = given.for_recordings(recorded, env, label, config.task or label)
+    first_steps(given, env, label, growth)  # They decide no other setting, but must not shrink.
+    config, runs = replace(config, **vars(recipe)), growth.arrange(plan_runs(config, recipe, spec))
     recipe.demand(spec, len(runs), config.test_episodes)
     fitting = FitConfig(
         seed=config.seed,

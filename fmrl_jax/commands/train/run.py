@@ -12,14 +12,21 @@ from fmrl_jax.agents.mpc import MpcLearner
 from fmrl_jax.agents.named_models import prefix_of
 from fmrl_jax.agents.recipe import Recipe, step_size
 from fmrl_jax.agents.settings import ModelSettings
-from fmrl_jax.agents.training import Setup, check_fits, prepare
+from fmrl_jax.agents.training import Setup, check_fits
 from fmrl_jax.commands.common.goals import Goal, task_fingerprint
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.sources import InMemory
 from fmrl_jax.commands.common.world_models import planning_model
 from fmrl_jax.commands.sweeps.driver import sweeping
+from fmrl_jax.commands.sweeps.growth import Growth, open_sweep
 from fmrl_jax.commands.train.config import ALGORITHMS, MpcConfig, OfflineConfig, TrainConfig
-from fmrl_jax.commands.train.learners import plan_runs, recipe_of
+from fmrl_jax.commands.train.learners import (
+    first_steps,
+    plan_runs,
+    prepare_on,
+    recipe_of,
+    trained_on,
+)
 from fmrl_jax.commands.train.offline import train_offline
 from fmrl_jax.commands.train.results import Outcome, finish, train_policies, weights_digest
 from fmrl_jax.data.files.saving import save_transitions
@@ -40,7 +47,7 @@ from fmrl_jax.incontext.named import (
     kind_of,
 )
 from fmrl_jax.interfaces import Env, WorldModel
-from fmrl_jax.runs.folder import Fingerprint, RunFolder, open_folder
+from fmrl_jax.runs.folder import Fingerprint, RunFolder
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.trainer import Trainer
@@ -75,30 +82,30 @@ def train(
         raise InputError(f"{name} learns from its task, and takes no data. Use OfflineConfig.")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     settings = {"algorithm": name, **settings, "task": Path(config.task).name}
-    out = None if config.out is None else Path(config.out)
-    with Stopwatch() as stopwatch, open_folder(out, "train", settings) as folder:
+    with Stopwatch() as stopwatch, open_sweep(config, "train", settings) as (folder, growth):
         goal = Goal.of(config, reward_fn, done_fn)
         if isinstance(config, OfflineConfig):
-            outcome = train_offline(config, goal, folder, data)
+            outcome = train_offline(config, goal, folder, growth, data)
         else:
-            outcome = _train_online(config, goal, folder)
+            outcome = _train_online(config, goal, folder, growth)
         for warning in outcome.warnings:
             say(f"Warning: {warning}")
         return finish(outcome, folder.path, stopwatch, "train", name)
 
 
-def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder) -> Outcome:
+def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Growth) -> Outcome:
     spec = spec_of(env := goal.task(config.task, config))
-    recipe = recipe_of(config).for_task(env, config.task)
-    config, runs = replace(config, **vars(recipe)), plan_runs(config, recipe, spec)
+    first = first_steps(recipe := recipe_of(config), env, config.task, growth)
+    recipe = trained_on(recipe, env, config.task, first)
+    config, runs = replace(config, **vars(recipe)), growth.arrange(plan_runs(config, recipe, spec))
     if isinstance(config, MpcConfig):
         recipe = _with_stored_model(config, recipe, env)
-    setup = prepare(recipe, env)
+    setup, notes = prepare_on(recipe, env, first)
     demand = check_fits(recipe, env, setup, len(runs), config.test_episodes)
     demand = replace(demand, stored=_replay_bytes(recipe, spec))
     fingerprints = {"task": task_fingerprint(config.task), **_fingerprints(recipe, setup, env)}
     folder.begin(goal.digest(config.task, spec), demand=demand, fingerprints=fingerprints)
-    announce(config, [], [], folder.path)
+    announce(config, notes, [], folder.path)
 
     trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
     trained, training = train_policies(recipe, env, setup, runs, trainer)
@@ -119,7 +126,7 @@ def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder) -> Outcome
         warnings.append(
             "Episodes terminated, and the model's rollouts cannot know when. Give --done-fn."
         )
-    return Outcome(config, Path(config.task).name, trained, trainer, warnings=warnings)
+    return Outcome(config, Path(config.task).name, trained, trainer, notes=notes, warnings=warnings)
 
 
 def _with_stored_model(config: MpcConfig, recipe: Any, env: Env) -> Recipe:

@@ -268,3 +268,13 @@ def test_the_log_goes_to_tensorboard_once_and_to_wandb(quick, tmp_path, monkeypa
     (path,) = out.glob("wandb/offline-run-*/files/media/table/*.json")
     table = json.loads(path.read_text())
     assert [row[table["columns"].index("test/r2_mean")] for row in table["data"]] == scores(result)
+
+
+@pytest.mark.long
+def test_networks_are_swept_like_any_static_value(quick, tmp_path):
+    config = replace(quick, history=None, activation="auto", steps=20, out=tmp_path)
+    result = jobs.fit(replace(config, sweep=("network=mlp,gru",)))
+    assert [run["hparams"]["network"] for run in result["runs"]] == ["mlp", "gru"]
+    kinds = [type(fmrl_jax.load(tmp_path, run).architecture).__name__ for run in range(2)]
+    assert ["mlp" in kinds[0].lower(), "gru" in kinds[1].lower()] == [True, True]
+    assert sum(row["best"] for row in result["summary"]) == 1
