@@ -17,7 +17,7 @@ from fmrl_jax.agents.policies import Actor, FilteredActor
 from fmrl_jax.agents.training import episode_returns, policies_of
 from fmrl_jax.commands.common.goals import Goal, task_fingerprint
 from fmrl_jax.commands.common.messages import announce
-from fmrl_jax.commands.common.sources import InMemory, as_paths, column_flags
+from fmrl_jax.commands.common.sources import InMemory, as_paths, reading_flags
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.run import fit
 from fmrl_jax.commands.sweeps.growth import Growth
@@ -51,7 +51,7 @@ def train_offline(
     config = replace(config, data=as_paths(config.data))
     label = ", ".join(Path(name).name for name in config.data) or "The data"
     real = goal.task(config.task, config) if config.task else None
-    recorded, notes = _read(config, label, data, real)
+    recorded, notes = _read(config, folder, label, data, real)
     if real is None and (config.noise or config.physics != "mjx"):
         raise InputError(
             "--noise and --physics apply to a task, not to recordings. Leave them out."
@@ -128,14 +128,14 @@ def train_offline(
 
 
 def _read(
-    config: OfflineConfig, label: str, data: InMemory | None, env: Env | None
+    config: OfflineConfig, folder: RunFolder, label: str, data: InMemory | None, env: Env | None
 ) -> tuple[Trajectories, list[str]]:
     """The recordings, in the order of the task's columns."""
     if bool(config.data) == (data is not None):
         raise InputError("offline learns from recordings. Name them, as in --data log.csv")
     if not isinstance(data, Trajectories):
         data = load_trajectories(
-            list(config.data) if data is None else data, **column_flags(config)
+            list(config.data) if data is None else data, **reading_flags(config, folder)
         )
     return select_recordings(data, config.episodes, env, label, config.task)
 
