@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from fmrl_jax.data.choices import as_choices, counts_of
 from fmrl_jax.data.cutting import cut_into_segments
+from fmrl_jax.data.files.axes import FirstAxis
 from fmrl_jax.data.files.recordings import Recording, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import matching
@@ -27,16 +29,19 @@ def load_trajectories(
     time: str | None = None,
     angles: Sequence[str] | None = None,
     discrete: bool = False,
+    continuous: bool = False,
+    first_axis: FirstAxis = "auto",
     dt: float | None = None,
     holes: Holes = "mask",
 ) -> Trajectories:
-    """Read a file, a Minari folder, a mapping of arrays, or a list of these.
+    """Read a file, a data set's folder, a mapping of arrays, or a list of these.
 
     Column names match in any letter case. A role left unset goes to the column that has its usual
     name, and the result's ``notes`` say so.
 
     Args:
-        path: CSV, TSV, Parquet, ``.npz`` or HDF5; or a mapping of D4RL's keys or of columns.
+        path: CSV, TSV, Parquet, ``.npz`` or HDF5; a folder of Minari, LeRobot or imitation; or
+            a mapping of D4RL's keys or of columns.
         observations: The columns to predict. By default, all the numeric ones without a role.
         actions: The columns applied at each row's observation.
         rewards: The column of rewards for each row's action.
@@ -44,7 +49,10 @@ def load_trajectories(
         episode_start: A column that is 1 in each episode's first row.
         time: The clock, in seconds or as dates.
         angles: The observations that wrap at 2π.
-        discrete: Whether a table's one action column holds choices numbered from 0.
+        discrete: Whether each action column holds choices numbered from 0.
+        continuous: Whether the actions are amounts, even if they are stored as integers.
+        first_axis: Whether stacked arrays are ``[episodes, steps, dim]`` or ``[steps, envs, dim]``.
+            By default the arrays show it, and else it is ``"episodes"``.
         dt: Resample to steps of this many seconds.
         holes: Whether a short run of missing observations is masked, or each one cuts.
 
@@ -61,7 +69,8 @@ def load_trajectories(
     """
     names = {"observations": observations, "actions": actions, "angles": angles}
     roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}
-    return load_amended(path, lambda recording: recording, discrete, dt, holes, **names, **roles)
+    reading = discrete, dt, holes, continuous, first_axis
+    return load_amended(path, lambda recording: recording, *reading, **names, **roles)
 
 
 def load_amended(
@@ -70,6 +79,8 @@ def load_amended(
     discrete: bool = False,
     dt: float | None = None,
     holes: Holes = "mask",
+    continuous: bool = False,
+    first_axis: FirstAxis = "auto",
     **columns: Any,
 ) -> Trajectories:
     """``load_trajectories``, with a change to each source's rows before any is left out."""
@@ -85,7 +96,8 @@ def load_amended(
     for number, one in enumerate(sources, start=1):
         unnamed = "The data" if len(sources) == 1 else f"Source {number}"
         labels.append(str(one) if isinstance(one, str | os.PathLike) else unnamed)
-        recording = read_recording(open_source(one, asked, unnamed), asked, discrete=discrete)
+        opened = open_source(one, asked, unnamed, first_axis)
+        recording = read_recording(opened, asked, discrete=discrete, continuous=continuous)
         parts.append(cut_into_segments(labels[-1], amend(recording), dt, holes))
     return _combine(labels, parts)
 
@@ -100,13 +112,17 @@ def _combine(labels: list[str], parts: list[Trajectories]) -> Trajectories:
     schemas = [part.schema for part in parts]
     angles = [name for schema in schemas for name in schema.angles]
     wrapping = {match for name in angles for match in matching(name, schemas[0].observations)}
-    counts = [schema.num_actions or 0 for schema in schemas]
+    stated = [x for s in schemas for x in zip(s.actions, counts_of(s.num_actions), strict=False)]
+    counts = [
+        max((count for name, count in stated if matching(name, [own])), default=0)
+        for own in schemas[0].actions
+    ]
     steps = sorted(schema.dt for schema in schemas if schema.dt)
     schema = replace(
         schemas[0],
         angles=tuple(name for name in schemas[0].observations if name in wrapping),
         rewards=next((schema.rewards for schema in schemas if schema.rewards), None),
-        num_actions=max(counts) or None,
+        num_actions=as_choices(counts) if all(counts) else None,
         dt=steps[(len(steps) - 1) // 2] if steps else None,
     )
     others = labels[0] if schema.dt == schemas[0].dt else "another source"

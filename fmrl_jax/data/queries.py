@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fmrl_jax.data.choices import counts_of
 from fmrl_jax.data.cutting import fill_holes
+from fmrl_jax.data.files.actions import check_choices
+from fmrl_jax.data.files.axes import FirstAxis
 from fmrl_jax.data.files.clocks import names_a_zone
-from fmrl_jax.data.files.recordings import Recording, check_choices, read_recording
+from fmrl_jax.data.files.recordings import Recording, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, matching
 from fmrl_jax.data.holes import Holes
@@ -40,10 +43,15 @@ class Query:
 
 
 def read_query(
-    path: Source, schema: Schema, *, episode: int | None = None, holes: Holes = "mask"
+    path: Source,
+    schema: Schema,
+    *,
+    episode: int | None = None,
+    holes: Holes = "mask",
+    first_axis: FirstAxis = "auto",
 ) -> Query:
     """The last unbroken stretch of a file's last episode, or of the one given, counting from 0."""
-    opened = open_source(path, schema)
+    opened = open_source(path, schema, first_axis=first_axis)
     table = opened.table
 
     def if_present(name: str | None) -> str | None:
@@ -57,8 +65,8 @@ def read_query(
         episode_start=if_present(schema.episode_start),
     )
     recording = read_recording(opened, asked, inputs_only=True)
-    if schema.num_actions:
-        check_choices(table, schema.actions[0], schema.num_actions)
+    for name, count in zip(schema.actions, counts_of(schema.num_actions), strict=False):
+        check_choices(table, name, count)
     cells = None
     if holes == "mask":
         recording, cells = fill_holes(table.source, recording)

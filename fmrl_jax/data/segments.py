@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
+from fmrl_jax.data.choices import are_indices, counts_of
 from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.holes import fill_between
 from fmrl_jax.data.trajectories import Schema, Trajectories
@@ -181,11 +182,12 @@ def align(
             "Resample both to one step with `dt`."
         )
     if schema.num_actions and data.actions is not None:
-        wrong = ~np.isin(data.actions, np.arange(schema.num_actions))
-        if wrong.any():
+        taken = arrange(data.actions, actions)
+        if (wrong := ~are_indices(taken, schema.num_actions)).any():
+            count = counts_of(schema.num_actions)[wrong.nonzero()[1][0]]
             raise InputError(
-                f"{source} has the action {data.actions[wrong][0]:g}, but {reference} has discrete "
-                f"actions from 0 to {schema.num_actions - 1}. Give both the same actions."
+                f"{source} has the action {taken[wrong][0]:g}, but {reference} has discrete "
+                f"actions from 0 to {count - 1}. Give both the same actions."
             )
     return replace(
         data,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from fmrl_jax.data.choices import Choices, as_choices
 from fmrl_jax.data.files.tables import listed
 from fmrl_jax.pytrees import MOST_NAMES
 from fmrl_jax.settings import freeze
@@ -22,8 +23,9 @@ class Schema:
     """The column of rewards."""
     angles: tuple[str, ...] = ()
     """The observations that wrap at 2π."""
-    num_actions: int | None = None
-    """How many values a discrete action takes; None where actions are continuous or absent."""
+    num_actions: Choices = None
+    """How many values a discrete action takes, as a tuple if there are several columns of them;
+    None where actions are continuous or absent."""
     dt: float | None = None
     """Seconds for each step, where there is a clock."""
     time: str | None = None
@@ -35,6 +37,7 @@ class Schema:
 
     def __post_init__(self) -> None:
         freeze(self, "observations", "actions", "angles")
+        object.__setattr__(self, "num_actions", as_choices(self.num_actions))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

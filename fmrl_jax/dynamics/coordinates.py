@@ -9,6 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float
 
+from fmrl_jax.data.choices import counts_of, one_hot
 from fmrl_jax.data.segments import filled_rows
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.data.windows import Steps
@@ -25,7 +26,7 @@ def _namespace(values: Any) -> Any:
 
 def action_size(schema: Schema) -> int:
     """The length of an action as a network sees it, which is one-hot if it is discrete."""
-    return schema.num_actions or len(schema.actions)
+    return sum(counts_of(schema.num_actions)) or len(schema.actions)
 
 
 class Coordinates(Node):
@@ -167,7 +168,7 @@ class Coordinates(Node):
         if actions is None:
             return np.zeros((*shape, 0), np.float32)
         if self.schema.num_actions:
-            return (actions == np.arange(self.schema.num_actions)).astype(np.float32)
+            return one_hot(actions, self.schema.num_actions)
         return actions
 
     def limits(self) -> Array:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
+from fmrl_jax.data.choices import counts_of
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.envs.traits import StepFunction, traits_of
 from fmrl_jax.errors import InputError, reason_of
@@ -99,8 +100,14 @@ def _fault_of(spec: EnvSpec) -> str | None:
     if spec.observation_range and len(spec.observation_range) != len(observations):
         return "needs one observation_range for each observation. Give them all, or None."
     if spec.num_actions is not None:
-        if len(actions) != 1 or not isinstance(spec.num_actions, Integral) or spec.num_actions < 1:
-            return "has discrete actions. Give one of action_names, and num_actions from 1."
+        counts = counts_of(spec.num_actions) or (0,)
+        if len(actions) != len(counts) or not all(
+            isinstance(x, Integral) and x > 0 for x in counts
+        ):
+            return (
+                "has discrete actions. Give one of action_names, and num_actions from 1, for each "
+                "choice."
+            )
     elif any(len(ends) != len(actions) for ends in bounds) or not np.less_equal(*bounds).all():
         return (
             f"has {len(actions)} action_names, action_low={bounds[0]} and action_high={bounds[1]}. "

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from fmrl_jax.data import Trajectories, load_trajectories
+from fmrl_jax.data.choices import are_indices, counts_of, counts_text
+from fmrl_jax.data.files.folders import has_arrays, open_arrays
 from fmrl_jax.data.files.frames import FrameStore, as_indices, image_shape
 from fmrl_jax.data.files.recordings import Recording
-from fmrl_jax.data.files.sources import ARRAY_SUFFIXES, Source, open_arrays, readable_path
+from fmrl_jax.data.files.sources import Source, readable_path
 from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.loading import load_amended
@@ -117,6 +119,8 @@ def _read(sources: list[Source], spec: EnvSpec, columns: dict[str, Any]) -> Traj
         complete.append(rewards is not None and np.isfinite(rewards[successive]).all())
         return replace(
             recording,
+            # The task says whether the actions are choices.
+            notes=tuple(x for x in recording.notes if x not in recording.action_notes),
             terminal=recording.terminal & ~timed_out,
             rewards=rewards if complete[-1] else np.zeros(len(episodes)),
             schema=replace(recording.schema, rewards=recording.schema.rewards or "reward"),
@@ -160,15 +164,14 @@ def _with_frame_indices(
     arrays: Any = nullcontext(source)
     if not isinstance(source, Mapping):
         path = readable_path(source, label)
-        held = path.suffix.lower() in ARRAY_SUFFIXES
-        arrays = open_arrays(path) if held else nullcontext({})
+        arrays = open_arrays(path) if has_arrays(path) else nullcontext({})
     with arrays as found:
         # Games may share a screen and not their actions.
         stated = np.ravel(found["num_actions"]).tolist() if "num_actions" in found else [None]
-        if spec.num_actions and stated not in ([None], [spec.num_actions]):
+        if spec.num_actions and stated not in ([None], list(counts_of(spec.num_actions))):
             raise InputError(
                 f"{label} has a choice of {listed(list(map(str, stated)))} actions, and the task "
-                f"one of {spec.num_actions}. Name the task that they come from."
+                f"one of {counts_text(spec.num_actions)}. Name the task that they come from."
             )
         if (shape := image_shape(found)) is None:
             if store is not None:
@@ -207,9 +210,15 @@ def _with_actions_of(label: str, data: Trajectories, spec: EnvSpec) -> Trajector
     )
     remedy = "Name the task that they come from, or convert them."
     if count is not None:
-        if taken.shape[1] != 1 or not np.isin(taken, range(count)).all():
-            raise InputError(f"{found}: a whole number from 0 to {count - 1}. {remedy}")
-        return data
+        first, counts = np.array(spec.first_action or 0), np.array(counts_of(count))
+        from_zero, as_own = (
+            taken.shape[1] == len(counts) and are_indices(taken - x, count).all()
+            for x in (0, first)
+        )
+        if not (from_zero or as_own):
+            ends = f"{first.min()} to {(first + counts).max() - 1}"
+            raise InputError(f"{found}: a whole number from {ends}. {remedy}")
+        return _numbered(label, data, spec, from_zero, as_own) if spec.first_action else data
     low, high = np.array(spec.action_low), np.array(spec.action_high)
     refusal = InputError(f"{found}, from {low.min():.4g} to {high.max():.4g}. {remedy}")
     if taken.shape[1] != len(low):
@@ -221,3 +230,18 @@ def _with_actions_of(label: str, data: Trajectories, spec: EnvSpec) -> Trajector
     if clipped := int(np.sum(excess > 1e-6 * (high - low))):
         notes += (f"Clipped {clipped:,} action value(s) of {label} to the task's bounds.",)
     return replace(data, actions=np.clip(data.actions, low, high), notes=notes)
+
+
+def _numbered(
+    label: str, data: Trajectories, spec: EnvSpec, from_zero: bool, as_own: bool
+) -> Trajectories:
+    """Indices, for a task that numbers its choices otherwise. A file may hold either."""
+    own = f"the task's own numbers, from {', '.join(map(str, spec.first_action))}"
+    if from_zero:
+        note = (
+            f"The actions of {label} are taken as indices from 0. If they are {own}, convert them."
+        )
+        return replace(data, notes=data.notes + (note,) * bool(as_own))
+    indices = np.asarray(data.actions) - spec.first_action
+    indices[data.bounds[1:] - 1] = 0
+    return replace(data, actions=indices, notes=(*data.notes, f"The actions of {label} are {own}."))

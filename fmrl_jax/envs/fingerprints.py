@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fmrl_jax.data.choices import counts_of
 from fmrl_jax.envs.rollouts import RandomPolicy, rollout
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.traits import traits_of
@@ -39,7 +40,7 @@ def behaviour_of(env: Env) -> list[float]:
     """Numbers that follow from a task's spec and from a few random steps with fixed keys."""
     spec, traits = spec_of(env), traits_of(env)
     described = (spec.observation_names, spec.action_names, spec.angles, spec.observation_shape)
-    sizes = (spec.num_actions or 0, spec.max_steps, spec.stack, spec.has_reward)
+    sizes = (*(counts_of(spec.num_actions) or [0]), spec.max_steps, spec.stack, spec.has_reward)
     # A fingerprint's numbers are compared with a tolerance, which a digest's bytes exceed.
     exact = hashlib.sha256(repr((described, tuple(map(int, sizes)))).encode()).digest()[:8]
     ends = np.array([spec.action_low, spec.action_high], float)

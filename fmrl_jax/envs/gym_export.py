@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import jax
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.time_limit import episodic
@@ -27,6 +27,8 @@ class GymnasiumEnv(gymnasium.Env):
         if spec.num_actions is None:
             low, high = (np.array(ends, np.float32) for ends in (spec.action_low, spec.action_high))
             self.action_space = Box(low, high)
+        elif isinstance(spec.num_actions, tuple):
+            self.action_space = MultiDiscrete(list(spec.num_actions))
         else:
             self.action_space = Discrete(spec.num_actions)
         self._reset = jax.jit(lambda seed: inner.reset(jax.random.key(seed)))

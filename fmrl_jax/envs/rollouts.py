@@ -2,9 +2,11 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.data.choices import counts_of
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.envs.time_limit import AutoReset, without_auto_reset
 from fmrl_jax.interfaces import Env, Policy, State, Transition
@@ -21,7 +23,8 @@ class RandomPolicy(Node):
 
     def act(self, key: PRNGKeyArray, memory: None, observation: Array) -> tuple[None, Array]:
         if self.spec.num_actions is not None:
-            return None, jax.random.randint(key, (1,), 0, self.spec.num_actions)
+            counts = np.array(counts_of(self.spec.num_actions))
+            return None, jax.random.randint(key, counts.shape, 0, counts)
         low, high = jnp.array(self.spec.action_low, float), jnp.array(self.spec.action_high, float)
         return None, jax.random.uniform(key, low.shape, minval=low, maxval=high)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fmrl_jax.data.choices import Choices, as_choices, counts_of
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
@@ -18,13 +19,16 @@ class EnvSpec:
     observation_names: tuple[str, ...]
     """One for each entry of an observation."""
     action_names: tuple[str, ...] = ()
-    """One for each entry of an action. A discrete action has one entry."""
+    """One for each entry of an action. A discrete action has one for each choice."""
     action_low: tuple[float, ...] = ()
     """The least value of each continuous action."""
     action_high: tuple[float, ...] = ()
     """The greatest value of each continuous action."""
-    num_actions: int | None = None
-    """How many values a discrete action takes; None where actions are continuous or absent."""
+    num_actions: Choices = None
+    """How many values a discrete action takes, as a tuple if it is several choices; None where
+    actions are continuous or absent."""
+    first_action: tuple[int, ...] = ()
+    """Where a Gymnasium task does not number its choices from 0, its number for each index 0."""
     max_steps: int = 1000
     """The step at which an episode is truncated."""
     dt: float | None = None
@@ -43,6 +47,7 @@ class EnvSpec:
     def __post_init__(self) -> None:
         freeze(self)
         freeze(self, "observation_names", "observation_range", "image_shape")
+        object.__setattr__(self, "num_actions", as_choices(self.num_actions))
 
     @property
     def observation_shape(self) -> tuple[int, ...]:
@@ -73,6 +78,25 @@ def require_vectors(spec: EnvSpec, user: str) -> None:
             f"{user} needs observations that are vectors, and this task's are images. Those "
             "serve train dqn, collect, imitate and robustness."
         )
+
+
+def one_choice(spec: EnvSpec, user: str) -> int:
+    """The size of a task's one discrete action. Any other is refused, on behalf of ``user``."""
+    if len(counts := counts_of(spec.num_actions)) != 1:
+        raise InputError(
+            f"{user} needs one discrete action, and this task has {len(counts)}. Wrap it so that "
+            "one index stands for each combination. As it is, it serves collect, fit and compare."
+        )
+    return counts[0]
+
+
+def numbering_notes(spec: EnvSpec) -> list[str]:
+    """What to know before giving a policy's or a file's action to the task's own code."""
+    first = ", ".join(map(str, spec.first_action))
+    return [
+        f"The task numbers its choices from {first}. Files and policies hold indices from 0, so "
+        f"add {first} before you give one to the Gymnasium environment yourself."
+    ] * bool(first)
 
 
 def schema_of(env: Env) -> Schema:

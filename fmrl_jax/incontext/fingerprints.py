@@ -36,7 +36,7 @@ def forecast_fingerprint(model: WorldModel, schema: Schema) -> list[float]:
 
     actions = waves(ROWS - 1 + STEPS, len(schema.actions))
     if schema.num_actions:
-        actions = np.floor((actions + 1) / 2.001 * schema.num_actions)
+        actions = np.floor((actions + 1) / 2.001 * np.array(schema.num_actions))
     request: Any = waves(ROWS, len(schema.observations)), actions if schema.actions else None
     found = model.forecast(jax.random.key(0), *request, horizon=STEPS, num_samples=2)
     return np.asarray(found.mean)[:, :MOST_COLUMNS].ravel().tolist()

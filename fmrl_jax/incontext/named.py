@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fmrl_jax.data import Schema
+from fmrl_jax.dynamics.coordinates import action_size
 from fmrl_jax.dynamics.networks import make_network
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import is_folder, located
@@ -231,7 +232,7 @@ def dicl_sa(request: ModelRequest) -> WorldModel:
         raise InputError(
             f"dicl-sa:{request.identifier} needs actions. Name them with `actions`, or use dicl-s."
         )
-    return _dicl("dicl-sa", request, action_features=schema.num_actions or len(schema.actions))
+    return _dicl("dicl-sa", request, action_features=action_size(schema))
 
 
 def tsfm(request: ModelRequest) -> WorldModel:

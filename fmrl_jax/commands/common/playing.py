@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from fmrl_jax.commands.common.goals import Goal
+from fmrl_jax.data.choices import counts_text
 from fmrl_jax.envs import collect_episodes
 from fmrl_jax.envs.make import is_built_in
 from fmrl_jax.envs.spec import schema_of, spec_of
@@ -28,7 +29,7 @@ def require_same_sizes(
 
     def sizes(schema: Mapping[str, Any]) -> str:
         choices, actions = schema["num_actions"], len(schema["actions"])
-        kind = f"{choices} discrete" if choices else f"{actions} continuous"
+        kind = f"{counts_text(choices)} discrete" if choices else f"{actions} continuous"
         shape = schema.get("image_shape")
         seen = (
             f"images of {tuple(shape)}" if shape else f"{len(schema['observations'])} observations"

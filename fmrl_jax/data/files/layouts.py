@@ -1,9 +1,8 @@
 """The ways that RL libraries lay out arrays, each brought to one row for each observation."""
 
 import math
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +30,8 @@ class Rows:
     """The index that each row had in the source; a next observation shares its step's."""
     integer_actions: bool
     notes: list[str] = field(default_factory=list)
+    name_step: Callable[[int], str] = "index {}".format
+    """One of ``steps`` as the user would find it."""
 
 
 def holds_arrays(arrays: Mapping[str, Any]) -> bool:
@@ -42,9 +43,9 @@ def holds_arrays(arrays: Mapping[str, Any]) -> bool:
 
 def read_rows(source: str, arrays: Mapping[str, Any], starts: np.ndarray | None = None) -> Rows:
     """Rows from D4RL's, d3rlpy 1's or imitation's arrays, or from [episodes, steps, dim] ones."""
-    parts = _read_parts(source, arrays)
+    parts = read_parts(source, arrays)
     if parts["observations"].ndim == 3:
-        return _from_stacked(source, parts)
+        return _from_stacked(source, parts, starts)
     if "indices" in arrays:
         return _from_imitation(source, parts, _numbers(source, "indices", arrays["indices"]))
     if "episode_terminals" in arrays:
@@ -54,40 +55,27 @@ def read_rows(source: str, arrays: Mapping[str, Any], starts: np.ndarray | None 
     if starts is None and np.shape(parts.get("actions", 0))[:1] == (
         len(parts["observations"]) - 1,
     ):
-        return _from_episodes(source, [parts])
+        return _from_episodes(source, {"": parts})
     return _from_steps(source, parts, starts)
 
 
-def episode_groups(arrays: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """Each episode's arrays, in the formats that store them apart: Minari and d3rlpy 2."""
-    numbered: dict[int, Any] = {}
-    for key in arrays:
-        if match := re.fullmatch(r"episode_(\d+)", key):
-            if isinstance(arrays[key], Mapping):
-                numbered[int(match[1])] = arrays[key]
-        elif "num_episodes" in arrays and (
-            match := re.fullmatch(r"(observations|actions|rewards|terminated)_(\d+)", key)
-        ):
-            numbered.setdefault(int(match[2]), {})[match[1]] = arrays[key]
-    return [numbered[number] for number in sorted(numbered)]
-
-
-def read_episodes(source: str, groups: Sequence[Mapping[str, Any]]) -> Rows:
-    """Rows from episodes that are stored apart, whose observations may be nested groups."""
-    if not all("observations" in group for group in groups):
-        raise InputError(f"{source} has an episode without 'observations'. Save it again.")
-    episodes, rows = [], 0
-    for group in groups:
-        episodes.append(_read_parts(source, group))
-        observations = episodes[-1]["observations"]
+def read_episodes(source: str, groups: Mapping[str, Mapping[str, Any]]) -> Rows:
+    """Rows from episodes that are stored apart by name. Their arrays may be nested groups."""
+    episodes, rows = {}, 0
+    for name, group in groups.items():
+        if not any(key in group for key in ARRAY_KEYS["observations"]):
+            raise InputError(f"{source}, {name} has no 'observations'. Save it again.")
+        episodes[name] = read_parts(f"{source}, {name}", group)
+        observations = episodes[name]["observations"]
         if observations.ndim > 2:
-            raise _image_refusal(source, "observations", observations.shape)
+            raise _image_refusal(f"{source}, {name}", "observations", observations.shape)
         rows += len(observations)
         check_size(source, rows, observations[0].size)
     return _from_episodes(source, episodes)
 
 
-def _read_parts(source: str, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
+def read_parts(source: str, arrays: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """The arrays that have a role, under the name of that role."""
     if "frames" in arrays and (shape := image_shape(arrays)):
         raise _image_refusal(source, "frames", shape)
     parts = {}
@@ -149,12 +137,12 @@ def _per_step(source: str, key: str, array: np.ndarray, steps: int) -> np.ndarra
     return array.reshape(steps, math.prod(array.shape[1:])) if vectors else array.reshape(steps)
 
 
-def _from_stacked(source: str, parts: dict[str, np.ndarray]) -> Rows:
+def _from_stacked(source: str, parts: dict[str, np.ndarray], starts: np.ndarray | None) -> Rows:
     count = len(parts["observations"])
     for key, array in parts.items():
         if array.shape[:1] != (count,):
             raise _wrong_shape(source, key, array, f"the shape [{count} episodes, steps, ...]")
-    return _from_episodes(source, [{k: v[i] for k, v in parts.items()} for i in range(count)])
+    return _from_episodes(source, _by_episode(parts, count), starts)
 
 
 def _from_imitation(source: str, parts: dict[str, np.ndarray], indices: np.ndarray) -> Rows:
@@ -168,13 +156,23 @@ def _from_imitation(source: str, parts: dict[str, np.ndarray], indices: np.ndarr
     pieces = {k: np.split(_per_step(source, k, v, steps), indices) for k, v in parts.items()}
     pieces["observations"] = np.split(observations, indices + np.arange(1, count))
     pieces["terminals"] = list(terminals)
-    return _from_episodes(source, [{k: v[i] for k, v in pieces.items()} for i in range(count)])
+    return _from_episodes(source, _by_episode(pieces, count))
 
 
-def _from_episodes(source: str, episodes: list[dict[str, np.ndarray]]) -> Rows:
-    """Lay episodes end to end as steps. Each may have one more observation than actions."""
-    flat = []
-    for parts in episodes:
+def _by_episode(parts: Mapping[str, Any], count: int) -> dict[str, dict[str, np.ndarray]]:
+    return {f"episode {i}": {key: part[i] for key, part in parts.items()} for i in range(count)}
+
+
+def _from_episodes(
+    source: str, episodes: dict[str, dict[str, np.ndarray]], further: np.ndarray | None = None
+) -> Rows:
+    """Lay episodes end to end as steps. Each may have one more observation than actions.
+
+    ``further`` flags the steps at which one of them starts anew.
+    """
+    flat: list[dict[str, np.ndarray]] = []
+    for name, parts in episodes.items():
+        place = f"{source}, {name}" if name else source
         parts, observations = dict(parts), parts["observations"]
         steps = len(observations)
         per_step = parts.get("actions", parts.get("rewards", observations))
@@ -184,17 +182,26 @@ def _from_episodes(source: str, episodes: list[dict[str, np.ndarray]]) -> Rows:
         for key in ("terminals", "timeouts"):
             if key in parts and not parts[key].ndim:
                 parts[key] = (np.arange(steps) == steps - 1) & bool(parts[key])
-        flat.append({key: _per_step(source, key, array, steps) for key, array in parts.items()})
-    if len({tuple((k, v.shape[1:]) for k, v in sorted(parts.items())) for parts in flat}) > 1:
-        raise InputError(
-            f"{source}: the episodes differ in their arrays or dimensions. "
-            f"Give each the same {listed(list(flat[0]))}."
-        )
+        flat.append({key: _per_step(place, key, array, steps) for key, array in parts.items()})
+        first, this = ({k: v.shape[1:] for k, v in x.items()} for x in (flat[0], flat[-1]))
+        if this != first:
+            raise InputError(
+                f"{place}: the episodes differ in their arrays or dimensions. "
+                f"Give this one the same {listed(list(first))} as the first."
+            )
     starts = np.concatenate([np.arange(len(parts["observations"])) == 0 for parts in flat])
     if not len(starts):
         raise InputError(f"{source} has no steps. Give episodes of two rows or more.")
     joined = {key: np.concatenate([parts[key] for parts in flat]) for key in flat[0]}
-    return _from_steps(source, joined, starts)
+    names, ends = list(episodes), np.cumsum([len(parts["observations"]) for parts in flat])
+
+    def name_step(step: int) -> str:
+        number = int(np.searchsorted(ends, step, side="right"))
+        return f"{names[number]}, index {step - np.append(0, ends)[number]}".removeprefix(", ")
+
+    if further is not None and further.shape == starts.shape:
+        starts |= further
+    return replace(_from_steps(source, joined, starts), name_step=name_step)
 
 
 def _from_steps(source: str, parts: dict[str, np.ndarray], starts: np.ndarray | None) -> Rows:

@@ -1,16 +1,18 @@
 """One source's rows in order, with their episodes and clock, before any row is left out."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from fmrl_jax.data.files.actions import read_choices
 from fmrl_jax.data.files.clocks import Timeline, read_timeline
+from fmrl_jax.data.files.opened import OpenedSource
 from fmrl_jax.data.files.roles import TERMINAL_FLAGS, assign_roles, flagged_rows
-from fmrl_jax.data.files.sources import OpenedSource
-from fmrl_jax.data.files.tables import Table, listed
-from fmrl_jax.data.limits import MAX_DISCRETE_ACTIONS
+from fmrl_jax.data.files.tables import matching
 from fmrl_jax.data.trajectories import Schema
-from fmrl_jax.errors import InputError
+
+_SEVERAL = ("observations", "actions", "angles")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,21 +26,31 @@ class Recording:
     timeline: Timeline
     schema: Schema
     notes: tuple[str, ...]
+    action_notes: tuple[str, ...] = ()
+    """Those of the notes that say whether the actions were taken as choices or as amounts."""
 
 
 def read_recording(
-    opened: OpenedSource, asked: Schema, *, discrete: bool = False, inputs_only: bool = False
+    opened: OpenedSource,
+    asked: Schema,
+    *,
+    discrete: bool = False,
+    continuous: bool = False,
+    inputs_only: bool = False,
 ) -> Recording:
     """With ``inputs_only``, read no rewards, and no actions but those asked for."""
     table = opened.table
-    schema, notes = assign_roles(table, asked, opened.declared)
+    schema, notes = assign_roles(table, _as_the_format_has_it(asked, opened), opened.declared)
     if inputs_only:
         actions = schema.actions if asked.actions else ()
-        schema, notes = replace(schema, actions=actions, rewards=None, num_actions=None), []
+        schema, notes = replace(schema, actions=actions, rewards=None), []
     rewards = (schema.rewards,) if schema.rewards else ()
     columns = {name: table.numbers(name) for name in schema.observations + schema.actions + rewards}
-    if discrete or schema.num_actions:
-        schema = replace(schema, num_actions=_count_actions(table, schema))
+    continuous |= inputs_only  # The model knows what its actions are.
+    choices, assumed = read_choices(
+        opened, schema.actions, discrete=discrete, continuous=continuous
+    )
+    schema = replace(schema, num_actions=choices)
     timeline = read_timeline(opened, schema, list(columns.values()))
 
     def stack(names: tuple[str, ...]) -> np.ndarray:
@@ -60,31 +72,23 @@ def read_recording(
         terminal=terminal,
         timeline=timeline,
         schema=replace(schema, dt=timeline.step),
-        notes=(*opened.notes, *notes, *timeline.notes),
+        notes=(*opened.notes, *notes, *timeline.notes, *assumed),
+        action_notes=tuple(assumed),
     )
 
 
-def check_choices(table: Table, name: str, count: int) -> np.ndarray:
-    """A discrete action's values, which must be indices below ``count``."""
-    values = table.numbers(name)
-    wrong = np.isfinite(values) & ((values != np.round(values)) | (values < 0) | (values >= count))
-    if wrong.any():
-        row = int(wrong.argmax())
-        raise table.refusal(
-            row,
-            name,
-            f"{values[row]:g} is not a discrete action. "
-            f"Number the choices with whole numbers from 0 to at most {count - 1:,}.",
-        )
-    return values[np.isfinite(values)]
+def _as_the_format_has_it(asked: Schema, opened: OpenedSource) -> Schema:
+    """The name of a column of lists stands for its entries, and a format may have its own clock."""
 
+    def entries(names: tuple[str, ...]) -> tuple[str, ...]:
+        found = [(matching(name, list(opened.vectors)) or [name])[0] for name in names]
+        return tuple(entry for name in found for entry in opened.vectors.get(name, (name,)))
 
-def _count_actions(table: Table, schema: Schema) -> int:
-    if len(schema.actions) != 1:
-        raise InputError(
-            f"{table.source}: a discrete action is one column, and the actions are: "
-            f"{listed(schema.actions)}. Name one with `actions`, or leave out `discrete`."
-        )
-    limit = min(schema.num_actions or MAX_DISCRETE_ACTIONS, MAX_DISCRETE_ACTIONS)
-    taken = check_choices(table, schema.actions[0], limit)
-    return limit if schema.num_actions else int(taken.max(initial=0)) + 1
+    roles: dict[str, Any] = {x: entries(getattr(asked, x)) for x in _SEVERAL}
+    if declared := opened.declared:
+        taken = (*roles["observations"], *roles["actions"])
+        if not (asked.time or declared.time in taken):
+            roles["time"] = declared.time
+        if not (asked.episode or asked.episode_start):
+            roles["episode"] = declared.episode
+    return replace(asked, **roles)

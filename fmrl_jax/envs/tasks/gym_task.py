@@ -1,6 +1,7 @@
 """Any Gymnasium task with vector observations, stepped on the host."""
 
 import itertools
+import math
 import threading
 from collections import OrderedDict
 from typing import Any
@@ -10,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.bridge import call_host
@@ -132,6 +133,8 @@ class GymTask(KeepsTime):
         space = self._actions
         if isinstance(space, Discrete):
             return int(space.start + action[0])
+        if isinstance(space, MultiDiscrete | MultiBinary):
+            return (action + (self.spec.first_action or 0)).reshape(space.shape).astype(space.dtype)
         # A run that has diverged must not take the others down with it.
         action = np.nan_to_num(action).reshape(space.shape)
         return np.clip(action, space.low, space.high).astype(space.dtype)
@@ -147,6 +150,15 @@ class GymTask(KeepsTime):
         return _spec_from_spaces(self._name, env)
 
 
+def _action_names(space: Any) -> tuple[str, ...]:
+    return tuple(f"action_{index}" for index in range(math.prod(space.shape)))
+
+
+def _choices(names: tuple[str, ...], counts: Any, starts: Any) -> dict[str, Any]:
+    first = np.ravel(starts) if np.any(starts) else ()
+    return {"action_names": names, "num_actions": np.ravel(counts), "first_action": first}
+
+
 def _spec_from_spaces(name: str, env: Any) -> EnvSpec:
     observations, actions = env.observation_space, env.action_space
     if not isinstance(observations, Box) or len(observations.shape) != 1:
@@ -155,17 +167,22 @@ def _spec_from_spaces(name: str, env: Any) -> EnvSpec:
             "only a vector (a Box of one axis) is supported. Register it with a flattening wrapper."
         )
     if isinstance(actions, Discrete):
-        fields: dict[str, Any] = {"action_names": ("action",), "num_actions": int(actions.n)}
+        fields = _choices(("action",), actions.n, actions.start)
+    elif isinstance(actions, MultiDiscrete):
+        fields = _choices(_action_names(actions), actions.nvec, actions.start)
+    elif isinstance(actions, MultiBinary):
+        fields = _choices(_action_names(actions), np.full(actions.shape, 2), 0)
     elif isinstance(actions, Box):
         fields = {
-            "action_names": tuple(f"action_{index}" for index in range(actions.low.size)),
+            "action_names": _action_names(actions),
             "action_low": tuple(actions.low.ravel().tolist()),
             "action_high": tuple(actions.high.ravel().tolist()),
         }
     else:
         raise InputError(
-            f"gym:{name} takes {type(actions).__name__} actions, and only Box and Discrete are "
-            "supported. Register it with a wrapper that converts them."
+            f"gym:{name} takes {type(actions).__name__} actions, and only Box, Discrete, "
+            "MultiDiscrete and MultiBinary are supported. Register it with a wrapper that "
+            "converts them."
         )
     dt = getattr(env.unwrapped, "dt", None)
     return EnvSpec(
