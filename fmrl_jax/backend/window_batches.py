@@ -1,5 +1,6 @@
 """Running a model over many windows: a batch at a time, on all devices, with one program."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from operator import itemgetter
@@ -29,7 +30,7 @@ def over_windows(
 ) -> Iterator[PyTree]:
     """``function(shared, inputs(some windows))`` for one batch after another, on the host."""
     devices = tuple(jax.local_devices())
-    shape = len(devices) * _PARTS, at_once(channels)
+    shape = _batch_shape(len(windows), channels, len(devices))
     sharding, program = _program(function, devices)
     shared = jax.device_put(shared, sharding.update(spec=jax.P()))
     for first in range(0, len(windows), size := shape[0] * shape[1]):
@@ -39,6 +40,14 @@ def over_windows(
             lambda x: np.asarray(x).reshape(shape[0] * shape[1], *x.shape[2:]), found
         )
         yield jax.tree.map(itemgetter(slice(len(windows) - first)), found)
+
+
+def _batch_shape(windows: int, channels: int, devices: int) -> tuple[int, int]:
+    """The parts of a batch, and the windows in each. The last batch is padded with repeats."""
+    if on_cpu():  # Its parts are small, and one shape spares it compiling.
+        return devices * _PARTS, at_once(channels)
+    batches = max(math.ceil(windows / (devices * at_once(channels))), 1)
+    return devices, max(math.ceil(windows / (devices * batches)), 1)
 
 
 @lru_cache(maxsize=8)

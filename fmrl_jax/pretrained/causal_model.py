@@ -43,7 +43,7 @@ class CausalModel:
         self._working_bytes = 16 * itemsize  # one layer's activations
         self._budget = CPU_BYTES
         if model.device.type == "cuda":
-            self._budget = max(CPU_BYTES, torch.cuda.mem_get_info()[0] // 2)
+            self._budget = max(CPU_BYTES, torch.cuda.mem_get_info(model.device)[0] // 2)
 
     @contextmanager
     def in_use(self) -> Iterator[None]:

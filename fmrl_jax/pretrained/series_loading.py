@@ -21,7 +21,6 @@ from fmrl_jax.pretrained.ttm import tiny_time_mixer
 if TYPE_CHECKING:
     from fmrl_jax.pretrained.torch_series import TorchSeries
 
-SERIES_AT_ONCE = 32
 _INSTALL = {
     "chronos": 'In a checkout of fmrl-jax, run: pip install ".[pretrained]"',
     "timesfm": 'In a checkout of fmrl-jax, run: pip install ".[pretrained]"',
@@ -67,8 +66,9 @@ class HostFamily:
         steps = min(horizon, host.horizon)
         result = tuple(jax.ShapeDtypeStruct((n,), np.float32) for n in (steps, host.features))
         forward, backward = (functools.partial(f, steps) for f in (host.read, host.gradient))
+        chunk = host.series_at_once(series.shape[1])
         return jax.vmap(
-            lambda one: call_host(forward, result, one, chunk=SERIES_AT_ONCE, gradient=backward)
+            lambda one: call_host(forward, result, one, chunk=chunk, gradient=backward)
         )(series)
 
     @property
@@ -77,10 +77,10 @@ class HostFamily:
 
     def continue_jointly(self, series: jax.Array, covariates: jax.Array) -> jax.Array:
         """See ``JointFamily``."""
-        steps = covariates.shape[1] - series.shape[1]
+        host, steps = _hosted(self.name), covariates.shape[1] - series.shape[1]
         result = jax.ShapeDtypeStruct((len(series), steps), np.float32)
-        chunk = max(SERIES_AT_ONCE // (len(series) + len(covariates)), 1)
-        return call_host(_hosted(self.name).read_tables, result, series, covariates, chunk=chunk)
+        chunk = max(host.series_at_once(series.shape[1]) // (len(series) + len(covariates)), 1)
+        return call_host(host.read_tables, result, series, covariates, chunk=chunk)
 
 
 @load_once

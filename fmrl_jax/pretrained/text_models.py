@@ -8,6 +8,7 @@ import torch
 import transformers
 
 from fmrl_jax.errors import InputError, reason_of
+from fmrl_jax.pretrained.placement import move, torch_device
 
 CAUSAL, ENCODER = "a causal language model", "a text encoder"
 
@@ -19,12 +20,12 @@ def load_tokenizer(name: str, kind: str) -> Any:
 
 def load_weights(name: str, kind: str) -> Any:
     """The model, on the accelerator if there is one, and otherwise in float32."""
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    device = torch_device()
     loader = transformers.AutoModelForCausalLM if kind == CAUSAL else transformers.AutoModel
     with _refusing(name, kind), no_loading_bar():
         model, loading = loader.from_pretrained(
             name,
-            dtype="auto" if accelerator else torch.float32,
+            dtype=torch.float32 if device.type == "cpu" else "auto",
             trust_remote_code=False,
             use_safetensors=True,
             output_loading_info=True,
@@ -32,7 +33,7 @@ def load_weights(name: str, kind: str) -> Any:
     # An encoder's pooler is not used, and many are published without one.
     if missing := [key for key in loading["missing_keys"] if not key.startswith("pooler.")]:
         raise InputError(f"{name} lacks weights for {min(missing)}. Choose {kind} that is whole.")
-    return model.to(accelerator or "cpu").eval()
+    return move(model, device)
 
 
 @contextmanager

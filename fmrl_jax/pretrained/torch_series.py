@@ -7,6 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from fmrl_jax.pretrained.placement import move, torch_device
+
+SERIES_ON_A_CPU, VALUES_ON_AN_ACCELERATOR = 32, 2**17
+"""Read at once. The second is 256 series of 512 rows, for which a gradient still fits in memory."""
+
 
 class TorchSeries:
     """``forward(series, steps)`` gives the forecasts, or those and the inputs of the head.
@@ -28,10 +33,17 @@ class TorchSeries:
     ) -> None:
         self.context, self.horizon, self.joint = context, horizon, joint
         self.features, self.needs_head = features, needs_head
-        self._device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        model.to(self._device, torch.float32).eval().requires_grad_(False)
+        self._device = torch_device()
+        move(model, self._device, torch.float32).requires_grad_(False)
         self._forward = forward
         self._lock = threading.Lock()  # Several devices may call at once, and models keep state.
+
+    def series_at_once(self, rows: int) -> int:
+        """How many series of so many rows the model should get in one call."""
+        if self._device.type == "cpu":
+            return SERIES_ON_A_CPU
+        # A model may pad a short context to this length.
+        return max(VALUES_ON_AN_ACCELERATOR // max(rows, min(self.context, 512)), SERIES_ON_A_CPU)
 
     def read(self, steps: int, series: np.ndarray) -> tuple[np.ndarray, ...]:
         with self._lock, torch.no_grad():
