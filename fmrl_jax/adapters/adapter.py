@@ -9,6 +9,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.adapters.flow import flow_forward, flow_inverse, new_flow
 from fmrl_jax.adapters.settings import Kind
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.nets.mlp import MLP
 from fmrl_jax.pytrees import Node
 from fmrl_jax.settings import freeze
@@ -107,6 +108,7 @@ class Adapter(Node):
             params["dropout"] = jnp.asarray(dropout, float)
         return cls(design, params)
 
+    @full_precision
     def encode(
         self, rows: Float[Array, "*rows channels"], *, key: PRNGKeyArray | None = None
     ) -> tuple[Float[Array, "*rows components"], Float[Array, ""]]:
@@ -136,6 +138,7 @@ class Adapter(Node):
             latent *= jax.random.bernoulli(key, kept, latent.shape) / kept
         return latent, divergence
 
+    @full_precision
     def decode(self, latent: Float[Array, "*rows components"]) -> Float[Array, "*rows channels"]:
         """Map latent rows back.
 

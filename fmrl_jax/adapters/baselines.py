@@ -10,6 +10,7 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from fmrl_jax.adapters.calibration import Rows
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
 from fmrl_jax.interfaces import Params
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
@@ -59,6 +60,7 @@ class Ridge(Node):
     def horizon(self) -> int:
         return self.kernel.shape[2]
 
+    @full_precision
     def __call__(self, context: Array | np.ndarray) -> Array:
         lagged = context[..., -self.kernel.shape[1] :, :]
         level = _level(lagged, self.level)
@@ -79,6 +81,7 @@ class Ridge(Node):
 class LinearFamily:
     """The family of ``linear_model``: one affine map from a context to its forecast."""
 
+    @full_precision
     def __call__(self, weights: Params, series: Array, horizon: int) -> Reading:
         return series @ weights["kernel"][-series.shape[1] :] + weights["bias"], series[:, :0]
 

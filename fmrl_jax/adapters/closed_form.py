@@ -6,6 +6,7 @@ from jaxtyping import Array, ArrayLike, Float
 
 from fmrl_jax.adapters.adapter import Adapter
 from fmrl_jax.adapters.training_data import SeriesData
+from fmrl_jax.backend.precision import full_precision
 
 
 def closed_form_decoder(
@@ -30,6 +31,7 @@ def closed_form_decoder(
     return jnp.eye(channels) + jnp.where(invertible, (sums - 1) / channels, 0)
 
 
+@full_precision
 def closed_form_adapter(start: Adapter, data: SeriesData) -> Adapter:
     """That optimum for the training windows. As the model is linear, their mean stands for all."""
     windows = data.windows[data.unbroken[data.windows - 1] >= data.context]

@@ -7,8 +7,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from fmrl_jax.backend.devices import on_cpu
+from fmrl_jax.backend.precision import network_precision
 
 
+@network_precision
 def convolution(
     x: Float[Array, "height width channels"],
     kernel: Float[Array, "size size channels filters"],

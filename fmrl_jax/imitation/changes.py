@@ -14,6 +14,7 @@ from jax.scipy.fft import dctn, idctn
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.interfaces import Policy, State
 from fmrl_jax.pytrees import Node
 from fmrl_jax.transforms.frequencies import Mask, remove_frequency
@@ -32,6 +33,7 @@ def contrast(image: Array, strength: Strength) -> Array:
     return image + strength * (image.mean(axis=(1, 2), keepdims=True) - image)
 
 
+@full_precision
 def blur(image: Array, strength: Strength) -> Array:
     """A Gaussian whose deviation is this many pixels."""
 

@@ -7,10 +7,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from fmrl_jax.backend.precision import full_precision
+
 Vector: TypeAlias = Float[Array, " size"]
 Basis: TypeAlias = Float[Array, "size size"]
 
 
+@full_precision
 def uncertainty(features: Vector, weights: Vector, basis: Basis) -> Float[Array, ""]:
     """Definition 3.2: how unevenly the basis shares the linear value ``features @ weights``.
 
@@ -27,6 +30,7 @@ def uncertainty(features: Vector, weights: Vector, basis: Basis) -> Float[Array,
     return jnp.var((basis @ features) * (basis @ weights))
 
 
+@full_precision
 def instability(
     values: Callable[[Vector], Float[Array, " actions"]], state: Vector, basis: Basis
 ) -> Float[Array, ""]:

@@ -11,6 +11,7 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree, Real
 
 from fmrl_jax.backend.batching import on_host
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
@@ -162,10 +163,9 @@ def past_and_plan(rows: Array, actions: Array | None, horizon: int) -> tuple[Con
 
 
 @partial(jax.jit, static_argnums=(4, 5))
+@full_precision  # Fits on a few rows are badly conditioned.
 def _compiled(model: InContextModel, key: PRNGKeyArray, *request: Any) -> Forecast:
-    # Fits on a few rows are badly conditioned, and a GPU's default keeps only three digits.
-    with jax.default_matmul_precision("highest"):
-        return model._continue(key, *request)
+    return model._continue(key, *request)
 
 
 def _array(values: Any, what: str) -> Any:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.pytrees import Node
 
 
@@ -29,6 +30,7 @@ class Gaussian(Node):
     lower: Float[Array, "size size"] | None = None
 
     @property
+    @full_precision
     def covariance(self) -> Float[Array, "size size"]:
         scale = jnp.exp(self.log_scale)
         if self.lower is None:
@@ -41,6 +43,7 @@ class Gaussian(Node):
         below = 0 if self.lower is None else jnp.sum(jnp.tril(self.lower, -1) ** 2, axis=-1)
         return jnp.exp(self.log_scale) * jnp.sqrt(1 + below)
 
+    @full_precision
     def sample(self, key: PRNGKeyArray) -> Float[Array, " size"]:
         """Draw a value, by the reparameterisation trick.
 
@@ -54,6 +57,7 @@ class Gaussian(Node):
         noise = noise if self.lower is None else unit_lower(self.lower) @ noise
         return self.mean + jnp.exp(self.log_scale) * noise
 
+    @full_precision
     def log_prob(self, value: Float[Array, " size"]) -> Float[Array, ""]:
         """The log-density.
 

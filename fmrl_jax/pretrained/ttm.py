@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from fmrl_jax.backend.precision import network_precision
 from fmrl_jax.errors import InputError
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
 
@@ -96,6 +97,7 @@ def _mix_with_tangent(axis: int, epsilon: float, primals: Any, tangents: Any) ->
     return gated.reshape(x.shape), tangent.reshape(x.shape)
 
 
+@network_precision
 def _product(layer: Any, x: Array, axis: int) -> Array:
     return x @ layer["weight"].T if axis else layer["weight"] @ x
 

@@ -15,6 +15,8 @@ import optax
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PyTree
 
+from fmrl_jax.backend.precision import full_precision
+
 Objective: TypeAlias = Callable[[PyTree, PyTree, PyTree], Array]
 """``(params, reward, data) -> loss``. All three are pytrees."""
 
@@ -89,12 +91,14 @@ class Bilevel:
         def solver(params: PyTree, reward: PyTree, data: PyTree) -> tuple[PyTree, Convergence]:
             return self._descend(params, reward, data)
 
+        @full_precision  # The backward pass traces it later.
         def stationarity(params: PyTree, reward: PyTree, data: PyTree) -> PyTree:
             return jax.grad(self.inner)(params, reward, data)
 
         root = _jaxopt().implicit_diff.custom_root(stationarity, True, self._conjugate_gradients)
         return root(solver)(_floats(params), _floats(reward), data)
 
+    @full_precision
     def hypergradient(
         self, params: PyTree, reward: PyTree, data: PyTree = None
     ) -> tuple[PyTree, PyTree, BilevelInfo]:
@@ -165,6 +169,7 @@ class Bilevel:
         (params, reward, _), infos = jax.lax.scan(step, start, length=steps)
         return reward, self._descend(params, reward, data)[0], infos
 
+    @full_precision
     def _descend(self, params: PyTree, reward: PyTree, data: PyTree) -> tuple[PyTree, Convergence]:
         def loss(params: PyTree) -> Array:
             return self.inner(params, reward, data)
@@ -193,6 +198,7 @@ class Bilevel:
         residual = optax.tree.norm(gradient)
         return params, Convergence(residual, residual <= self.inner_tolerance)
 
+    @full_precision
     def _conjugate_gradients(self, product: Callable[[PyTree], PyTree], right: PyTree) -> PyTree:
         limits = {"maxiter": self.linear_steps, "tol": self.linear_tolerance}
         return _jaxopt().linear_solve.solve_cg(product, right, self.damping or None, **limits)

@@ -1,15 +1,16 @@
 """The best reward of a Gaussian linear model, and its estimate (Benechehab 2026, section 6.4)."""
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import ArrayLike, Float
 
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.rewards.models import QuadraticReward
 from fmrl_jax.rewards.settings import Form
 
 LEAST_VARIANCE = 1e-12
 
 
+@full_precision
 def optimal_reward(
     covariance: Float[ArrayLike, "size size"], entropy: ArrayLike = 1.0, form: Form = "full"
 ) -> QuadraticReward:
@@ -28,9 +29,8 @@ def optimal_reward(
         >>> optimal_reward(covariance, form="isotropic").matrix.round(4).tolist()
         [[2.0, 0.0], [0.0, 2.0]]
     """
-    with jax.default_matmul_precision("highest"):
-        kept = QuadraticReward.of(covariance, form).matrix
-        return QuadraticReward.of(jnp.linalg.inv(kept) * entropy / 2, form)
+    kept = QuadraticReward.of(covariance, form).matrix
+    return QuadraticReward.of(jnp.linalg.inv(kept) * entropy / 2, form)
 
 
 def heuristic_reward(

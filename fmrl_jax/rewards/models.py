@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PyTree
 
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.errors import InputError
 from fmrl_jax.nets.distributions import Gaussian, unit_lower
 from fmrl_jax.pytrees import Node
@@ -64,6 +65,7 @@ class QuadraticReward(Node):
         zeros = jnp.zeros(self.size)
         return Gaussian(zeros, zeros + self.log_scale, self.lower).covariance
 
+    @full_precision
     def __call__(
         self, prediction: Float[Array, " size"], target: Float[Array, " size"]
     ) -> Float[Array, ""]:
@@ -79,6 +81,7 @@ class QuadraticReward(Node):
         error = (prediction - target) * jnp.exp(self.log_scale)
         return -jnp.sum((error if self.lower is None else error @ unit_lower(self.lower)) ** 2)
 
+    @full_precision
     def expected(self, policy: Gaussian, target: Float[Array, " size"]) -> Float[Array, ""]:
         """Find the mean reward of a Gaussian's samples, in closed form.
 

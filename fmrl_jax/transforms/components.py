@@ -8,12 +8,12 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
 from fmrl_jax.backend.batching import on_host
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.errors import InputError
 from fmrl_jax.pytrees import Node
 
 NEGLIGIBLE = 1e-5
 """A deviation this small a share of the largest is float32's rounding."""
-_exact = jax.default_matmul_precision("highest")  # A GPU's default keeps only three digits.
 
 
 @runtime_checkable
@@ -49,7 +49,7 @@ class _Linear(Node):
     decoder: Float[Array, "components features"]
     """Each row is what one component adds to the mean."""
 
-    @_exact
+    @full_precision
     def transform(self, values: Float[ArrayLike, "*rows features"]) -> Array:
         """Encode values.
 
@@ -61,7 +61,7 @@ class _Linear(Node):
         """
         return jnp.asarray(values - self.mean) @ self.encoder.T
 
-    @_exact
+    @full_precision
     def inverse(
         self, components: Float[ArrayLike, "*rows components"]
     ) -> Float[Array | np.ndarray, "*rows features"]:
@@ -92,6 +92,7 @@ class PCA(_Linear):
     """The variance of each component in the fitted rows."""
 
     @classmethod
+    @full_precision
     def fit(cls, values: Float[ArrayLike, "rows features"], components: int | None = None) -> Self:
         """Find the principal components.
 
@@ -128,7 +129,7 @@ class ICA(_Linear):
     """False where the sources are too near Gaussian to tell apart. The inverse still holds."""
 
     @classmethod
-    @_exact
+    @full_precision
     def fit(
         cls,
         values: Float[ArrayLike, "rows features"],
