@@ -4,10 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.agents.online import select
 from fmrl_jax.agents.policies import Actor
 from fmrl_jax.agents.recipe import is_small, steps_in
-from fmrl_jax.backend.batching import map_members
+from fmrl_jax.backend.batching import map_members, select
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.windows import Past
 from fmrl_jax.dynamics.simulation import Simulation, SimulationState
@@ -60,8 +59,13 @@ def imagine(
 
 def imagined_buffer(real: Replay, members: int, branches: int, length: int) -> Replay:
     """An empty buffer for what ``imagine`` makes. It is small, since old rollouts go stale."""
-    lanes = members * _for_each_member(branches, members) * length
+    lanes = count_imagined(members, branches, length)
     return real.blank(-(-KEPT_TRANSITIONS // lanes), lanes)
+
+
+def count_imagined(members: int, branches: int, length: int) -> int:
+    """The transitions that one call of ``imagine`` makes."""
+    return members * _for_each_member(branches, members) * length
 
 
 def branch_defaults(spec: EnvSpec, factor: int = 1) -> dict[str, int]:

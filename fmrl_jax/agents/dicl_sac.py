@@ -1,7 +1,7 @@
 """DICL-SAC (Benechehab 2026, Algorithm 16): SAC with extra transitions from a language model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from fmrl_jax.agents.online import joined
 from fmrl_jax.agents.policies import Actor
 from fmrl_jax.agents.recipe import agent_floats
 from fmrl_jax.agents.sac import Batches, Sac
+from fmrl_jax.agents.schedules import Count
 from fmrl_jax.agents.settings import DiclSacSettings
 from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
@@ -54,7 +55,7 @@ class InContextBatches(Batches):
         env: Env,
         replay: Replay,
         actor: Actor,
-        since: Array,
+        since: Count,
     ) -> tuple[Replay, Info]:
         def one(keys: PRNGKeyArray, recent: Transition) -> Transition:
             steps = _one_episode(keys[0], recent)
@@ -74,6 +75,9 @@ class InContextBatches(Batches):
 
         return when(replay.written % self.context == 0, generate, state), {}
 
+    def work(self, since: int, num_envs: int) -> tuple[Hashable, ...]:
+        return ()  # Prompts count from the first step, by the buffer.
+
     def sample(self, key: PRNGKeyArray, state: State, replay: Replay, size: int) -> Transition:
         extra, keys = math.ceil(self.alpha * size), jax.random.split(key)
         real, synthetic = replay.sample(keys[0], size + extra), state.sample(keys[1], extra)
@@ -89,6 +93,7 @@ class DiclSac(DiclSacSettings, Sac):
     """The recipe of ``dicl-sac``."""
 
     default_episodes = 50
+    scales_envs = False
 
     def idle_settings(self, spec: EnvSpec) -> Mapping[str, Sequence[str]]:
         return idle_language_settings(self.model)

@@ -1,6 +1,6 @@
 """Double DQN (van Hasselt et al. 2016), for discrete actions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,10 @@ import optax
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.networks import Network, encoder_for
-from fmrl_jax.agents.online import OnlineLearner, OnlineState, updates_due
+from fmrl_jax.agents.online import OnlineLearner, OnlineState
 from fmrl_jax.agents.policies import QPolicy
 from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes
+from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.agents.settings import AugmentationSettings, DqnSettings
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec, spec_of
@@ -111,7 +112,7 @@ class DqnLearner(OnlineLearner):
         hparams: Hparams,
         data: PyTree,
         replay: Replay,
-        since: Array,
+        since: Count,
     ) -> tuple[QAgent, Info]:
         hparams = {**DEFAULTS, **hparams}
         if "decay_steps" in hparams:
@@ -124,9 +125,12 @@ class DqnLearner(OnlineLearner):
                 batch = batch.replace(reward=jnp.clip(batch.reward, -1, 1))
             return _update(agent, batch, hparams)
 
-        count = updates_due(since, self.update_every, self.updates * self.num_envs)
-        agent = jax.lax.fori_loop(0, count, update, agent)
+        agent = make_updates(update, agent, since, self.update_every, self.updates * self.num_envs)
         return agent, {"loss": agent.loss}
+
+    def _work(self, since: int) -> Hashable | None:
+        rhythm = self.update_every, self.updates * self.num_envs
+        return None if is_steady(*rhythm) else updates_due(since, *rhythm)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +138,7 @@ class Dqn(DqnSettings, OnlineRecipe):
     """The recipe of ``dqn``."""
 
     rate_names = ("learning_rate", "discount", "target_rate", "epsilon")
-    discrete_actions = reads_images = decays = True
+    discrete_actions = reads_images = decays = scales_envs = True
 
     def default_steps(self, spec: EnvSpec) -> int:
         return IMAGE_STEPS if spec.image_shape else super().default_steps(spec)
@@ -178,7 +182,7 @@ def _update(agent: QAgent, batch: Transition, hparams: Hparams) -> QAgent:
 
 def chosen(values: Array, action: Array) -> Array:
     """One action's value. It is a product, because the gradient of an index is a slow scatter."""
-    return values @ jax.nn.one_hot(action[0], len(values))
+    return jnp.dot(values, jax.nn.one_hot(action[0], len(values)), precision="highest")
 
 
 def augmented(key: PRNGKeyArray, batch: Transition, transform: Augment | None) -> Transition:

@@ -1,18 +1,20 @@
 """MBPO (Benechehab 2026, Algorithm 13): SAC on short rollouts of a model that keeps learning."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import jax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from fmrl_jax.agents.branches import branch_defaults, imagine, imagined_buffer
+from fmrl_jax.agents.branches import branch_defaults, count_imagined, imagine, imagined_buffer
 from fmrl_jax.agents.ensemble_recipe import EnsembleRecipe, model_width
-from fmrl_jax.agents.online import due, joined
+from fmrl_jax.agents.online import joined
 from fmrl_jax.agents.online_model import OnlineEnsemble, simulation_of
 from fmrl_jax.agents.policies import Actor, FilteredActor
 from fmrl_jax.agents.recipe import step_size
 from fmrl_jax.agents.sac import Batches, Sac
+from fmrl_jax.agents.schedules import Count, due
 from fmrl_jax.agents.settings import MbpoSettings
 from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
@@ -53,7 +55,7 @@ class ModelBatches(Batches):
         env: Env,
         replay: Replay,
         actor: Actor,
-        since: Array,
+        since: Count,
     ) -> tuple[State, Info]:
         fit_key, branch_key = jax.random.split(key)
         fitted = self.model.advance(fit_key, state[0], hparams, env, replay, since)
@@ -63,8 +65,11 @@ class ModelBatches(Batches):
             sizes = self.branches, self.branch_length
             return imagined.add(imagine(branch_key, simulation, actor, replay, *sizes))
 
-        every = -(-state[1].shape[1] // (IMAGINED_FOR_EACH_STEP * replay.shape[1]))
-        return (fitted, when(due(since, every), branch, state[1])), {"model_loss": fitted.loss}
+        imagined = when(due(since, self._branch_every(replay.shape[1])), branch, state[1])
+        return (fitted, imagined), {"model_loss": fitted.loss}
+
+    def work(self, since: int, num_envs: int) -> tuple[Hashable, ...]:
+        return due(since, self.model.refit_every), due(since, self._branch_every(num_envs))
 
     def sample(self, key: PRNGKeyArray, state: State, replay: Replay, size: int) -> Transition:
         real, keys = round(self.real_share * size), jax.random.split(key)
@@ -75,12 +80,17 @@ class ModelBatches(Batches):
         model = state[0].model
         return actor if model.history == 1 else FilteredActor(Simulation(model), actor)
 
+    def _branch_every(self, num_envs: int) -> int:
+        made = count_imagined(self.model.learner.members, self.branches, self.branch_length)
+        return -(-made // (IMAGINED_FOR_EACH_STEP * num_envs))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Mbpo(MbpoSettings, EnsembleRecipe, Sac):
     """The recipe of ``mbpo``: that of SAC, with an ensemble's settings and other batches."""
 
     default_episodes = 20
+    scales_envs = False
 
     def defaults(self, env: Env) -> dict[str, Any]:
         return super().defaults(env) | branch_defaults(spec_of(env)) | {"updates": 10.0}

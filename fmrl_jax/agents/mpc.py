@@ -1,6 +1,6 @@
 """Control with a given world model: no gradient step, and the experience as its context."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -9,10 +9,11 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.named_models import idle_language_settings, named_model
-from fmrl_jax.agents.online import OnlineLearner, OnlineState, action_bounds, due
+from fmrl_jax.agents.online import OnlineLearner, OnlineState, action_bounds
 from fmrl_jax.agents.online_model import simulation_of
 from fmrl_jax.agents.planner import idle_planner_settings, plan_floats, planner_defaults, planner_of
 from fmrl_jax.agents.recipe import OnlineRecipe
+from fmrl_jax.agents.schedules import Count, due
 from fmrl_jax.agents.settings import MpcSettings
 from fmrl_jax.backend.batching import when
 from fmrl_jax.capabilities import follows
@@ -68,6 +69,8 @@ class MpcLearner(OnlineLearner):
     planner: Callable[..., Array] = cem
     """What searches for the plan."""
 
+    _plans = True
+
     def __post_init__(self) -> None:
         if not follows_plans(self.model):
             raise InputError(
@@ -83,15 +86,17 @@ class MpcLearner(OnlineLearner):
                 "function for that. Give `reward_fn`, or use pets, which learns one."
             )
 
-    def step(self, state: OnlineState, hparams: Hparams, data: PyTree) -> tuple[OnlineState, Info]:
-        state, info = super().step(state, hparams, data)
+    def _finish(
+        self, keys: PRNGKeyArray, state: OnlineState, hparams: Hparams, data: PyTree, since: Count
+    ) -> tuple[OnlineState, Info]:
+        state, info = super()._finish(keys, state, hparams, data, since)
 
         def begin(memory: State) -> State:
             """The random steps did not pass through the policy's memory."""
             keys = jax.random.split(state.key, self.num_envs)
             return jax.vmap(self._behaviour(state.agent, hparams).reset)(keys)
 
-        memory = when(state.replay.written == self.random_rows, begin, state.episodes.memory)
+        memory = when(since == 0, begin, state.episodes.memory)
         return state.replace(episodes=state.episodes.replace(memory=memory)), info
 
     def export(self, state: OnlineState) -> Policy:
@@ -125,9 +130,12 @@ class MpcLearner(OnlineLearner):
         hparams: Hparams,
         data: PyTree,
         replay: Replay,
-        since: Array,
+        since: Count,
     ) -> tuple[State, Info]:
         return when(due(since, self.refit_every), lambda _: self._fitted(replay), agent), {}
+
+    def _work(self, since: int) -> Hashable:
+        return since == 0, due(since, self.refit_every)
 
     def _fitted(self, replay: Replay) -> tuple[Past, ContextFit] | None:
         if (experience := self._experience(replay)) is None:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
-from fmrl_jax.agents.branches import imagine, imagined_buffer
+from fmrl_jax.agents.branches import count_imagined, imagine, imagined_buffer
 from fmrl_jax.agents.networks import Encoder
 from fmrl_jax.agents.policies import ActorValue
 from fmrl_jax.agents.soft_update import DEFAULTS, HPARAM_NAMES, SoftAgent
@@ -20,6 +21,7 @@ from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.interfaces import Hparams, Info
 from fmrl_jax.planning import GuidedMPC
 from fmrl_jax.pytrees import Node
+from fmrl_jax.runs.protocols import Phase
 from fmrl_jax.settings import freeze
 
 IMAGINED_FOR_EACH_UPDATE = 32
@@ -148,18 +150,12 @@ class OfflineLearner:
         Returns:
             The next state, and SAC's losses with the batch's mean ``imagined_reward``.
         """
-        key, branch_key, batch_key, noise_key = jax.random.split(state.key, 4)
+        return self._step(state, hparams, data, state.count % self._branch_every(data) == 0)
 
-        def branch(imagined: Replay) -> Replay:
-            sizes, actor = (self.branches, self.branch_length), state.agent.actor
-            return imagined.add(imagine(branch_key, state.simulation, actor, data.recorded, *sizes))
-
-        every = -(-state.imagined.shape[1] // IMAGINED_FOR_EACH_UPDATE)
-        imagined = when(state.count % every == 0, branch, state.imagined)
-        batch = imagined.sample(batch_key, self.batch_size)
-        agent = state.agent.update(noise_key, batch, hparams)
-        state = state.replace(key=key, count=state.count + 1, agent=agent, imagined=imagined)
-        return state, agent.info | {"imagined_reward": batch.reward.mean()}
+    def phases(self, step: int, data: OfflineData) -> tuple[Phase, ...]:
+        """A step with new rollouts or without, for an accelerator."""
+        due = step % self._branch_every(data) == 0
+        return (Phase(due, partial(self._step, due=due)),)
 
     def export(self, state: OfflineState) -> GuidedMPC:
         """Take the policy out of a state.
@@ -181,3 +177,23 @@ class OfflineLearner:
             self.elites,
             self.particles,
         )
+
+    def _step(
+        self, state: OfflineState, hparams: Hparams, data: OfflineData, due: Array | bool
+    ) -> tuple[OfflineState, Info]:
+        key, branch_key, batch_key, noise_key = jax.random.split(state.key, 4)
+
+        def branch(imagined: Replay) -> Replay:
+            sizes, actor = (self.branches, self.branch_length), state.agent.actor
+            return imagined.add(imagine(branch_key, state.simulation, actor, data.recorded, *sizes))
+
+        imagined = when(due, branch, state.imagined)
+        batch = imagined.sample(batch_key, self.batch_size)
+        agent = state.agent.update(noise_key, batch, hparams)
+        state = state.replace(key=key, count=state.count + 1, agent=agent, imagined=imagined)
+        return state, agent.info | {"imagined_reward": batch.reward.mean()}
+
+    def _branch_every(self, data: OfflineData) -> int:
+        members = jax.tree.leaves(data.models.params)[0].shape[1]
+        made = count_imagined(members, self.branches, self.branch_length)
+        return -(-made // IMAGINED_FOR_EACH_UPDATE)

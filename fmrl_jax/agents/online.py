@@ -1,14 +1,18 @@
 """What the learners that act in a task share: stepping it, the replay buffer and the returns."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from fractions import Fraction
-from typing import TypeVar
+from functools import partial
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from fmrl_jax.backend.batching import unbatched, when
+from fmrl_jax.agents.schedules import Count
+from fmrl_jax.backend.batching import select, unbatched, when
+from fmrl_jax.backend.devices import on_cpu
+from fmrl_jax.capabilities import still_describes
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.rollouts import RandomPolicy
@@ -17,9 +21,8 @@ from fmrl_jax.envs.time_limit import episodic
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
 from fmrl_jax.pytrees import Node
+from fmrl_jax.runs.protocols import Phase
 from fmrl_jax.settings import freeze
-
-Tree = TypeVar("Tree")
 
 
 class Episode(Node):
@@ -48,7 +51,8 @@ class OnlineLearner:
     """A ``Learner`` whose step is one step of each environment.
 
     A subclass defines ``_new_agent``, ``_behaviour``, ``_learn`` and ``export``, and lists the
-    hparams that it reads in ``hparam_names``.
+    hparams that it reads in ``hparam_names``. If its steps differ in their work, it says how in
+    ``_work``, which spares an accelerator the branches.
     """
 
     env: Env
@@ -59,6 +63,9 @@ class OnlineLearner:
     """Transitions in the replay buffer."""
     random_steps: int = 1000
     """This many transitions, over all environments, come from random actions."""
+
+    _plans: ClassVar[bool] = False
+    """Whether an action of its policy costs too much to be found and then dropped."""
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -118,35 +125,23 @@ class OnlineLearner:
         Returns:
             The next state, and the step's mean ``reward`` with the agent's losses.
         """
-        key, act_key, start_key, learn_key = jax.random.split(state.key, 4)
-        policy, env = self._behaviour(state.agent, hparams), episodic(self.env)
-        random = unbatched(state.replay.written) < self.random_rows
+        keys = jax.random.split(state.key, 4)
+        state, reward = self._act(keys, state, hparams, data)
+        since = unbatched(state.replay.written) - self.random_rows
+        state, losses = self._finish(keys, state, hparams, data, since)
+        return state, losses | reward
 
-        def advance(key: PRNGKeyArray, episode: Episode) -> tuple[Episode, Transition]:
-            action_key, step_key = jax.random.split(key)
-            memory, action = jax.lax.cond(
-                random,
-                lambda *seen: (episode.memory, RandomPolicy(self.spec).act(*seen)[1]),
-                policy.act,
-                *(action_key, episode.memory, episode.observation),
-            )
-            task, row = env.step(step_key, episode.task, action)
-            return Episode(task, row.next_observation, memory, episode.reward + row.reward), row
-
-        episodes, row = jax.vmap(advance)(jax.random.split(act_key, self.num_envs), state.episodes)
-        ended = row.terminated | row.truncated
-        finished = state.finished + jnp.stack([ended.sum(), jnp.sum(ended * episodes.reward)])
-
-        def restart(episodes: Episode) -> Episode:
-            return jax.vmap(select)(ended, self._start(start_key, policy), episodes)
-
-        episodes = when(ended.any(), restart, episodes)
-        replay = state.replay.add(row)
-        since = unbatched(replay.written) - self.random_rows
-        agent, info = self._learn(learn_key, state.agent, hparams, data, replay, since)
-        return OnlineState(key, episodes, replay, finished, agent), info | {
-            "reward": row.reward.mean()
-        }
+    def phases(self, step: int, data: PyTree) -> tuple[Phase, ...]:
+        """A step as two static programs, so that the task is not compiled for each kind of work."""
+        since = step + 1 - self.random_rows
+        work = self._work(since)
+        if work is None or not still_describes(self, "_work", "_learn"):
+            return ()
+        random = since <= 0 if self._plans else None
+        return (
+            Phase(("act", random), partial(_with_keys, self._act, random=random)),
+            Phase(("learn", work), partial(_with_keys, self._finish, since=since)),
+        )
 
     def validate(
         self, state: OnlineState, hparams: Hparams, data: PyTree
@@ -193,6 +188,55 @@ class OnlineLearner:
         """
         raise NotImplementedError
 
+    def _act(
+        self,
+        keys: PRNGKeyArray,
+        state: OnlineState,
+        hparams: Hparams,
+        data: PyTree,
+        random: Array | bool | None = None,
+    ) -> tuple[OnlineState, Info]:
+        """The first half of a step: a transition of each environment goes into the buffer."""
+        policy, env = self._behaviour(state.agent, hparams), episodic(self.env)
+        if random is None:
+            random = unbatched(state.replay.written) < self.random_rows
+
+        def explore(key: PRNGKeyArray, memory: State, observation: Array) -> tuple[State, Array]:
+            return memory, RandomPolicy(self.spec).act(key, memory, observation)[1]
+
+        def choose(*seen: State) -> tuple[State, Array]:
+            if isinstance(random, bool):
+                return (explore if random else policy.act)(*seen)
+            if on_cpu() or self._plans:
+                return jax.lax.cond(random, explore, policy.act, *seen)
+            return select(random, explore(*seen), policy.act(*seen))
+
+        def advance(key: PRNGKeyArray, episode: Episode) -> tuple[Episode, Transition]:
+            action_key, step_key = jax.random.split(key)
+            memory, action = choose(action_key, episode.memory, episode.observation)
+            task, row = env.step(step_key, episode.task, action)
+            return Episode(task, row.next_observation, memory, episode.reward + row.reward), row
+
+        episodes, row = jax.vmap(advance)(jax.random.split(keys[1], self.num_envs), state.episodes)
+        ended = row.terminated | row.truncated
+        finished = state.finished + jnp.stack([ended.sum(), jnp.sum(ended * episodes.reward)])
+
+        def restart(episodes: Episode) -> Episode:
+            return jax.vmap(select)(ended, self._start(keys[2], policy), episodes)
+
+        # An accelerator draws new starts at each step, for less than a wait for the host.
+        branches = on_cpu() or traits_of(self.env).on_host
+        episodes = when(ended.any() if branches else True, restart, episodes)
+        state = state.replace(episodes=episodes, replay=state.replay.add(row), finished=finished)
+        return state, {"reward": row.reward.mean()}
+
+    def _finish(
+        self, keys: PRNGKeyArray, state: OnlineState, hparams: Hparams, data: PyTree, since: Count
+    ) -> tuple[OnlineState, Info]:
+        """The second half of a step: the agent learns, and the key moves on."""
+        agent, info = self._learn(keys[3], state.agent, hparams, data, state.replay, since)
+        return state.replace(key=keys[0], agent=agent), info
+
     def _start(self, key: PRNGKeyArray, policy: Policy) -> Episode:
         def one(keys: PRNGKeyArray) -> Episode:
             task, observation = episodic(self.env).reset(keys[0])
@@ -217,7 +261,7 @@ class OnlineLearner:
         hparams: Hparams,
         data: PyTree,
         replay: Replay,
-        since: Array,
+        since: Count,
     ) -> tuple[State, Info]:
         """The agent after this step's updates, and their losses.
 
@@ -225,23 +269,19 @@ class OnlineLearner:
         """
         raise NotImplementedError
 
+    def _work(self, since: int) -> Hashable | None:
+        """All that ``_learn`` makes of ``since``, such as its count of updates.
 
-def due(since: Array, every: int) -> Array:
-    """Whether work that starts with the last random step, and then recurs, falls on this step."""
-    return (since >= 0) & (since % every == 0)
-
-
-def select(flag: Array, chosen: Tree, otherwise: Tree) -> Tree:
-    """``jnp.where`` for pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), chosen, otherwise)
+        Steps with equal work share a program, in which ``since`` is the integer of one of them.
+        None for all steps leaves them to ``step``, where it is an array.
+        """
+        return None
 
 
-def updates_due(since: Array, every: int, rate: float) -> Array:
-    """How many updates fall on this step, at ``rate`` for each step on average."""
-    whole, part = divmod(Fraction(rate * every).limit_denominator(10_000), 1)
-    turn = since // every % part.denominator
-    extra = -turn * part.numerator % part.denominator < part.numerator
-    return due(since, every) * (whole + extra)
+def _with_keys(
+    half: Callable[..., tuple[OnlineState, Info]], state: OnlineState, *rest: PyTree, **known: Count
+) -> tuple[OnlineState, Info]:
+    return half(jax.random.split(state.key, 4), state, *rest, **known)
 
 
 def joined(*batches: Transition) -> Transition:

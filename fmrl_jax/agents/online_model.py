@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from fmrl_jax.agents.online import due
+from fmrl_jax.agents.schedules import Count, due
 from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Ensemble, EnsembleLearner, Simulation, TrainingData
@@ -56,7 +56,7 @@ class OnlineEnsemble:
         hparams: Hparams,
         env: Env,
         replay: Replay,
-        since: Array,
+        since: Count,
     ) -> ModelState:
         def refit(state: ModelState) -> ModelState:
             settings, data = self._hparams(hparams), _training_data(env, replay)

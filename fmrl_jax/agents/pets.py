@@ -1,6 +1,6 @@
 """PETS (Benechehab 2026, Algorithm 12): plan every action in an ensemble that keeps learning."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ from fmrl_jax.agents.online import OnlineLearner, OnlineState, action_bounds
 from fmrl_jax.agents.online_model import ModelState, OnlineEnsemble, simulation_of
 from fmrl_jax.agents.planner import idle_planner_settings, plan_floats, planner_defaults, planner_of
 from fmrl_jax.agents.recipe import step_size
+from fmrl_jax.agents.schedules import Count, due
 from fmrl_jax.agents.settings import PetsSettings
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec, spec_of
@@ -31,6 +32,8 @@ class PetsLearner(OnlineLearner):
     """What searches for the plan."""
     particles: int | None = None
     """Rollouts of each plan; by default one for each member."""
+
+    _plans = True
 
     @property
     def hparam_names(self) -> tuple[str, ...]:
@@ -57,10 +60,13 @@ class PetsLearner(OnlineLearner):
         hparams: Hparams,
         data: PyTree,
         replay: Replay,
-        since: Array,
+        since: Count,
     ) -> tuple[ModelState, Info]:
         agent = self.model.advance(key, agent, hparams, self.env, replay, since)
         return agent, {"model_loss": agent.loss}
+
+    def _work(self, since: int) -> Hashable:
+        return due(since, self.model.refit_every)
 
 
 @dataclass(frozen=True, kw_only=True)

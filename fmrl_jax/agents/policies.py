@@ -8,6 +8,7 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped
 
 from fmrl_jax.agents.networks import Network
+from fmrl_jax.backend.batching import map_twins
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.errors import InputError
@@ -86,7 +87,7 @@ class ActorValue(Node):
 
     def __call__(self, observation: Array) -> Array:
         action, _ = self.actor.draw(0.0, observation)
-        return jnp.concatenate([critic(observation, action) for critic in self.critics]).min()
+        return map_twins(lambda critic: critic(observation, action), self.critics).min()
 
 
 class FilteredActor(Node):

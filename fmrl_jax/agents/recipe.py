@@ -10,8 +10,10 @@ from jaxtyping import PyTree
 
 from fmrl_jax.agents.settings import AgentSettings, OnlineSettings
 from fmrl_jax.agents.table import AGENTS
+from fmrl_jax.backend.default_sizes import scaled_batch, scaled_envs
 from fmrl_jax.backend.memory import Demand, check_memory
 from fmrl_jax.envs.spec import EnvSpec, require_vectors, spec_of
+from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Learner
 from fmrl_jax.settings import refuse_idle
@@ -22,6 +24,8 @@ LONGEST_ROLLOUT = 1000
 """A rollout may outlast a short episode, whose time limit is no part of the task, up to this."""
 _ROLLOUTS = ("horizon", "branch_length", "history")
 _COSTLY = ("buffer_size", "hidden", "batch_size", "members", "candidates", "branches", "context")
+FEWEST_EPISODES = 5
+"""An accelerator's default leaves each environment the steps of at least so many whole episodes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,9 +101,16 @@ class Recipe:
         if not spec.has_reward:
             raise InputError(f"{task} has no reward. Give yours with `reward_fn`.")
 
+    def device_sizes(self, env: Env, usual: Mapping[str, Any]) -> dict[str, int]:
+        """Those of the ``usual`` defaults that depend on the device, as they are on this one."""
+        batches = [name for name in ("batch_size", "model_batch_size") if name in usual]
+        return {name: scaled_batch(usual[name]) for name in batches}
+
     def with_defaults(self, env: Env) -> Self:
         unset = [name for name, value in vars(self).items() if value in (None, (), "auto")]
-        return replace(self, **{k: v for k, v in self.defaults(env).items() if k in unset})
+        usual = self.defaults(env)
+        chosen = usual | self.device_sizes(env, usual)
+        return replace(self, **{k: v for k, v in chosen.items() if k in unset})
 
     def for_task(self, env: Env, task: str = "the task") -> Self:
         """These settings with every default filled in, unless they do not suit the task."""
@@ -134,6 +145,9 @@ class OnlineRecipe(OnlineSettings, Recipe):
 
     default_episodes = 100
     """The default length of training, in whole episodes."""
+    scales_envs = False
+    """Whether more environments suit it. They do not where work falls due by an environment's
+    steps, as a model's fits do, or where few steps are the point."""
 
     @property
     def steps_each(self) -> int:
@@ -151,6 +165,15 @@ class OnlineRecipe(OnlineSettings, Recipe):
             "random_steps": default_random_steps(steps),
             "buffer_size": min(steps, 10**5 if spec.stack > 1 else 10**6),
         }
+
+    def device_sizes(self, env: Env, usual: Mapping[str, Any]) -> dict[str, int]:
+        sizes = super().device_sizes(env, usual)
+        if self.scales_envs and "num_envs" in usual:
+            # A task on the host steps its environments in turn, so more of them gain nothing.
+            steps = min(usual["steps"], self.buffer_size or usual["buffer_size"])
+            most = 0 if traits_of(env).on_host else steps / FEWEST_EPISODES / spec_of(env).max_steps
+            sizes["num_envs"] = scaled_envs(usual["num_envs"], most)
+        return sizes
 
     def online_sizes(self) -> dict[str, Any]:
         """The arguments that every ``OnlineLearner`` takes, but for the task."""

@@ -1,5 +1,6 @@
 """Soft actor-critic in a task. MBPO and DICL-SAC are this learner with other batches."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,11 +8,13 @@ import jax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.networks import Encoder
-from fmrl_jax.agents.online import OnlineLearner, OnlineState, updates_due
+from fmrl_jax.agents.online import OnlineLearner, OnlineState
 from fmrl_jax.agents.policies import Actor
 from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes
+from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.agents.settings import SacSettings
 from fmrl_jax.agents.soft_update import HPARAM_NAMES, SoftAgent
+from fmrl_jax.capabilities import still_describes
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
@@ -53,7 +56,7 @@ class Batches:
         env: Env,
         replay: Replay,
         actor: Actor,
-        since: Int[Array, ""],
+        since: Int[Array, ""] | int,
     ) -> tuple[State, Info]:
         """Follow one step of the task, before that step's updates.
 
@@ -70,6 +73,13 @@ class Batches:
             The next state, and scalars for the log.
         """
         return state, {}
+
+    def work(self, since: int, num_envs: int) -> tuple[Hashable, ...]:
+        """All that ``advance`` makes of ``since``, which it may then get as a Python integer.
+
+        A subclass that overrides ``advance`` alone always gets an array.
+        """
+        return ()
 
     def sample(self, key: PRNGKeyArray, state: State, replay: Replay, size: int) -> Transition:
         """Draw the batch of one update.
@@ -147,7 +157,7 @@ class SacLearner(OnlineLearner):
         hparams: Hparams,
         data: PyTree,
         replay: Replay,
-        since: Array,
+        since: Count,
     ) -> tuple[State, Info]:
         (soft, source), (source_key, update_key) = agent, jax.random.split(key)
         source, info = self.batches.advance(
@@ -159,14 +169,22 @@ class SacLearner(OnlineLearner):
             batch = self.batches.sample(batch_key, source, replay, self.batch_size)
             return soft.update(noise_key, batch, hparams)
 
-        count = updates_due(since, self.update_every, self.updates * self.num_envs)
-        soft = jax.lax.fori_loop(0, count, update, soft)
+        soft = make_updates(update, soft, since, self.update_every, self.updates * self.num_envs)
         return (soft, source), soft.info | info
+
+    def _work(self, since: int) -> Hashable | None:
+        rhythm = self.update_every, self.updates * self.num_envs
+        if not still_describes(self.batches, "work", "advance"):
+            return None
+        source = self.batches.work(since, self.num_envs)
+        return None if is_steady(*rhythm) and not source else (updates_due(since, *rhythm), source)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sac(SacSettings, OnlineRecipe):
     """The recipe of ``sac``."""
+
+    scales_envs = True
 
     @property
     def rate_names(self) -> tuple[str, ...]:

@@ -18,7 +18,8 @@ class OnlineSettings:
     """Steps of the task, over all environments. By default as many as in 100 whole episodes; 50 for
     dicl-sac, 20 for mbpo and 10 for pets; 500,000 for images; 600 for mpc."""
     num_envs: int | None = None
-    """Environments stepped side by side: 1; 16 for MinAtar and 4 for Atari."""
+    """Environments stepped side by side: 1; 16 for MinAtar and 4 for Atari. On an accelerator, sac
+    and dqn take up to 16 times as many."""
     random_steps: int | None = None
     """The first steps take random actions: 1,000, or one episode for pets and mbpo, and at most a
     quarter of `steps`. dicl-sac rounds them to whole episodes. For mpc, a third of `steps`."""
@@ -37,7 +38,8 @@ class AgentSettings:
     layer_norm: Literal["on", "off"] = "on"
     """Whether the critics normalise their layers."""
     batch_size: int | None = None
-    """Transitions in each update of the agent: 128; 64 for MinAtar and 32 for Atari."""
+    """Transitions in each update of the agent: 128; 64 for MinAtar and 32 for Atari. On an
+    accelerator, four times as many."""
     learning_rate: float | None = None
     """The agent's rate in Adam: 0.001; 0.0005 for dqn on vectors, and 0.0001 for Atari."""
     discount: float | None = None
@@ -102,7 +104,8 @@ class ModelSettings:
     model_steps: int | None = None
     """Gradient steps each time the model is fitted: 300, or for offline as in fit."""
     model_batch_size: int | None = None
-    """Windows in the model's batch: as many as hold 256 transitions, or for offline as in fit."""
+    """Windows in the model's batch: as many as hold 256 transitions, and four times that on an
+    accelerator. For offline as in fit."""
     model_learning_rate: float | None = None
     """The model's peak rate in AdamW: 0.005, or for offline as in fit."""
     weight_decay: float = 1e-2

@@ -9,6 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.policies import Actor
+from fmrl_jax.backend.batching import map_twins
 from fmrl_jax.interfaces import Hparams, Info, Params, Transition
 from fmrl_jax.pytrees import Node
 
@@ -75,8 +76,8 @@ class SoftAgent(Node):
     def values(self, weights: Params, observations: Array, actions: Array) -> Array:
         """The critics' values ``[critics, batch]`` under these weights, for actions in ±1."""
         pairs = zip(self.critics, weights, strict=True)
-        networks = (critic.replace(params=params) for critic, params in pairs)
-        return jnp.stack([jax.vmap(one)(observations, actions)[:, 0] for one in networks])
+        networks = [critic.replace(params=params) for critic, params in pairs]
+        return map_twins(lambda one: jax.vmap(one)(observations, actions)[:, 0], networks)
 
     def soft_values(self, weights: Params, noise: Array, observations: Array) -> Array:
         """The values of actions that the actor draws, plus the bonus for their entropy."""

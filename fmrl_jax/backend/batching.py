@@ -1,6 +1,6 @@
 """Control flow that stays cheap under ``vmap``, and batches that fill a CPU."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -32,12 +32,21 @@ def _greatest(size: int, mapped: list[bool], value: Array) -> tuple[Array, bool]
     return unbatched(value.max(axis=0) if mapped[0] else value), False
 
 
-def when(flag: Array, function: Callable[[Value], Value], value: Value) -> Value:
+def select(flag: Array | bool, chosen: Value, otherwise: Value) -> Value:
+    """``jnp.where`` for pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(flag, a, b), chosen, otherwise)
+
+
+def when(flag: Array | bool, function: Callable[[Value], Value], value: Value) -> Value:
     """``function(value)`` if the flag is set in any example of the batch, and otherwise ``value``.
+
+    An accelerator waits for the host to read a traced flag. A Python one leaves no branch.
 
     >>> jax.vmap(lambda x: when(x > 1, lambda x: -x, x))(jax.numpy.arange(3)).tolist()
     [0, -1, -2]
     """
+    if isinstance(flag, bool):
+        return function(value) if flag else value
     traced = jax.make_jaxpr(function)(value)
 
     def body(index: Array, value: Value) -> Value:
@@ -58,6 +67,27 @@ def map_members(function: Callable[[Any], Any], members: Any) -> Any:
     return jax.vmap(function)(members)
 
 
+def map_twins(function: Callable[[Any], Array], twins: Sequence[Any]) -> Array:
+    """The stacked results for pytrees of one shape. An accelerator takes them as one batch."""
+    if on_cpu():
+        return jnp.stack([function(one) for one in twins])
+    return jax.vmap(function)(jax.tree.map(lambda *leaves: jnp.stack(leaves), *twins))
+
+
+def map_solves(function: Callable[[Any], Any], problems: Any) -> Any:
+    """``vmap`` over a function that factorises matrices. On a CPU the problems take turns.
+
+    A CPU shares a batch of large factorisations among the threads that run programs, and waits for
+    them. Two devices that do so at once wait for ever.
+    """
+    return jax.lax.map(function, problems) if on_cpu() else jax.vmap(function)(problems)
+
+
+def solves_in_turn(function: Callable[..., Value]) -> Callable[..., Value]:
+    """The function. On a CPU, a ``vmap`` around it takes turns, for ``map_solves``'s reason."""
+    return jax.custom_batching.sequential_vmap(function) if on_cpu() else function
+
+
 def mean_of_parts(function: Callable[[Any], Value], parts: Any) -> Value:
     """The mean of a function over the first axis. The runner's devices each take their share."""
     count = len(jax.tree.leaves(parts)[0])
@@ -65,7 +95,8 @@ def mean_of_parts(function: Callable[[Any], Value], parts: Any) -> Value:
     each = -(-count // jax.lax.axis_size(MEMBER_AXIS)) if shared else count
     places = jnp.arange(each) + (each * jax.lax.axis_index(MEMBER_AXIS) if shared else 0)
     found = map_members(function, jax.tree.map(lambda x: x[places % count], parts))
-    sums = jax.tree.map(lambda x: jnp.tensordot((places < count) / count, x, 1), found)
+    shares = (places < count) / count
+    sums = jax.tree.map(lambda x: jnp.tensordot(shares, x, 1, precision="highest"), found)
     return jax.lax.psum(sums, MEMBER_AXIS) if shared else sums
 
 

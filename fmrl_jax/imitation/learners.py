@@ -1,5 +1,6 @@
 """The learners of imitation. Their ``data`` is a buffer from ``load_demonstrations``."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -9,7 +10,8 @@ from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.dqn import Augment, augmented
 from fmrl_jax.agents.networks import encoder_for
-from fmrl_jax.agents.online import OnlineLearner, OnlineState, joined, updates_due
+from fmrl_jax.agents.online import OnlineLearner, OnlineState, joined
+from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec
@@ -191,12 +193,15 @@ class OnlineImitationLearner(_Imitation, OnlineLearner):
         hparams: Hparams,
         data: PyTree,
         replay: Replay,
-        since: Array,
+        since: Count,
     ) -> tuple[Imitator, Info]:
         def update(index: Array, agent: Imitator) -> Imitator:
             own_key = jax.random.fold_in(key, index)
             return self._update(own_key, agent, hparams, self.spec, (data, replay), replay.written)
 
-        count = updates_due(since, self.update_every, self.updates * self.num_envs)
-        agent = jax.lax.fori_loop(0, count, update, agent)
+        agent = make_updates(update, agent, since, self.update_every, self.updates * self.num_envs)
         return agent, self._method(self.spec).info(agent.agent)
+
+    def _work(self, since: int) -> Hashable | None:
+        rhythm = self.update_every, self.updates * self.num_envs
+        return None if is_steady(*rhythm) else updates_due(since, *rhythm)

@@ -12,10 +12,11 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.dqn import QAgent, chosen
 from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
-from fmrl_jax.agents.online import action_bounds, select
+from fmrl_jax.agents.online import action_bounds
 from fmrl_jax.agents.policies import Actor, QPolicy
 from fmrl_jax.agents.soft_update import SoftAgent
-from fmrl_jax.backend.batching import when
+from fmrl_jax.backend.batching import select, when
+from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.imitation.objectives import iq_loss, soft_value
 from fmrl_jax.imitation.policy import IqPolicy
@@ -43,14 +44,15 @@ class Discrete:
     def update(
         self, key: PRNGKeyArray, agent: QAgent, batch: Transition, hparams: Hparams
     ) -> QAgent:
-        def step(agent: QAgent, use_target: bool) -> QAgent:
+        def step(agent: QAgent, use_target: Array | bool) -> QAgent:
             slow = agent.network.replace(params=agent.target)
-            return agent.improve(
-                lambda network: self._loss(
-                    network, slow if use_target else network, batch, hparams
-                ),
-                hparams,
-            )
+
+            def loss(network: Network) -> Array:
+                if isinstance(use_target, bool):
+                    return self._loss(network, slow if use_target else network, batch, hparams)
+                return self._loss(network, select(use_target, slow, network), batch, hparams)
+
+            return agent.improve(loss, hparams)
 
         if self.method != "iq" or not self.online:
             return step(agent, self.online)
@@ -61,6 +63,8 @@ class Discrete:
         # In the plain form, the values of our own steps must cancel along an episode. With a
         # target network they would sink without end.
         plain = jnp.equal(hparams["reward_penalty"], 0)
+        if not on_cpu():  # One more backward pass costs less there than two branches.
+            return step(agent, ~plain)
         return step_if(plain, False, step_if(~plain, True, agent))
 
     def _loss(

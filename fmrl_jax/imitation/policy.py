@@ -7,6 +7,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, Shaped
 from fmrl_jax.agents.dqn import chosen
 from fmrl_jax.agents.networks import Network
 from fmrl_jax.agents.policies import Actor, QPolicy
+from fmrl_jax.backend.batching import map_twins
 from fmrl_jax.imitation.objectives import soft_value
 from fmrl_jax.pytrees import Node
 
@@ -92,4 +93,4 @@ class IqPolicy(Node):
         return self._mean_value(observation, self.policy.draw(0.0, observation)[0])
 
     def _mean_value(self, observation: Array, action: Array) -> Array:
-        return jnp.concatenate([critic(observation, action) for critic in self.critics]).mean()
+        return map_twins(lambda critic: critic(observation, action), self.critics).mean()

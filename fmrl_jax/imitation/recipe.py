@@ -82,7 +82,7 @@ class Imitation(ImitationSettings, OnlineRecipe):
     """The recipe of every method of imitation."""
 
     rate_names = ("learning_rate", *_VALUE_RATES)
-    decays = True
+    decays = scales_envs = True
 
     @property
     def name(self) -> str:

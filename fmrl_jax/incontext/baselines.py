@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray, PyTree
 
+from fmrl_jax.backend.batching import map_solves
 from fmrl_jax.incontext.backtests import LONGEST
 from fmrl_jax.incontext.base import Context, InContextModel, PlanPredictor, past_and_plan
 from fmrl_jax.interfaces import Forecast
@@ -160,4 +161,4 @@ def _ridges(
         return LinearFit(weights, level - centre @ weights, limit, errors, optimism)
 
     pairs = jnp.repeat(masks, len(RIDGES), axis=0), jnp.tile(jnp.array(RIDGES), len(masks))
-    return jax.lax.map(lambda pair: fit(*pair), pairs)  # See ContextFit.fit.
+    return map_solves(lambda pair: fit(*pair), pairs)

@@ -2,10 +2,11 @@
 
 from typing import Protocol, runtime_checkable
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from fmrl_jax.backend.batching import solves_in_turn
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.data.windows import Past
 from fmrl_jax.incontext.base import Context, InContextModel, PlanPredictor
 from fmrl_jax.interfaces import WorldModel
@@ -37,6 +38,7 @@ class ContextFit(Node):
     params: PyTree = None
 
     @classmethod
+    @full_precision
     def fit(cls, model: WorldModel, experience: Past, horizon: int) -> "ContextFit":
         """Fit the model. In ``experience``, a row's mask says whether it led to the next row."""
         if not isinstance(model, InContextModel):
@@ -44,13 +46,8 @@ class ContextFit(Node):
         rows, actions = model._features(experience.observations), experience.actions[:-1]
         scalers = Scaler.fit(rows), Scaler.fit(actions)
         standard = scalers[0].transform(rows), scalers[1].transform(actions)
-        # A CPU shares a batch of large factorisations among the threads that run programs, and
-        # waits for them. Two devices that do so at once wait for ever. So fits take turns.
-        fit_in_turn = jax.custom_batching.sequential_vmap(
-            lambda model, *past: model._fit_context(*past, horizon)
-        )
-        with jax.default_matmul_precision("highest"):
-            return cls(*scalers, fit_in_turn(model, *standard, experience.mask[:-1]))
+        fit_in_turn = solves_in_turn(lambda model, *past: model._fit_context(*past, horizon))
+        return cls(*scalers, fit_in_turn(model, *standard, experience.mask[:-1]))
 
     def predictor(
         self,
@@ -72,10 +69,9 @@ class ContextFit(Node):
         scaler, standard = self.feature_scaler, self.action_scaler.transform
         rows = scaler.transform(model._features(observations))
         context = Context(rows, standard(actions), jnp.asarray(past.mask))
-        with jax.default_matmul_precision("highest"):
-            predict = model._predictor(key, self.params, context, standard(guess))
+        predict = full_precision(model._predictor)(key, self.params, context, standard(guess))
 
-        @jax.default_matmul_precision("highest")
+        @full_precision
         def in_user_units(plan: Array) -> Array:
             return model._restore(scaler.inverse(predict(standard(plan))), observations)
 

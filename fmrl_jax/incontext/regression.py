@@ -14,6 +14,7 @@ from flax import struct
 from jax.scipy.linalg import solve_triangular
 from jaxtyping import Array, Bool, Float, Int
 
+from fmrl_jax.backend.batching import map_members, map_solves
 from fmrl_jax.incontext.backtests import hold_last, smooth_over_steps, usable_starts
 from fmrl_jax.incontext.baselines import REACH
 
@@ -73,7 +74,7 @@ class Regressions(struct.PyTreeNode):
             )
             return duals[-1], paths - rows[ahead + 1]
 
-        duals, errors = jax.lax.map(one, (gains, curves))
+        duals, errors = jax.lax.map(one, (gains, curves))  # All their factors would fill a device.
         squares = smooth_over_steps(jnp.mean(errors[:, :BACKTESTS] ** 2, axis=1))
         shares = jax.nn.softmax(-SHARPNESS * jnp.log(squares + 1e-12), axis=0)
         errors = (shares[:, None] * errors).sum(axis=0)
@@ -86,7 +87,7 @@ class Regressions(struct.PyTreeNode):
         last = ORDERS[-1] - 1
         start = _inputs(rows[-last - 1 :], actions[-last:], joined[-last:], self.step_scale)[-1]
         fits = self.gains, self.curves, self.duals
-        paths = jax.lax.map(lambda x: self._path(x[0], x[1], x[2], start, planned), fits)
+        paths = map_members(lambda x: self._path(x[0], x[1], x[2], start, planned), fits)
         shares = hold_last(self.shares, len(planned))
         mean = (shares * paths).sum(axis=0)
         return mean, jnp.sqrt(shares + 1e-12) * (paths - mean)
@@ -113,7 +114,7 @@ class Regressions(struct.PyTreeNode):
             factor = jnp.linalg.cholesky(gram + ridge * jnp.eye(len(gram)))
             return factor, solve_triangular(factor, targets, lower=True)
 
-        factors, innovations = jax.lax.map(factorise, jnp.array(RIDGES))  # See ContextFit.fit.
+        factors, innovations = map_solves(factorise, jnp.array(RIDGES))
         # These are the errors of predicting each row from those before it.
         errors = innovations * jnp.diagonal(factors, axis1=1, axis2=2)[..., None]
         late = real & (3 * real.cumsum() > real.sum())
@@ -124,7 +125,7 @@ class Regressions(struct.PyTreeNode):
             seen = innovations[best[place], :, place, None] * before
             return solve_triangular(factors[best[place]], seen, lower=True, trans=1)
 
-        return jax.lax.map(feature, jnp.arange(targets.shape[1])).T
+        return map_solves(feature, jnp.arange(targets.shape[1])).T
 
     def _path(self, gain: Array, curve: Array, duals: Array, start: Array, planned: Array) -> Array:
         size, acts = len(self.step_scale), planned.shape[1]

@@ -14,7 +14,7 @@ from fmrl_jax.interfaces import Hparams, Info
 from fmrl_jax.nets.distributions import Gaussian
 from fmrl_jax.rewards.models import QuadraticReward
 from fmrl_jax.rewards.objectives import exact_loss
-from fmrl_jax.rewards.outer_step import RewardState
+from fmrl_jax.rewards.outer_step import RewardState, is_due
 
 MEMORY = 0.99
 """The share of the heuristic's variances that each step keeps."""
@@ -74,7 +74,7 @@ class RewardEnsembleLearner(EnsembleLearner):
                 lambda params, *_: on_batch(params, stream=2),
                 member.params,
                 member.optimiser,
-                member.count,
+                is_due(member.count),
                 member.count / hparams.get("decay_steps", jnp.inf),
             )
             return {"loss": value, "linear_residual": outer.linear_residual}, gradient, outer

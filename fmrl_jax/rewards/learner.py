@@ -1,6 +1,7 @@
 """Training a policy on labelled rows, by likelihood or by policy gradient on a reward."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal, TypeAlias
 
 import jax
@@ -15,9 +16,10 @@ from fmrl_jax.pytrees import Node
 from fmrl_jax.rewards.bilevel import Objective
 from fmrl_jax.rewards.models import EmbeddingReward, OneHot, QuadraticReward
 from fmrl_jax.rewards.objectives import Reward, exact_loss, reinforce_loss, reparameterised_loss
-from fmrl_jax.rewards.outer_step import RewardState
+from fmrl_jax.rewards.outer_step import RewardState, is_due
 from fmrl_jax.rewards.policies import Prediction, RowPolicy
 from fmrl_jax.rewards.settings import Estimator, Form, RewardSettings
+from fmrl_jax.runs.protocols import Phase
 from fmrl_jax.settings import freeze
 
 Loss: TypeAlias = Literal["nll", "mse", "fixed", "implicit"]
@@ -104,6 +106,37 @@ class RewardLearner:
         return PolicyState(key, count, policy, optimiser, outer, (policy, reward), best_loss)
 
     def step(self, state: PolicyState, hparams: Hparams, data: RowData) -> tuple[PolicyState, Info]:
+        return self._step(state, hparams, data, is_due(state.count))
+
+    def phases(self, step: int, data: RowData) -> tuple[Phase, ...]:
+        """A step with one of the reward or without, for an accelerator."""
+        due = is_due(step)
+        return (Phase(due, partial(self._step, due=due)),) if self.method == "implicit" else ()
+
+    def validate(
+        self, state: PolicyState, hparams: Hparams, data: RowData
+    ) -> tuple[PolicyState, Info]:
+        """By the method's own objective, which for ``implicit`` is the outer one."""
+        now = state.policy, state.outer.reward
+        shared = state.key, *now, data.validation, {**DEFAULTS, **hparams}, data
+        nll = self._loss("nll", *shared)
+        loss = nll if self.method in ("nll", "implicit") else self._loss(self.method, *shared)
+        best, best_loss = optax.tree.where(
+            loss < state.best_loss, (now, loss), (state.best, state.best_loss)
+        )
+        info = {"validation_loss": loss, "validation_nll": nll}
+        if self.method == "implicit":
+            info["reward_size"] = jnp.trace(state.outer.reward.matrix) / data.size
+        return state.replace(best=best, best_loss=best_loss), info
+
+    def export(self, state: PolicyState) -> tuple[RowPolicy, QuadraticReward]:
+        """The policy, and the reward that it was trained on."""
+        now = state.policy, state.outer.reward
+        return optax.tree.where(jnp.isfinite(state.best_loss), state.best, now)
+
+    def _step(
+        self, state: PolicyState, hparams: Hparams, data: RowData, due: Array | bool
+    ) -> tuple[PolicyState, Info]:
         settings = {**DEFAULTS, **hparams}
         key = jax.random.fold_in(state.key, state.count)
 
@@ -126,31 +159,10 @@ class RewardLearner:
                 on_batch("nll", 2, 4 * self.batch_size),
             )
             progress = state.count / settings.get("decay_steps", jnp.inf)
-            outer = outer.follow(*objectives, policy, optimiser, state.count, progress)
+            outer = outer.follow(*objectives, policy, optimiser, due, progress)
             info |= {"linear_residual": outer.linear_residual}
         new = {"count": state.count + 1, "policy": policy, "optimiser": optimiser, "outer": outer}
         return state.replace(**new), info
-
-    def validate(
-        self, state: PolicyState, hparams: Hparams, data: RowData
-    ) -> tuple[PolicyState, Info]:
-        """By the method's own objective, which for ``implicit`` is the outer one."""
-        now = state.policy, state.outer.reward
-        shared = state.key, *now, data.validation, {**DEFAULTS, **hparams}, data
-        nll = self._loss("nll", *shared)
-        loss = nll if self.method in ("nll", "implicit") else self._loss(self.method, *shared)
-        best, best_loss = optax.tree.where(
-            loss < state.best_loss, (now, loss), (state.best, state.best_loss)
-        )
-        info = {"validation_loss": loss, "validation_nll": nll}
-        if self.method == "implicit":
-            info["reward_size"] = jnp.trace(state.outer.reward.matrix) / data.size
-        return state.replace(best=best, best_loss=best_loss), info
-
-    def export(self, state: PolicyState) -> tuple[RowPolicy, QuadraticReward]:
-        """The policy, and the reward that it was trained on."""
-        now = state.policy, state.outer.reward
-        return optax.tree.where(jnp.isfinite(state.best_loss), state.best, now)
 
     def _loss(
         self,

@@ -38,10 +38,12 @@ class RewardState(struct.PyTreeNode):
         outer: Objective,
         params: Params,
         adam: optax.OptState,
-        count: Array,
+        due: Array | bool,
         progress: ArrayLike,
     ) -> "RewardState":
-        """The state after the policy's step ``count``, at this share of its training.
+        """The state after a step of the policy, at this share of its training.
+
+        It changes only if that is ``due``, as ``is_due`` says.
 
         The two objectives must draw different batches: the noise of one would not average out.
         ``adam`` is the state of the policy's optimiser.
@@ -71,7 +73,12 @@ class RewardState(struct.PyTreeNode):
             reward = jax.tree.map(lambda x, update: x - rate * update, state.reward, updates)
             return RewardState(reward, optimiser, jnp.nan_to_num(info.linear.residual, nan=1.0))
 
-        return when(count % EVERY == EVERY - 1, step, self)
+        return when(due, step, self)
+
+
+def is_due(count: Array | int) -> Array | bool:
+    """Whether the reward takes a step with this one of the policy."""
+    return count % EVERY == EVERY - 1
 
 
 def _size(path: jax.tree_util.KeyPath, mean_square: Array) -> Array | None:
