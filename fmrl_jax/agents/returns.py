@@ -35,6 +35,11 @@ class Returns(NamedTuple):
         ends = np.flatnonzero(played["terminals"] | played["timeouts"])
         return cls(episode_returns(played), np.diff(ends, prepend=-1), played)
 
+    def metrics(self, name: str = "return") -> dict[str, float]:
+        """The entries of a result: the mean return under this name, its spread and the length."""
+        mean, spread, length = self.returns.mean(), self.returns.std(), self.lengths.mean()
+        return {name: mean, f"{name}_std": spread, "episode_length": length}
+
 
 def score_policies(
     env: Env,

@@ -1,6 +1,7 @@
 """The verdict and the figures of ``fmrl train``."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -64,15 +65,15 @@ def train_verdict(result: dict[str, Any]) -> str:
     return verdict
 
 
-def train_figures(result: dict[str, Any], episodes: list[Any]) -> list[Plot]:
-    """``episodes`` holds each run's test episodes, or None."""
+def train_figures(result: dict[str, Any], episodes_of: Callable[[int], Any]) -> list[Plot]:
+    """``episodes_of`` gives the test episodes of a finished run."""
     finished = [row for row in result["summary"] if row["seeds"]]
     if not finished:
         return []
     shown = best_setting(finished)["runs"][0]
     with drawing.house_style():
         draw = _film if result["data"]["image_shape"] else _in_action
-        return [*curve_figures(result["summary"]), draw(result, shown, episodes[shown])]
+        return [*curve_figures(result["summary"]), draw(result, shown, episodes_of(shown))]
 
 
 def curve_figures(summary: list[dict[str, Any]]) -> list[Plot]:

@@ -1,6 +1,7 @@
 """What ``train`` and ``imitate`` share: training policies, scoring them and writing the result."""
 
 import hashlib
+from collections import defaultdict
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,16 +11,19 @@ import numpy as np
 from jaxtyping import PyTree
 
 from fmrl_jax.agents.recipe import Recipe
-from fmrl_jax.agents.training import Setup, episode_returns, policies_of, train_runs
+from fmrl_jax.agents.returns import Returns, score_policies
+from fmrl_jax.agents.training import Setup, policies_of, train_runs
 from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.train.config import TrainConfig
 from fmrl_jax.commands.train.report import train_figures, train_verdict
 from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.reports.numbers import counted
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.models import save_models
+from fmrl_jax.runs.progress import progress_bar
 from fmrl_jax.runs.runner import Training
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
@@ -90,22 +94,16 @@ def finish(
     """
     config, metric, first = outcome.config, outcome.metric, outcome.trained[0].env
     save_models(folder, [one.policy for one in outcome.trained])
-    entries, episodes = [], []
-    for index, one in enumerate(outcome.trained):
-        played, metrics = None, {}
-        if one.policy is not None:
-            title = f"Scoring run {index}"
-            played = play(one.env, TEST_SEED, config.test_episodes, None, one.policy, title)
-            metrics = return_metrics(played, metric)
-        episodes.append(played)
+    entries, scores = [], score_runs(outcome.trained, TEST_SEED, config.test_episodes, "Scoring")
+    for one, score in zip(outcome.trained, scores, strict=True):
         entries.append(
             {
                 "name": name,
                 "seed": one.run.seed,
                 "hparams": dict(one.run.hparams),
-                "status": "diverged" if played is None else "finished",
-                "metrics": metrics,
-                "episode_returns": [] if played is None else episode_returns(played),
+                "status": "diverged" if score is None else "finished",
+                "metrics": {} if score is None else score.metrics(metric),
+                "episode_returns": [] if score is None else score.returns,
                 "validation_return": one.validation,
                 "curve": one.curve,
             }
@@ -133,14 +131,36 @@ def finish(
     )
     result["summary"] = summarise(result)
     result["verdict"] = train_verdict(result)
-    figures = train_figures(result, episodes)
+
+    def episodes_of(index: int) -> dict[str, np.ndarray]:
+        one, score = outcome.trained[index], scores[index]
+        return (score and score.played) or play(
+            one.env, TEST_SEED, config.test_episodes, None, one.policy, f"Showing run {index}"
+        )
+
+    figures = train_figures(result, episodes_of)
     return write_result(result, figures, stopwatch, outcome.trainer.resumed_steps)
 
 
+def score_runs(
+    trained: list[Trained], seed: int, episodes: int, title: str
+) -> list[Returns | None]:
+    """Each run's returns in the same episodes of its task, or None if it diverged."""
+    by_task: dict[int, dict[int, Policy]] = defaultdict(dict)
+    for place, one in enumerate(trained):
+        if one.policy is not None:
+            by_task[id(one.env)][place] = one.policy
+    scores: dict[int, Returns] = {}
+    for policies in by_task.values():
+        with progress_bar(f"{title} {counted(len(policies), 'run')}") as update:
+            env = trained[min(policies)].env
+            found = score_policies(env, seed, episodes, list(policies.values()), update)
+        scores |= zip(policies, found, strict=True)
+    return [scores.get(place) for place in range(len(trained))]
+
+
 def return_metrics(played: dict[str, np.ndarray], metric: str) -> dict[str, Any]:
-    returns = episode_returns(played)
-    length = len(played["rewards"]) / len(returns)
-    return {metric: returns.mean(), f"{metric}_std": returns.std(), "episode_length": length}
+    return Returns.of(played).metrics(metric)
 
 
 def binned_curve(
