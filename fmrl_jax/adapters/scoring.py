@@ -53,7 +53,7 @@ def score(
     sums, ranks, done = np.zeros((3, horizon)), np.zeros((horizon, SAMPLES + 1)), 0
     # Calibrated samples need no predictor, so one program serves the model and its baselines.
     sampler = model if model.calibration is None else model.replace(predictor=None)
-    key, size = jax.random.key(0), 0
+    key, size, squares = jax.random.key(0), 0, np.zeros(len(varying))
     for starts, means in _batches(model.predictor, values, windows, model.context):
         count, size = len(starts), size or len(starts)
         contexts, targets = np.split(
@@ -64,6 +64,7 @@ def score(
         crps, rank = (np.asarray(x)[:count, :, varying] for x in _statistics(sampler, key, *batch))
         errors = (targets - means)[..., varying]
         sums += np.stack([errors**2, abs(errors), crps]).mean(axis=3).sum(axis=1, dtype=float)
+        squares[varying] += np.mean(errors**2, axis=1).sum(axis=0, dtype=float)
         cells = np.arange(horizon)[:, None] * (SAMPLES + 1) + rank
         ranks += np.bincount(cells.ravel(), minlength=ranks.size).reshape(ranks.shape)
         done += count
@@ -84,6 +85,7 @@ def score(
     return {
         "metrics": figures,
         "mse_by_step": sums[0] / done,
+        "rmse_by_dimension": np.sqrt(squares / done) * np.asarray(model.scaler.scale),
         "coverage_by_step": covered,
         "reliability_early": below[:quarter].mean(axis=0),
         "reliability_late": below[-quarter:].mean(axis=0),

@@ -68,7 +68,8 @@ def cut_into_segments(
     if dt is None:
         return data
     if timeline.times is None:
-        raise InputError(f"{source} has no clock for `dt` to resample. Name one with `time`.")
+        note = f"{source} has no clock, so its rows are taken to be {dt:g} s apart."
+        return replace(data, schema=replace(data.schema, dt=float(dt)), notes=(*data.notes, note))
     return resample(source, data, timeline.times[linked_rows(links)], dt)
 
 

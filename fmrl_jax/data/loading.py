@@ -27,6 +27,7 @@ def load_trajectories(
     episode: str | None = None,
     episode_start: str | None = None,
     time: str | None = None,
+    time_unit: str | None = None,
     angles: Sequence[str] | None = None,
     discrete: bool = False,
     continuous: bool = False,
@@ -34,26 +35,29 @@ def load_trajectories(
     dt: float | None = None,
     holes: Holes = "mask",
 ) -> Trajectories:
-    """Read a file, a data set's folder, a mapping of arrays, or a list of these.
+    """Read a file, a data set's folder, a DataFrame, a mapping of arrays, or a list of these.
 
     Column names match in any letter case. A role left unset goes to the column that has its usual
     name, and the result's ``notes`` say so.
 
     Args:
-        path: CSV, TSV, Parquet, ``.npz`` or HDF5; a folder of Minari, LeRobot or imitation; or
-            a mapping of D4RL's keys or of columns.
+        path: Text such as CSV, Parquet, a workbook, ``.mat``, ``.npz`` or HDF5; a folder of
+            Minari, LeRobot or imitation; a DataFrame of pandas or Polars; or a mapping of D4RL's
+            keys or of columns.
         observations: The columns to predict. By default, all the numeric ones without a role.
         actions: The columns applied at each row's observation.
         rewards: The column of rewards for each row's action.
         episode: A column of episode ids.
         episode_start: A column that is 1 in each episode's first row.
-        time: The clock, in seconds or as dates.
+        time: The clock, as numbers or dates.
+        time_unit: What a numeric clock counts: d, h, min, s, ms, us or ns. By default its header
+            or its size tells, and else it is seconds.
         angles: The observations that wrap at 2π.
         discrete: Whether each action column holds choices numbered from 0.
         continuous: Whether the actions are amounts, even if they are stored as integers.
         first_axis: Whether stacked arrays are ``[episodes, steps, dim]`` or ``[steps, envs, dim]``.
             By default the arrays show it, and else it is ``"episodes"``.
-        dt: Resample to steps of this many seconds.
+        dt: Resample to steps of this many seconds. Without a clock, it states the rows' step.
         holes: Whether a short run of missing observations is masked, or each one cuts.
 
     Returns:
@@ -69,6 +73,7 @@ def load_trajectories(
     """
     names = {"observations": observations, "actions": actions, "angles": angles}
     roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}
+    roles["time_unit"] = time_unit
     reading = discrete, dt, holes, continuous, first_axis
     return load_amended(path, lambda recording: recording, *reading, **names, **roles)
 

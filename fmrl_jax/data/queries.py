@@ -8,7 +8,8 @@ from fmrl_jax.data.choices import counts_of
 from fmrl_jax.data.cutting import fill_holes
 from fmrl_jax.data.files.actions import check_choices
 from fmrl_jax.data.files.axes import FirstAxis
-from fmrl_jax.data.files.clocks import names_a_zone
+from fmrl_jax.data.files.calendars import Clock
+from fmrl_jax.data.files.clocks import time_unit_as_run
 from fmrl_jax.data.files.recordings import Recording, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, matching
@@ -16,7 +17,7 @@ from fmrl_jax.data.holes import Holes
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.rates import hole_notes
 from fmrl_jax.data.resampling import in_steps, latest_rows, observations_at
-from fmrl_jax.data.segments import clocks_differ
+from fmrl_jax.data.segments import clocks_differ, unit_notes
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 
@@ -35,11 +36,21 @@ class Query:
     """Whether the file goes on with rows that have actions and blank observations."""
     times: np.ndarray | None
     """Seconds for each observation."""
-    origin: np.datetime64 | None
-    """The date that ``times`` count from, where the clock is made of dates."""
-    utc: bool
-    """Whether those dates named a time zone, and so were turned into UTC."""
+    earlier: np.ndarray
+    """The seconds of the episode's rows before these, which show its calendar."""
+    clock: Clock
+    """How the file writes those seconds."""
     notes: tuple[str, ...]
+
+    @property
+    def origin(self) -> np.datetime64 | None:
+        """The date that ``times`` count from, where the clock is made of dates."""
+        return self.clock.origin if isinstance(self.clock.origin, np.datetime64) else None
+
+    @property
+    def utc(self) -> bool:
+        """Whether those dates named a time zone, and so were turned into UTC."""
+        return self.clock.utc
 
 
 def read_query(
@@ -60,7 +71,8 @@ def read_query(
     asked = replace(
         schema,
         rewards=None,
-        time=if_present(schema.time),
+        time=(time := if_present(schema.time)),
+        time_unit=time_unit_as_run(schema) if time or not schema.dt else None,
         episode=if_present(schema.episode),
         episode_start=if_present(schema.episode_start),
     )
@@ -76,6 +88,7 @@ def read_query(
             f"{table.source} has {len(opened.declared.observations)} observations, "
             f"and the model uses {len(schema.observations)} of them."
         )
+    notes += unit_notes(table.source, recording.schema, schema)
     count = int(timeline.episodes[-1]) + 1
     if episode is not None and not 0 <= episode < count:
         raise InputError(
@@ -97,8 +110,8 @@ def read_query(
         actions=None if recording.actions is None else recording.actions[first:end],
         planned=end > last + 1,
         times=times if times is not None and np.isfinite(times).all() else None,
-        origin=timeline.origin,
-        utc=timeline.origin is not None and names_a_zone(table, asked.time),
+        earlier=np.zeros(0) if timeline.times is None else timeline.times[rows[0] : first],
+        clock=timeline.clock,
         notes=tuple(notes),
     )
     if timeline.times is None or not clocks_differ(timeline.step, schema.dt):
@@ -187,7 +200,7 @@ def _resample(
         f"{source} at the model's step of {dt:g} s",
         (times[-1] + step - times[0]) / dt,
         len(schema.observations) + len(schema.actions),
-        "Check that its clock is in seconds.",
+        "Check that its clock has the unit of the training data.",
     )
     axis = in_steps(np.append(times, times[-1] + step) - now, dt)
     past = np.arange(np.ceil(axis[0]), 1)
@@ -204,5 +217,6 @@ def _resample(
         observed=observed,
         actions=actions,
         times=now + past * dt,
+        earlier=np.zeros(0),
         notes=(*query.notes, note),
     )

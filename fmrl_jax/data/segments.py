@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from fmrl_jax.data.choices import are_indices, counts_of
-from fmrl_jax.data.files.tables import listed, matching
+from fmrl_jax.data.files.tables import fold, listed, matching
 from fmrl_jax.data.holes import fill_between
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.errors import InputError
@@ -195,13 +195,28 @@ def align(
         actions=None if data.actions is None else arrange(data.actions, actions),
         rewards=data.rewards if schema.rewards else None,
         schema=schema,
+        notes=(*data.notes, *unit_notes(source, own, schema)),
         observed=None if data.observed is None else arrange(data.observed, observations),
     )
 
 
+def unit_notes(source: str, own: Schema, expected: Schema) -> list[str]:
+    """A note if a source states other units than those expected. Clocks are converted anyway."""
+    theirs = {fold(name): unit for name, unit in expected.units}
+    others = [
+        f"{name} in {unit}, not {theirs[fold(name)]}"
+        for name, unit in own.units
+        if name != own.time and theirs.get(fold(name), unit) != unit
+    ]
+    note = f"{source} has {'; '.join(others)}. No unit is converted, so give all data the same."
+    return [note] if others else []
+
+
 def digest(data: Trajectories) -> str:
     """A SHA-256 of the values, segments and schema, whatever file format they came from."""
-    hashed = hashlib.sha256(json.dumps(asdict(data.schema), sort_keys=True).encode())
+    # Units change no value, and a clock's is already in dt.
+    roles = {k: v for k, v in asdict(data.schema).items() if k not in ("time_unit", "units")}
+    hashed = hashlib.sha256(json.dumps(roles, sort_keys=True).encode())
     for values in (
         data.bounds,
         data.episodes,

@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from fmrl_jax.data.files.cells import parse_dates
-from fmrl_jax.data.files.clocks import names_a_zone, read_timeline
+from fmrl_jax.data.files.calendars import Clock
+from fmrl_jax.data.files.clocks import read_timeline
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, fold, listed
+from fmrl_jax.data.files.times import holds_dates, named_clock, other_half
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 from fmrl_jax.pytrees import MOST_NAMES
@@ -40,6 +42,8 @@ class Series:
     """What the reader assumed or left out, in sentences for the user."""
     warnings: tuple[str, ...] = ()
     """What looks wrong in the data."""
+    clock: Clock | None = None
+    """How the source writes its times, so that later ones can be written alike."""
 
     def __repr__(self) -> str:
         names = listed(self.schema.observations, MOST_NAMES)
@@ -58,15 +62,17 @@ def load_series(
     *,
     observations: Sequence[str] | None = None,
     time: str | None = None,
+    time_unit: str | None = None,
     missing: Sequence[float] = (),
     gaps: Literal["cut", "ignore"] = "cut",
 ) -> Series:
-    """Read a CSV or Parquet file, or a mapping of columns, with one column for each series.
+    """Read a table's file, a DataFrame or a mapping of columns, with one for each series.
 
     Args:
         path: The file or the columns.
         observations: The columns to read. By default all the numeric ones but the clock.
         time: The clock. By default a column with its usual name, or else the first with dates.
+        time_unit: What a numeric clock counts: d, h, min, s, ms, us or ns.
         missing: Values that stand for a missing one, such as -9999.
         gaps: Whether a gap in the clock breaks the series, or all rows count as successive.
 
@@ -83,7 +89,7 @@ def load_series(
     table = opened.table
     if opened.declared is not None:
         raise InputError(f"{table.source} holds episodes. Give a table with a column per series.")
-    schema, notes = _roles(table, names, time)
+    schema, notes = _roles(table, names, time, time_unit)
     columns = [
         np.where(np.isin(x, missing), np.nan, x) for x in map(table.numbers, schema.observations)
     ]
@@ -95,8 +101,7 @@ def load_series(
         if np.isnan(times).any():
             row = timeline.rows[np.isnan(times).argmax()]
             raise table.refusal(row, str(schema.time), "the time is missing. Fill it in.")
-        if timeline.origin is not None:
-            times = timeline.origin + np.round(times * 1e6).astype("timedelta64[us]")
+        times = timeline.clock.stamps(times)
     notes += [note for note in timeline.notes if gaps == "cut" or " is cut at " not in note]
     if len(broken := np.flatnonzero(np.isnan(values).any(axis=1))):
         lacking = [
@@ -109,26 +114,29 @@ def load_series(
     return Series(
         values=values,
         follows=timeline.follows if gaps == "cut" else np.arange(len(values)) > 0,
-        schema=replace(schema, dt=timeline.step),
+        schema=timeline.describe(schema),
         times=times,
-        utc=timeline.origin is not None and names_a_zone(table, schema.time),
+        utc=timeline.clock.utc,
+        clock=timeline.clock,
         notes=tuple(notes),
         warnings=tuple(_markers(schema.observations, values)),
     )
 
 
-def _roles(table: Table, names: Sequence[str], time: str | None) -> tuple[Schema, list[str]]:
+def _roles(
+    table: Table, names: Sequence[str], time: str | None, time_unit: str | None
+) -> tuple[Schema, list[str]]:
     asked, assumed = tuple(map(table.find, names)), []
     clock = None if time is None else table.find(time)
     if twice := [name for name in asked if name == clock or asked.count(name) > 1]:
         raise InputError(f"{table.source}: column '{twice[0]}' is named twice. Give it one role.")
     free = [name for name in table.names if name and name != clock and name not in asked]
     if clock is None:
-        named = [name for usual in CLOCKS for name in free if fold(name) == usual]
-        found = (name for name in sorted(free, key=table.is_numeric) if _is_a_clock(table, name))
-        clock = next(iter(named or found), None)
+        clock = _find_clock(table, free, time_unit == AS_RELEASED)
         free = [name for name in free if name != clock]
         assumed.append(f"{clock} is the clock" if clock else "the rows are evenly spaced in time")
+    if clock and time_unit != AS_RELEASED and (half := other_half(table, clock)) in free:
+        free.remove(half)
     if not asked:
         asked = tuple(
             name for name in free if table.is_numeric(name) or _holds_amounts(table, name)
@@ -142,24 +150,31 @@ def _roles(table: Table, names: Sequence[str], time: str | None) -> tuple[Schema
         if unused := [name for name in free if name not in asked]:
             assumed.append(f"columns that are not numbers are left out ({listed(unused)})")
     notes = [f"Assumed for {table.source}: {'; '.join(assumed)}."] if assumed else []
-    return Schema(observations=asked, time=clock), notes
+    units = table.units_of([*asked, clock])
+    return Schema(observations=asked, time=clock, time_unit=time_unit, units=units), notes
 
 
 def _holds_amounts(table: Table, name: str) -> bool:
-    """Cells such as $5, (0.3) or 4 kW are meant as numbers: they are refused, and not left out."""
+    """Cells such as $5, 3% or 4 kW are meant as numbers: they are refused, and not left out."""
     first = [text for text in table.texts(name) if text][:20]
     return bool(first) and all(map(_AMOUNT.fullmatch, first))
 
 
-def _is_a_clock(table: Table, name: str) -> bool:
-    """Whether a column holds dates, or is the first of several and counts the rows."""
-    if table.is_numeric(name):
-        if name != table.names[0] or len(table.names) < 2:
-            return False
-        steps = np.diff(table.numbers(name))
-        return bool(len(steps) > 1 and steps[0] and np.allclose(steps, steps[0], rtol=1e-6, atol=0))
-    first = [text for text in table.texts(name) if text][:20]
-    return bool(first) and any(not np.isnat(reading).any() for reading in parse_dates(first))
+def _find_clock(table: Table, free: list[str], as_released: bool) -> str | None:
+    """A column with a clock's name, or else with dates, or else the first if it counts the rows."""
+    if named := [name for usual in CLOCKS for name in free if fold(name) == usual]:
+        return named[0]
+    for name in sorted(free, key=table.is_numeric):
+        if not (as_released and table.is_numeric(name)) and holds_dates(table, name):
+            return name
+    if not as_released and (name := named_clock(table, free)):
+        return name
+    first = table.names[0]
+    if first not in free or len(table.names) < 2 or not table.is_numeric(first):
+        return None
+    steps = np.diff(table.numbers(first))
+    even = len(steps) > 1 and steps[0] and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
+    return first if even else None
 
 
 def _markers(names: Sequence[str], values: np.ndarray) -> list[str]:

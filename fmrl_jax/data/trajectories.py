@@ -34,9 +34,15 @@ class Schema:
     """The column of episode ids."""
     episode_start: str | None = None
     """The column that is 1 in each episode's first row."""
+    time_unit: str | None = None
+    """What the clock counted: d, h, min, s, ms, us or ns, or ``"date"``."""
+    units: tuple[tuple[str, str], ...] = ()
+    """Each column whose unit the source states, with that unit. They are labels, and convert
+    nothing."""
 
     def __post_init__(self) -> None:
         freeze(self, "observations", "actions", "angles")
+        object.__setattr__(self, "units", tuple(map(tuple, self.units)))
         object.__setattr__(self, "num_actions", as_choices(self.num_actions))
 
 

@@ -129,6 +129,7 @@ class Comparison:
                 "name": label,
                 "metrics": one.entry["metrics"],
                 "intervals": one.entry["intervals"],
+                "rmse_by_dimension": one.entry["rmse_by_dimension"],
                 "mse_above_best": interval((own - errors[0])[1:]),
             }
             for (label, one), own in zip(self.ranked.items(), errors, strict=True)

@@ -67,6 +67,7 @@ class Scoreboard:
             "intervals": {name: interval(x[1:]) for name, x in values.items()},
             "mse_by_step": _mean(squares, self._counted, (0, 2)),
             "mse_by_dimension": _mean(squares, self._counted, (0, 1)),
+            "rmse_by_dimension": np.sqrt(_mean(found["errors"] ** 2, self._observed, (0, 1))),
             "mse_by_window": found["mse"],
             "coverage_90_by_step": _mean(found["covered"], cells, (0,)),
             "reliability": np.average(found["below"], 0, found["scored"]),

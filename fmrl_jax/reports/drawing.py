@@ -10,7 +10,9 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, MaxNLocator
 
+from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.metrics.calibration import LEVELS
+from fmrl_jax.reports.units import name_and_unit
 
 WIDTH = 10.0
 MOST_DIMENSIONS = 6
@@ -35,6 +37,12 @@ def house_style() -> Iterator[None]:
 def short(name: str, most: int = 18) -> str:
     """The start and the end of a long name, which is where names differ."""
     return name if len(name) <= most else f"{name[: most // 2 - 1]}…{name[-(most // 2) :]}"
+
+
+def column_label(schema: Schema, place: int, most: int = 18) -> str:
+    """An observation's short name, over its unit if that is known."""
+    name, unit = name_and_unit(schema.observations[place], schema.units)
+    return short(name, most) + (f"\n({short(unit, most)})" if unit else "")
 
 
 def log_axis(axes: Any, which: str) -> None:

@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from fmrl_jax.reports.numbers import counted
+from fmrl_jax.reports.units import duration
 
 _DECIDING = {
     "validation_return": 1,
@@ -43,7 +44,8 @@ def best_setting(summary: list[dict[str, Any]]) -> dict[str, Any]:
 
 def horizon_text(result: dict[str, Any]) -> str:
     horizon, dt = result["config"]["horizon"], result["data"]["dt"]
-    return counted(horizon, "step") + (f" ({float(f'{horizon * dt:.3g}'):,.10g} s)" if dt else "")
+    span = f" ({duration(horizon, dt, result['data'].get('time_unit'))})" if dt else ""
+    return counted(horizon, "step") + span
 
 
 def coverage_text(share: float, whose: str = "Its") -> str:

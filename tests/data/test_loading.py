@@ -121,7 +121,7 @@ TABLE = {"t": [0, 1, 2], "x": [1, 2, 3]}
     [
         ({"t": [0, 2, 1.5, 3], "x": range(4)}, {}, "index 2, column 't'.*backwards"),
         ({"t": [0, 0, 1, 1], "x": range(4)}, {}, "index 1, column 't'.*repeats"),
-        ({"x": [1, 2, 3]}, {"dt": 0.1}, "no clock"),
+        ({"x": [1, 2, 3]}, {"time_unit": "ms"}, "no clock"),
         (TABLE, {"dt": 0}, "positive"),
         (TABLE, {"dt": NAN}, "positive"),
         (TABLE, {"dt": 5}, "shorter `dt`"),

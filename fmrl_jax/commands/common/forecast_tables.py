@@ -5,12 +5,13 @@ from itertools import zip_longest
 
 import numpy as np
 
+from fmrl_jax.data.files.calendars import Clock
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.runs.files import csv_text
 
 
 def forecast_csv(
-    schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, utc: bool
+    schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, clock: Clock | bool
 ) -> str:
     """``columns`` has ``[steps, obs]`` values under the suffix of their names."""
     own = [
@@ -23,15 +24,7 @@ def forecast_csv(
         ("forecast_step" if "step" in taken else "step", steps)
     ]
     if schema.time and times is not None:
-        table.append((schema.time, _time_cells(times, utc)))
+        clock = clock if isinstance(clock, Clock) else Clock(utc=clock)
+        table.append((schema.time, clock.cells(times, schema.dt)))
     names, cells = zip(*table, *own, strict=True)
     return csv_text(names, zip_longest(*(column[: len(steps)] for column in cells), fillvalue=""))
-
-
-def _time_cells(times: np.ndarray, utc: bool) -> Sequence[object]:
-    if times.dtype.kind != "M":
-        return times.tolist()
-    if not utc and (times == times.astype("datetime64[D]")).all():
-        return times.astype("datetime64[D]").astype(str).tolist()
-    texts = times.astype("datetime64[ns]").astype(str)
-    return [text.rstrip("0").rstrip(".") + "Z" * utc for text in texts]

@@ -14,6 +14,7 @@ from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted, number
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.tables import COLUMNS, Table
+from fmrl_jax.reports.units import error_text, time_axis
 from fmrl_jax.reports.verdict import coverage_text, horizon_text
 
 MOST_FORECASTS = 3
@@ -39,7 +40,8 @@ def compare_verdict(result: dict[str, Any]) -> str:
     elif second["name"] not in result["baselines"]:
         name = min(result["baselines"], key=lambda name: result["baselines"][name]["mse"])
         verdict += f" The best baseline, {name}, has {number(result['baselines'][name]['mse'])}."
-    return verdict + coverage_text(best["metrics"]["coverage_90"], "The leader's")
+    verdict += coverage_text(best["metrics"]["coverage_90"], "The leader's")
+    return verdict + error_text(result["data"], [best], "Its")
 
 
 def compare_figures(comparison: Comparison) -> list[Plot]:
@@ -140,7 +142,8 @@ def _forecasts(comparison: Comparison, lines: Entries, hardest: np.ndarray) -> P
     rows, forecasts = _median_window(comparison)
     schema, horizon = comparison.windows.data.schema, comparison.windows.horizon
     names, shown = list(forecasts), drawing.spread_over(hardest)
-    times = (np.arange(-len(rows), 0) + horizon + 1) * (schema.dt or 1)
+    step, ahead = time_axis(schema)
+    times = (np.arange(-len(rows), 0) + horizon + 1) * step
     figure, grid = drawing.panels(len(shown), len(names))
     for row, dimension in zip(grid, shown, strict=True):
         for axes, name in zip(row, names, strict=True):
@@ -150,10 +153,10 @@ def _forecasts(comparison: Comparison, lines: Entries, hardest: np.ndarray) -> P
         limits = [axes.get_ylim() for axes in row]
         for axes in row:
             axes.set_ylim(np.min(limits), np.max(limits))
-        row[0].set_ylabel(drawing.short(schema.observations[dimension]))
+        row[0].set_ylabel(drawing.column_label(schema, dimension))
     for top, bottom, name in zip(grid[0], grid[-1], names, strict=True):
         top.set_title(lines[name]["label"])
-        bottom.set_xlabel("Seconds ahead" if schema.dt else "Steps ahead")
+        bottom.set_xlabel(ahead)
     caption = (
         "The recording in black, and the best models' forecasts with their 90% intervals, for the "
         "window of median difficulty."

@@ -20,6 +20,8 @@ class _SeriesConfig:
     """The columns to predict; by default all numeric ones but the clock."""
     time: Name = None
     """The clock; by default a column named like one, or the first with dates."""
+    time_unit: Literal["d", "h", "min", "s", "ms", "us", "ns"] | None = None
+    """What a numeric clock counts; by default what its header or its size tells, or seconds."""
     missing: tuple[float, ...] = ()
     """Values that stand for a missing one, such as -9999."""
     gaps: Literal["cut", "ignore"] = "cut"
@@ -35,7 +37,7 @@ class ForecastConfig(ForecastSettings, _SeriesConfig, SweepConfig):
     """Forecast related series with a pretrained model, and an adapter if one helps."""
 
     file: Annotated[Positional[Path | None], arg(metavar="FILE")] = None
-    """A CSV or Parquet file with one row for each time and one column for each series."""
+    """A table (CSV, Parquet, .xlsx, .mat) with a row for each time and a column for each series."""
     _: KW_ONLY
     split: Annotated[tuple[float, float, float], arg(metavar="TRAIN VALIDATION TEST")] = (
         ForecastSettings.split

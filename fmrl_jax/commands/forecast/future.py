@@ -10,7 +10,7 @@ from fmrl_jax.adapters import SeriesForecaster
 from fmrl_jax.adapters.plan import INTERVAL_SAMPLES
 from fmrl_jax.commands.common.forecast_tables import forecast_csv
 from fmrl_jax.data import Series
-from fmrl_jax.data.files.calendars import times_after
+from fmrl_jax.data.files.calendars import Clock
 from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.errors import InputError
@@ -34,15 +34,15 @@ class FutureRows:
         columns = dict(zip(("", "_lower", "_upper"), self.paths, strict=True))
         if recorded is not None:
             columns["_recorded"] = recorded.values[:steps]
-        times = series.times
+        times, clock = series.times, series.clock or Clock(utc=series.utc)
         if times is not None:
             if recorded is not None and recorded.times is not None:
                 times = np.append(times, recorded.times[:steps])
-            if (later := times_after(times, steps)) is not None:
+            if (later := clock.after(times, steps)) is not None:
                 times = np.append(times, later)
             times = times[len(series.values) :][:steps]
         known = times is not None and len(times) > 0
-        return forecast_csv(series.schema, columns, times if known else None, series.utc)
+        return forecast_csv(series.schema, columns, times if known else None, clock)
 
 
 def forecast_future(

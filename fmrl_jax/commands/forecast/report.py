@@ -14,6 +14,7 @@ from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted, number
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.tables import Table, runs_table
+from fmrl_jax.reports.units import error_text
 from fmrl_jax.reports.verdict import validation_score
 
 BLUE, ORANGE = drawing.PALETTE[:2]
@@ -70,7 +71,7 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     return (
         f"{verdict} The {rival} baseline {outcome}, with {number(others[rival])}. The 90% "
         f"intervals hold {covered:.0%} of the test values."
-    )
+    ) + error_text(result["data"], seeds, "Our")
 
 
 def coverage_warnings(result: dict[str, Any]) -> list[str]:
@@ -123,7 +124,7 @@ def _forecasts(
         for axes, (recorded, paths) in zip(row, sides, strict=True):
             drawing.recording(axes, np.arange(len(recorded)) + 1 - past, recorded[:, column])
             drawing.forecast_band(axes, np.arange(horizon) + 1, (x[:, column] for x in paths), BLUE)
-        row[0].set_ylabel(drawing.short(names[column], 14))
+        row[0].set_ylabel(drawing.column_label(series.schema, column, 14))
     for column, title in enumerate(("The middle test window", "Past the file's end")):
         grid[0, column].set_title(title)
         grid[-1, column].set_xlabel("Steps ahead")

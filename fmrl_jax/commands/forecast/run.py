@@ -33,6 +33,8 @@ from fmrl_jax.commands.sweeps.driver import sweeping
 from fmrl_jax.commands.sweeps.growth import open_sweep
 from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.data import Series, load_series
+from fmrl_jax.data.files.dataframes import DataFrame
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.series_windows import PARTS, spread
 from fmrl_jax.errors import InputError
@@ -57,7 +59,7 @@ _Scored = tuple[SeriesForecaster | None, dict[str, Any]]
 @sweeping(lambda config: HPARAMS, free=["level"])
 def forecast(
     config: ForecastConfig,
-    data: Mapping[str, Any] | Series | None = None,
+    data: Mapping[str, Any] | DataFrame | Series | None = None,
     *,
     model: OwnModel | None = None,
 ) -> dict[str, Any]:
@@ -65,7 +67,7 @@ def forecast(
 
     Args:
         config: The command's flags.
-        data: Columns in memory, in place of the file.
+        data: Columns in memory, such as a DataFrame, in place of the file.
         model: A ``SeriesModel`` or a JAX function of one series, in place of the config's.
 
     Returns:
@@ -81,6 +83,7 @@ def forecast(
                 Path(config.file or "") if data is None else data,
                 observations=config.observations,
                 time=config.time,
+                time_unit=folder.resolve("time_unit", None, AS_RELEASED),
                 missing=config.missing,
                 gaps=config.gaps,
             )
@@ -234,6 +237,7 @@ def _described(config: ForecastConfig, plan: Plan) -> dict[str, Any]:
     return {
         "source": _source(config),
         **{name: getattr(series.schema, name) for name in ("observations", "time", "dt")},
+        **{name: getattr(series.schema, name) for name in ("time_unit", "units")},
         "rows": len(series.values),
         "incomplete_rows": np.sum(series.unbroken == 0),
         "split": parts,

@@ -15,7 +15,8 @@ from fmrl_jax.commands.predict.prediction import (
     run_settings,
 )
 from fmrl_jax.data import Series, load_series
-from fmrl_jax.data.segments import clocks_differ
+from fmrl_jax.data.files.clocks import time_unit_as_run
+from fmrl_jax.data.segments import clocks_differ, unit_notes
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.folder import read_config, read_result
 
@@ -31,6 +32,7 @@ def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction
         config.file,
         observations=schema.observations,
         time=schema.time,
+        time_unit=time_unit_as_run(schema),
         missing=(*settings.get("missing", ()), *config.missing),
         gaps=settings.get("gaps", "cut"),
     )
@@ -53,7 +55,11 @@ def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction
         csv=future.as_csv(_rows(series, slice(rows, stop)) if rows < stop else None),
         name=kind,
         verdict=forecast_verdict(config, rows, horizon),
-        notes=[*series.notes, *_better_run(Path(config.folder), config.run)],
+        notes=[
+            *series.notes,
+            *unit_notes(str(config.file), series.schema, schema),
+            *_better_run(Path(config.folder), config.run),
+        ],
         warnings=[*series.warnings, *future.warnings],
         context=rows,
         horizon=horizon,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -32,7 +33,7 @@ CREATE MACRO is_missing(cell) AS
 CREATE MACRO ungroup(cell) AS CASE
     WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}((,\d{{3}})+\.\d+|(,\d{{3}}){{2,}})')
         THEN replace(cell, ',', '')
-    WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}((\.\d{{3}})+,\d+|(\.\d{{3}}){{2}})')
+    WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}((\.\d{{3}})+,\d+|(\.\d{{3}}){{2,}})')
         THEN replace(cell, '.', '')
     WHEN regexp_full_match(cell, '[+-]?\d{{1,3}}([\pZ'']\d{{3}})+([.,]\d+)?')
         THEN regexp_replace(cell, '[\pZ'']', '', 'g')
@@ -59,22 +60,25 @@ CREATE MACRO to_kind(cell, number) AS (CASE
 """
 
 _FETCHED_CELLS = 1_000_000
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_NAMED_MONTHS = ("%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
-_DAY_FIRST = ("%d/%m/%y", "%d/%m/%Y", "%d-%m-%Y", "%d.%m.%y", "%d.%m.%Y")
-_MONTH_FIRST = ("%m/%d/%y", "%m/%d/%Y", "%m-%d-%Y")
 
 
 def connect() -> "DuckDBPyConnection":
     """A DuckDB connection that knows the macros above, and neither prints, spills nor downloads."""
+    connection = _database().cursor()
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+@cache
+def _database() -> "DuckDBPyConnection":
+    """Opening one takes longer than reading a small file. Its tables are all temporary."""
     import duckdb
 
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": "", "threads": 1}
     )
     # Left alone, DuckDB keeps every block of a file that it has read until memory runs short.
-    connection.execute("SET enable_external_file_cache = false")
-    connection.execute("SET enable_progress_bar = false;" + _MACROS)
+    connection.execute("SET enable_external_file_cache = false;" + _MACROS)
     return connection
 
 
@@ -85,7 +89,7 @@ def fetch_numbers(
     with connect() as connection:
         # All cells in one column: a copy of the macros for each would take long to plan.
         ((count,),) = connection.execute(
-            f"""CREATE TABLE cells AS SELECT number, to_kind(cell, number) AS kind FROM (
+            f"""CREATE TEMP TABLE cells AS SELECT number, to_kind(cell, number) AS kind FROM (
                 SELECT cell, to_number(cell) AS number FROM (
                     SELECT unnest([{", ".join(columns)}]) AS cell FROM {relation}))""",
             parameters,
@@ -108,7 +112,9 @@ def fetch_plain_numbers(
     number = f"if({{0}} IS NULL, 'nan'::DOUBLE, try_cast({text} AS DOUBLE)) AS {{0}}"
     selected = ", ".join(map(number.format, columns))
     with connect() as connection:
-        connection.execute(f"CREATE TABLE cells AS SELECT {selected} FROM {relation}", parameters)
+        connection.execute(
+            f"CREATE TEMP TABLE cells AS SELECT {selected} FROM {relation}", parameters
+        )
         for name in columns:
             values = connection.execute(f"SELECT {name} FROM cells").fetchnumpy()[name][first:]
             yield None if np.ma.is_masked(values) else np.ma.getdata(values)
@@ -128,26 +134,3 @@ def parse_numbers(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """
     (numbers,), (kinds,) = fetch_numbers(*_as_relation(texts), ["cell"])
     return numbers[: len(texts)], kinds[: len(texts)]
-
-
-def parse_dates(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Nanosecond dates (NaT where there is none), read with the day first and the month first."""
-
-    def reading(days: tuple[str, ...]) -> str:
-        formats = [day + clock for day in days + _NAMED_MONTHS for clock in _CLOCKS]
-        # A bare cast would drop an offset such as +02:00, and put 01/02/24 in the year 1.
-        return rf"""coalesce(CASE
-            WHEN regexp_matches(cell, '^\d{{4}}\D.*:.*[+-]\d')
-                THEN try(epoch_ns(try_cast(cell AS TIMESTAMPTZ)))
-            WHEN regexp_full_match(cell, '\d{{4}}-\d\d|\d{{8}}')
-                THEN try(epoch_ns(try_strptime(cell, ['%Y-%m', '%Y%m%d'])))
-            WHEN regexp_matches(cell, '^\d{{4}}\D') THEN epoch_ns(try_cast(cell AS TIMESTAMP_NS))
-            WHEN regexp_matches(cell, '^\d+:')
-                THEN epoch_ns(try_cast('1970-01-01 ' || cell AS TIMESTAMP_NS))
-            ELSE try(epoch_ns(try_strptime(cell, {formats}))) END, {np.iinfo(np.int64).min})"""
-
-    relation, parameters = _as_relation(texts)
-    with connect() as connection:
-        query = f"SELECT {reading(_DAY_FIRST)} AS a, {reading(_MONTH_FIRST)} AS b FROM {relation}"
-        day_first, month_first = connection.execute(query, parameters).fetchnumpy().values()
-    return day_first.astype("datetime64[ns]"), month_first.astype("datetime64[ns]")

@@ -1,17 +1,17 @@
 """Put a table's rows in order, and find where episodes start and where the clock breaks."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fmrl_jax.data.files.calendars import DATES, Clock
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.roles import END_FLAGS, flagged_rows
 from fmrl_jax.data.files.sources import OpenedSource
 from fmrl_jax.data.files.tables import Table
+from fmrl_jax.data.files.times import GAP, read_clock
 from fmrl_jax.data.trajectories import Schema
 
-GAP = 1.9
-"""A step longer than this many median steps cuts a segment."""
 _MOST_REPEATS = 0.1
 
 
@@ -25,11 +25,17 @@ class Timeline:
     follows: np.ndarray
     """Whether a row comes one step after the row before it, in the same episode."""
     times: np.ndarray | None
-    origin: np.datetime64 | None
+    clock: Clock
+    """How the table writes those seconds."""
     step: float | None
     duplicates: int
     """How many rows were left out because they were saved twice."""
     notes: tuple[str, ...]
+
+    def describe(self, schema: Schema) -> Schema:
+        """The schema with the step, and the unit in which to read the clock of further files."""
+        stated = schema.time is not None and schema.time_unit != AS_RELEASED
+        return replace(schema, dt=self.step, time_unit=self.clock.unit if stated else None)
 
 
 def read_timeline(
@@ -41,7 +47,7 @@ def read_timeline(
     """
     table, rows = opened.table, np.arange(len(opened.table))
     notes = list(table.notes)
-    times, origin = table.clock(schema.time) if schema.time else (None, None)
+    times, clock = read_clock(table, schema.time, schema.time_unit, notes)
     if times is not None:
         times = np.where(np.isfinite(times), times, np.nan)
     if opened.starts is not None:
@@ -68,7 +74,7 @@ def read_timeline(
                     f"{table.source} is cut at {gaps.sum():,} gap(s) in the clock, of over {GAP} "
                     f"times the usual {step:.4g} s. The longest is {np.nanmax(steps):.4g} s."
                 )
-            if origin is not None and step < 1e-6:
+            if clock.unit == DATES and step < 1e-6:
                 notes.append(
                     f"The dates in '{schema.time}' are {step:.3g} s apart, which looks like a "
                     "count of rows. Times in seconds may mean nothing."
@@ -81,17 +87,16 @@ def read_timeline(
         episodes=episodes,
         follows=~(starts | cuts),
         times=times,
-        origin=origin,
+        clock=clock,
         step=step,
         duplicates=len(table) - len(rows),
         notes=tuple(notes),
     )
 
 
-def names_a_zone(table: Table, name: str | None) -> bool:
-    """Whether a column's first date states a time zone."""
-    first = next((text for text in table.texts(name) if text), "") if name else ""
-    return bool(re.search(r":\d\d(\.\d+)?\s*(Z|UTC|[+-]\d\d(:?\d\d)?)$", first.strip()))
+def time_unit_as_run(schema: Schema) -> str:
+    """The unit in which to read a file for a model. One of the first release recorded none."""
+    return schema.time_unit or AS_RELEASED
 
 
 def _fill_forward(values: np.ndarray) -> np.ndarray:

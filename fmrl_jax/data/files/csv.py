@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -25,6 +26,11 @@ SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".gz")
 _HEAD_CHARACTERS = 1_000_000
 _SNIFFED_CHARACTERS = 20_000
 _STREAMED_BYTES = 100_000_000
+_VALUE = (
+    r'(?>"[^"]*"(?= |$)|\d+[-/.:]\d+[-/.:T][\d/.:TZ+-]*(?= |$)|\d+:\d\d'
+    r"|[(+-]?(\d{1,3}([.,]\d{3})+(?!\d)|\d+)([.,]\d+)?([eE][+-]?\d+)?\)?)"
+)
+_LINED_UP_VALUES = re.compile(f"{_VALUE}( +{_VALUE})+")
 
 
 def read_csv(path: Path, wanted: Sequence[str] = ()) -> Table:
@@ -55,6 +61,10 @@ def read_csv(path: Path, wanted: Sequence[str] = ()) -> Table:
         line, _ = next(islice(_filled_rows(path, separator), first + row, None), ("?", []))
         return f"row {line}"
 
+    @lru_cache(2)  # Each call reads the whole file, and a clock's cells are asked for often.
+    def read_texts(index: int) -> list[str]:
+        return fetch_texts(relation, parameters, f"c{index}")[first : first + rows]
+
     rows, notes = len(values[0]), header.notes
     width = max(index for index, name in enumerate(names) if name) + 1
     if rows > 1 and is_total(last_row, leading):
@@ -77,7 +87,7 @@ def read_csv(path: Path, wanted: Sequence[str] = ()) -> Table:
         names=names,
         values=values[:-1],
         kinds=kinds,
-        read_texts=lambda index: fetch_texts(relation, parameters, f"c{index}")[first:][:rows],
+        read_texts=read_texts,
         name_row=name_row,
         units=header.units,
         notes=notes + settle_marks(str(path), names, values[:-1], kinds, separator, mark),
@@ -118,7 +128,8 @@ def _split_lines(separator: str, columns: list[str], streamed: bool, gzipped: bo
     # Columns that are lined up have runs of spaces between them, which are not empty cells.
     cells = ", ".join(f"trim(cells[{i + 1}], '\"') AS {name}" for i, name in enumerate(columns))
     return rf"""(SELECT {cells} FROM (SELECT regexp_extract_all(line, '"[^"]*"|\S+') AS cells FROM
-        read_csv(?, delim = chr(31), quote = '', columns = {{'line': 'VARCHAR'}}, {options})))"""
+        read_csv(?, delim = chr(31), quote = chr(30), escape = chr(30),
+            columns = {{'line': 'VARCHAR'}}, {options})))"""
 
 
 def _find_separator(head: str) -> str:
@@ -126,13 +137,15 @@ def _find_separator(head: str) -> str:
 
     head = re.sub(r"\r\n?", "\n", head)
     sample = head[: head.find("\n", _SNIFFED_CHARACTERS) + 1] or head
+    last = [line.strip(" ") for line in sample.strip("\n ").split("\n")[-2:]]
+    # The sniffer would split these at their decimal commas, or take quoted cells for one.
+    if _LINED_UP_VALUES.fullmatch(last[-1]):
+        return " "
     # What separates the words of a title or a preamble separates nothing if the data has none.
-    last = "".join(line.strip(" ") for line in sample.strip("\n ").split("\n")[-2:])
-    spaces = [" "] if " " in sample.strip().rpartition("\n")[2].strip() else []
-    used = [mark for mark in ",;\t|" if mark in last or '"' in sample]
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=[*used, *spaces] or [","])
-    found = dialect.delimiter if dialect else ""
-    return found if found in (*used, *spaces) else ","
+    used = [mark for mark in ",;\t|" if mark in "".join(last) or '"' in sample]
+    used += [" "] if " " in last[-1].strip() else []
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=used or [","])
+    return dialect.delimiter if dialect and dialect.delimiter in used else ","
 
 
 def _is_gzipped(path: Path) -> bool:

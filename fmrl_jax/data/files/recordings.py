@@ -71,7 +71,7 @@ def read_recording(
         rewards=stack(rewards)[:, 0] if rewards else None,
         terminal=terminal,
         timeline=timeline,
-        schema=replace(schema, dt=timeline.step),
+        schema=timeline.describe(schema),
         notes=(*opened.notes, *notes, *timeline.notes, *assumed),
         action_notes=tuple(assumed),
     )

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.tables import Table, fold, listed
+from fmrl_jax.data.files.times import named_clock, other_half
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 
@@ -58,7 +60,7 @@ def assign_roles(table: Table, asked: Schema, declared: Schema | None) -> tuple[
                 f"{table.source}: the angle '{name}' is not an observation. "
                 f"Give `angles` some of: {listed(schema.observations)}."
             )
-    return schema, notes
+    return replace(schema, units=table.units_of(_columns(schema))), notes
 
 
 def flagged_rows(table: Table, schema: Schema, usual: Sequence[str]) -> np.ndarray:
@@ -91,6 +93,7 @@ def _spell(table: Table, asked: Schema) -> Schema:
         angles=tuple(dict.fromkeys(several(asked.angles))),
         rewards=one(asked.rewards),
         time=one(asked.time),
+        time_unit=asked.time_unit,
         episode=one(asked.episode),
         episode_start=one(asked.episode_start),
     )
@@ -119,13 +122,17 @@ def _as_declared(schema: Schema, declared: Schema, free: list[str]) -> Schema:
 
 
 def _by_convention(table: Table, schema: Schema, free: list[str]) -> tuple[Schema, list[str]]:
-    assumed = []
+    assumed, released = [], schema.time_unit == AS_RELEASED
     for role, phrase, usual in _SINGLE_ROLES:
         found = [name for word in usual for name in free if fold(name) == word]
+        if role == "time" and not (schema.time or released):
+            found = _clocks(table, found, free)
         if found and getattr(schema, role) is None:
             schema = replace(schema, **{role: found[0]})  # type: ignore[arg-type]
             free.remove(found[0])
             assumed.append(f"{found[0]} is {phrase}")
+    if schema.time and not released and (half := other_half(table, schema.time)) in free:
+        free.remove(half)
     for name in _flag_columns(table, schema, END_FLAGS):
         free.remove(name)
         assumed.append(f"{name} marks the end of an episode")
@@ -145,3 +152,12 @@ def _by_convention(table: Table, schema: Schema, free: list[str]) -> tuple[Schem
         if unused := [name for name in free if name not in numeric]:
             assumed.append(f"columns that are not numbers are left out ({listed(unused)})")
     return schema, [f"Assumed for {table.source}: {'; '.join(assumed)}."] if assumed else []
+
+
+def _clocks(table: Table, usual: list[str], free: list[str]) -> list[str]:
+    """The columns that may be the clock, best first. A capital T is more often a temperature."""
+    if sure := [name for name in usual if name != "T"]:
+        return sure
+    if name := named_clock(table, free):
+        return [name]
+    return [name for name in usual if not table.unit(name)]

@@ -3,12 +3,13 @@
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from fmrl_jax.data.files.cells import Kind, parse_dates, parse_numbers
+from fmrl_jax.data.files.cells import Kind, parse_numbers
 from fmrl_jax.data.files.decimal_marks import settle_marks
 from fmrl_jax.data.files.units import split_unit
 from fmrl_jax.data.limits import check_size
@@ -101,8 +102,10 @@ class Table:
         index = self._index(name)
         kinds = self.kinds[index]
         missing = np.isnan(self.values[index]) if kinds is None else kinds == Kind.MISSING
-        cells = zip(self.read_texts(index), missing.tolist(), strict=True)
-        return ["" if gone and fold(text) not in keep else text for text, gone in cells]
+        texts = list(self.read_texts(index))
+        for row in np.flatnonzero(missing):
+            texts[row] = texts[row] if keep and fold(texts[row]) in keep else ""
+        return texts
 
     def numbers(self, name: str, words: bool = False) -> np.ndarray:
         """A column of numbers, with NaN where a cell is missing or, if allowed, is a word."""
@@ -110,12 +113,12 @@ class Table:
         kinds = self.kinds[index]
         if kinds is None:
             return self.values[index]
-        self._refuse_any(
+        self.refuse_any(
             (kinds == Kind.TEXT) & (not words),
             name,
             "is not a number. Write a plain number there, or empty the cell if it is missing.",
         )
-        self._refuse_any(
+        self.refuse_any(
             kinds == Kind.DOUBTFUL,
             name,
             "could be a fraction or a number of thousands. "
@@ -133,40 +136,14 @@ class Table:
         codes: dict[str, float] = {"": np.nan}
         return np.array([codes.setdefault(text, len(codes)) for text in self.texts(name)], float)
 
-    def clock(self, name: str) -> tuple[np.ndarray, np.datetime64 | None]:
-        """Seconds for each row, and the date that they count from if the column holds dates."""
-        kinds = self.kinds[self._index(name)]
-        if kinds is None or self.is_numeric(name) or (kinds == Kind.MISSING).all():
-            numbers = self.numbers(name).astype(np.float64)
-            packed = (
-                "date" in fold(name) and ((numbers > 17e6) & (numbers < 22e6)).all()
-            )  # 20240131
-            if not packed:
-                return numbers, None
-        day_first, month_first = parse_dates(self.texts(name))
-        dates = min(day_first, month_first, key=lambda reading: np.isnat(reading).sum())
-        self._refuse_any(
-            np.isnat(dates) & (kinds != Kind.MISSING),
-            name,
-            "is not a time. Write seconds, or dates such as 2024-01-31 12:00:00.",
-        )
-        if (np.isnat(day_first) == np.isnat(month_first)).all():
-            self._refuse_any(
-                (day_first != month_first) & ~np.isnat(dates),
-                name,
-                "could have the day or the month first. Write dates as 2024-01-31.",
-            )
-        # Subtract as integers: a float64 cannot hold today's date to the nanosecond.
-        origin = dates[~np.isnat(dates)][0]
-        return (dates - origin) / np.timedelta64(1, "s"), origin
-
-    def _index(self, name: str) -> int:
-        return self.names.index(self.find(name))
-
-    def _refuse_any(self, wrong: np.ndarray, name: str, problem: str) -> None:
+    def refuse_any(self, wrong: np.ndarray, name: str, problem: str) -> None:
+        """Refuse the first of a column's cells that is ``wrong``, and quote it."""
         if wrong.any():
             row = int(wrong.argmax())
             raise self.refusal(row, name, f"'{self.texts(name)[row][:60]}' {problem}")
+
+    def _index(self, name: str) -> int:
+        return self.names.index(self.find(name))
 
 
 def table_from_columns(
@@ -218,7 +195,7 @@ def table_from_columns(
         names=names,
         values=values,
         kinds=kinds,
-        read_texts=read_texts,
+        read_texts=lru_cache(2)(read_texts),
         name_row=name_row,
         units=dict.fromkeys(durations, "s"),
         notes=settle_marks(source, names, values, kinds),

@@ -13,7 +13,7 @@ _TIME_UNITS = {
     "us": r"[uμ]s|[uμ]secs?|micros|microsec(ond)?s?",
     "ns": r"ns|nsecs?|nanos|nanosec(ond)?s?",
 }
-_BRACKETED = re.compile(r"(.*?)[\s_]*(?:\(([^()]+)\)|\[([^\[\]]+)\])")
+_BRACKETED = re.compile(r"(.*?)[\s_]*(?:[(\uff08]([^()]+)[)\uff09]|\[([^\[\]]+)\])")
 _SYMBOL = (
     r"([nuµμmcdhkMG]?(m|g|s|A|K|V|W|Wh|Ah|VA|J|N|Nm|Pa|bar|Hz|[Oo]hm|Ω|[lL]|mol|rad|T|F|H|S)"
     r"|min|h|d|(°|[Dd]eg ?)[CFK]?|C|%|rpm|RPM|ppm|psi|dB|lu?x|in|ft|lb|mph|[Vv]olts?|[Aa]mps?"

@@ -113,8 +113,8 @@ def test_the_other_cells_tell_thousands_from_fractions(write, text, expected, no
 def test_a_cell_of_another_kind_is_read_past_the_first_rows(write):
     rows = [f"{row},0.5" for row in range(6000)]
     path = write("\n".join(["x,y", *rows, '"6,000",(0.5)', "6001,n/a"]))
-    data = load_trajectories(path)
-    assert data.observations.T.tolist() == [list(range(6001)), [0.5] * 6000 + [-0.5]]
+    expected = [np.arange(6002), [0.5] * 6000 + [-0.5, np.nan]]
+    np.testing.assert_array_equal(read_table(path).values, expected)
 
 
 def test_assumptions_are_noted(write):
