@@ -34,6 +34,7 @@ nav:
   - Use:
       - commands.md
       - data.md
+      - episodes.md
       - tasks.md
       - which-model.md
       - control.md

@@ -27,11 +27,11 @@ class CollectConfig(GoalConfig):
     """Episodes to collect."""
     noise: float = 0.0
     """Observation noise, as a share of each dimension's range."""
-    physics: Physics = "mjx"
-    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    physics: Physics = "auto"
+    """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
     num_envs: int | None = None
-    """Environments stepped side by side; by default one for each episode, up to 256 for each
-    device."""
+    """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
+    core and 4,096 for each accelerator."""
     seed: int = 0
     """The seed of starts, actions and noise."""
     out: Out = None

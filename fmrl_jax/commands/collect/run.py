@@ -1,6 +1,7 @@
 """``fmrl collect``."""
 
-from dataclasses import asdict
+import os
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,13 @@ from fmrl_jax.commands.common.goals import Goal
 from fmrl_jax.commands.common.messages import command
 from fmrl_jax.commands.common.playing import play, policy_for
 from fmrl_jax.data.files.saving import save_transitions
-from fmrl_jax.envs.spec import schema_of
+from fmrl_jax.envs.collection import count_lanes
+from fmrl_jax.envs.make import choose_physics
+from fmrl_jax.envs.spec import numbering_notes, schema_of, spec_of
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.runs.files import check_output, plain
 from fmrl_jax.runs.folder import new_folder
+from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.settings import check_settings, refuse_idle
 
@@ -42,6 +46,10 @@ def collect(
             refuse_idle(config, CollectConfig, {"random actions": ["network"]})
         if config.out is not None:
             check_output(Path(config.out), ".npz")
+        if config.physics == "auto":
+            config = replace(
+                config, physics=choose_physics(os.fspath(config.task), config.episodes)
+            )
         goal = Goal.of(config, reward_fn, done_fn)
         env = goal.task(config.task, config)
         policy = None
@@ -49,6 +57,9 @@ def collect(
             policy = policy_for(
                 Path(config.policy), config.run, env, config.task, goal, config.network
             )
+        for note in (notes := numbering_notes(spec_of(env))):
+            say(note)
+        lanes = config.num_envs or count_lanes(env, config.episodes, random=policy is None)
         arrays = play(env, config.seed, config.episodes, config.num_envs, policy)
         out = Path(config.out or new_folder("collect") / "episodes.npz")
         save_transitions(out, arrays, schema_of(env))
@@ -62,11 +73,12 @@ def collect(
         run = {"name": name, "seed": config.seed, "hparams": {}, "status": "finished"}
         result = {
             "command": "collect",
-            "config": asdict(config),
+            "config": asdict(config) | {"num_envs": lanes},
             "verdict": f"Collected {config.episodes:,} episodes, {transitions:,} transitions in "
             f"all, with a mean return of {metrics['return']:.4g}.",
             "runs": [run | {"metrics": metrics}],
             "baselines": {},
+            "notes": notes,
             "out": out,
             "timing": stopwatch.timing() | {"resumed_steps": 0},
         }

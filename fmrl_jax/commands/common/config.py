@@ -9,7 +9,7 @@ from tyro.conf import Positional, arg
 Names = Annotated[tuple[str, ...], arg(metavar="COL [COL ...]")]
 Name = Annotated[str | None, arg(metavar="COL")]
 Out = Annotated[Path | None, arg(metavar="PATH")]
-Physics = Literal["mjx", "mujoco"]
+Physics = Literal["auto", "mjx", "mujoco", "warp"]
 Function = Annotated[str | None, arg(metavar="MODULE:NAME")]
 
 
@@ -32,7 +32,7 @@ class ColumnConfig:
     angles: Names = ()
     """The observations that wrap at 2π."""
     discrete: bool = False
-    """The one action column holds choices numbered from 0."""
+    """Each action column holds choices numbered from 0."""
     dt: float | None = None
     """Resample the recordings to steps of this many seconds, holding the actions."""
 
@@ -83,10 +83,10 @@ class SourceConfig(ColumnConfig):
     noise: float = 0.0
     """A task's observation noise, as a share of each dimension's range."""
     physics: Physics = "mjx"
-    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
     num_envs: int | None = None
-    """Environments stepped side by side; by default one for each episode, up to 256 for each
-    device."""
+    """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
+    core and 4,096 for each accelerator."""
 
     data_seed: int = 0
     """The seed of collecting and splitting, which all runs share."""

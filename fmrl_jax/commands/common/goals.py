@@ -1,10 +1,11 @@
 """The task and the goal that a user brings to a job, and how a run folder recognises them."""
 
 import hashlib
+import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import jax
 import numpy as np
@@ -12,11 +13,13 @@ import numpy as np
 from fmrl_jax.commands.common.config import GoalConfig
 from fmrl_jax.envs import EnvSpec, make_env
 from fmrl_jax.envs.fingerprints import behaviour_of, mjcf_digest
-from fmrl_jax.envs.make import find_task, is_built_in, is_mjcf
+from fmrl_jax.envs.make import choose_physics, find_task, is_built_in, is_mjcf
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import import_named
-from fmrl_jax.runs.folder import Fingerprint
+from fmrl_jax.runs.folder import Fingerprint, RunFolder
+
+Config = TypeVar("Config", bound=Any)
 
 
 class TaskSettings(Protocol):
@@ -76,6 +79,16 @@ class Goal:
         found = [function and summary(function) for function in (self.reward_fn, self.done_fn)]
         own = hashlib.sha256(repr(found).encode()).hexdigest()
         return hashlib.sha256((task_digest(task) + own + data).encode()).hexdigest()
+
+
+def with_physics(
+    config: Config, folder: RunFolder, task: str, episodes: float = math.inf
+) -> Config:
+    """The config with the physics that its folder's run has, in place of ``auto``.
+
+    ``episodes`` is how many the job collects. By default it trains an agent.
+    """
+    return replace(config, physics=folder.resolve("physics", choose_physics(task, episodes)))
 
 
 def task_digest(task: str) -> str:

@@ -3,13 +3,13 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeGuard, cast
 
 from fmrl_jax.commands.common.config import ColumnConfig, SourceConfig
 from fmrl_jax.commands.common.episode_cache import EpisodeCache
-from fmrl_jax.commands.common.goals import task_digest, task_fingerprint
+from fmrl_jax.commands.common.goals import task_digest, task_fingerprint, with_physics
 from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.data import Schema, Trajectories, load_trajectories
@@ -18,8 +18,9 @@ from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.segments import align, digest, first_episodes
 from fmrl_jax.envs import make_env
+from fmrl_jax.envs.collection import count_lanes
 from fmrl_jax.envs.make import is_task, task_choices
-from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
+from fmrl_jax.envs.spec import numbering_notes, require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import Given
@@ -49,6 +50,8 @@ class Sources:
     """A task's new episodes, which the run folder does not hold yet."""
     fingerprint: Fingerprint | None = None
     """That of a task's files or code, for ``folder.begin``. Recordings have only their digest."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """A task's physics and number of environments, for the result's ``config``."""
 
     def describe(self) -> dict[str, Any]:
         """The entry ``data`` of a result."""
@@ -87,13 +90,13 @@ def read_sources(
     *,
     episodes: int,
     steps: Mapping[str, int],
-    played: Mapping[str, Any] | None = None,
+    cache: EpisodeCache | None = None,
 ) -> Sources:
     """The data that the config names, or the recordings or the task that the caller passes.
 
     A task plays ``episodes`` unless the config says otherwise. Each must have room for ``steps``,
-    which are listed under the flags that ask for them. ``played`` are those episodes, if they
-    have been played already.
+    which are listed under the flags that ask for them. The ``cache`` may hold those episodes
+    already, and a dry run leaves them there.
     """
     if bool(config.sources) == (data is not None):
         raise InputError("Name one task or some recordings, such as cartpole-swingup or log.csv")
@@ -101,9 +104,9 @@ def read_sources(
         config, data = replace(config, sources=(Given(data),)), None
     label = ", ".join(Path(source).name for source in config.sources) or "the data"
     if any(map(is_task, config.sources)):
-        found, collected = _from_task(config, folder, episodes, steps, played)
-        (task,) = config.sources
-        return Sources(label, found, None, task_digest(task), collected, task_fingerprint(task))
+        return _from_task(config, folder, label, config.episodes or episodes, steps, cache)
+    if config.physics == "mjx":  # It was the default once, and so is no mistake.
+        config = replace(config, physics=SourceConfig.physics)
     _refuse_flags(config, _TASK_ONLY, "a task, not to recordings")
     if isinstance(data, Trajectories):
         _refuse_flags(config, _SELECTING + _TABLE_ONLY, "data that has yet to be loaded")
@@ -138,12 +141,7 @@ def read_fit_sources(
         "--horizon or --history": (config.horizon or 1) + (config.history or 1) - 1,
         "--loss-horizon": config.loss_horizon or 1,
     }
-    label = config.sources, config.episodes, config.noise, config.physics, config.data_seed
-    sources = read_sources(
-        config, folder, data, episodes=FIT_EPISODES, steps=steps, played=cache.get(label)
-    )
-    if config.dry_run and sources.collected is not None:
-        cache.put(label, sources.collected)
+    sources = read_sources(config, folder, data, episodes=FIT_EPISODES, steps=steps, cache=cache)
     if test is None:
         return sources
     test = align(
@@ -172,14 +170,16 @@ def _is_env(data: object) -> TypeGuard[Env]:
 def _from_task(
     config: SourceConfig,
     folder: RunFolder,
+    label: str,
     episodes: int,
     steps: Mapping[str, int],
-    played: Mapping[str, Any] | None,
-) -> tuple[Trajectories, dict[str, Any] | None]:
+    cache: EpisodeCache | None,
+) -> Sources:
     if len(config.sources) > 1:
         raise InputError("A task cannot be mixed with other sources. Collect it to a file first.")
     _refuse_flags(config, _TABLE_ONLY, "recordings, not to a task")
     (task,) = config.sources
+    config = with_physics(config, folder, task, episodes)
     env = make_env(task, noise=config.noise, physics=config.physics)
     require_vectors(spec_of(env), "A world model")
     for flags, needed in steps.items():
@@ -190,11 +190,19 @@ def _from_task(
     selection = {name: getattr(config, name) for name in _SELECTING}
     schema = schema_of(env)
     _refuse_unknown_columns(config, schema.observations, schema.actions)
-    if (folder.path / COLLECTED).is_file():
-        return load_trajectories(folder.path / COLLECTED, **selection), None
-    played = played or play(env, config.data_seed, config.episodes or episodes, config.num_envs)
-    arrays = with_schema(played, schema)
-    return load_trajectories(arrays, **selection), arrays
+    arrays = None
+    if not (folder.path / COLLECTED).is_file():
+        key = config.sources, episodes, config.noise, config.physics, config.data_seed
+        played = cache.get(key) if cache else None
+        arrays = with_schema(
+            played or play(env, config.data_seed, episodes, config.num_envs), schema
+        )
+        if cache and isinstance(config, FitConfig) and config.dry_run:
+            cache.put(key, arrays)
+    data = load_trajectories(arrays or folder.path / COLLECTED, **selection)
+    data = replace(data, notes=(*data.notes, *numbering_notes(spec_of(env))))
+    chosen = {"physics": config.physics, "num_envs": config.num_envs or count_lanes(env, episodes)}
+    return Sources(label, data, None, task_digest(task), arrays, task_fingerprint(task), chosen)
 
 
 def _refuse_flags(config: SourceConfig, names: tuple[str, ...], scope: str) -> None:

@@ -91,7 +91,9 @@ def compare(
         result = plain(
             {
                 "command": "compare",
-                "config": asdict(config) | {"context": windows.context, "horizon": windows.horizon},
+                "config": asdict(config)
+                | sources.chosen
+                | {"context": windows.context, "horizon": windows.horizon},
                 "data": sources.describe() | {"window_starts": windows.starts},
                 **comparison.summary(),
                 "notes": notes,

@@ -71,7 +71,9 @@ def evaluate(
         result = plain(
             {
                 "command": "evaluate",
-                "config": asdict(config) | {"context": starts.context, "horizon": starts.horizon},
+                "config": asdict(config)
+                | sources.chosen
+                | {"context": starts.context, "horizon": starts.horizon},
                 "data": sources.describe() | {"episodes_used": len(starts.rows)},
                 "runs": [{"name": name, "seed": config.seed, "hparams": {}, **entry}],
                 "baselines": {BASELINE: baseline["metrics"]},

@@ -116,7 +116,7 @@ def _fit(
         }
         result: dict[str, Any] = {
             "command": "fit",
-            "config": asdict(config) | _resolved(plan, choices),
+            "config": asdict(config) | sources.chosen | _resolved(plan, choices),
             "data": _describe(sources, plan, main.test_windows),
             "runs": entries,
             "best_runs": best,

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from fmrl_jax.agents.training import check_fits, episode_returns, prepare
-from fmrl_jax.commands.common.goals import Goal, task_fingerprint
+from fmrl_jax.commands.common.goals import Goal, task_fingerprint, with_physics
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.common.sources import InMemory, as_paths, column_flags
@@ -33,7 +33,7 @@ from fmrl_jax.commands.train.results import (
     train_policies,
 )
 from fmrl_jax.data import Trajectories
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.spec import numbering_notes, spec_of
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.errors import InputError
 from fmrl_jax.imitation.recipe import Imitation, load_demonstrations
@@ -72,6 +72,7 @@ def imitate(
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     settings["task"] = Path(config.task).name
     with Stopwatch() as stopwatch, open_sweep(config, "imitate", settings) as (folder, growth):
+        config = with_physics(config, folder, config.task)
         goal = Goal.of(config, reward_fn, done_fn)
         spec = spec_of(env := goal.task(config.task, config))
         first = first_steps(recipe := as_recipe(Imitation, config), env, config.task, growth)
@@ -83,7 +84,7 @@ def imitate(
         demos = load_demonstrations(source, spec, episodes=config.episodes, **columns)
         config, runs = replace(config, **vars(recipe)), plan_runs(config, recipe, spec)
         runs, (setup, notes) = growth.arrange(runs), prepare_on(recipe, env, first, demos.buffer)
-        notes = [*demos.notes, *notes]
+        notes = [*demos.notes, *notes, *numbering_notes(spec)]
         folder.begin(
             goal.digest(config.task, spec, demos.digest),
             demand=replace(check_fits(recipe, env, setup, len(runs)), programs=2),

@@ -137,7 +137,7 @@ class Sweep:
         if not (folder / RESULT).exists():
             return False
         now, then = part.config(self.config, folder), read_result(folder, [self.command])["config"]
-        same = all(then[name] == getattr(now, name) for name in self.free)
+        same = all(getattr(now, name) in (None, then[name]) for name in self.free)
         return same and not (isinstance(now, TrainConfig) and (now.steps or 0) > then["steps"])
 
     def _ways(self, processes: int) -> int | None:
@@ -188,6 +188,8 @@ class Sweep:
         folder.begin(digest(digests[: len(first)]))
         # Shards of one sweep may come from releases with and without an added setting.
         shared = {k: v for k, v in settings.items() if v not in ADDED_SETTINGS.get(k, ())}
+        if settings.get("physics") in ("auto", "mjx"):
+            shared["physics"] = "mjx"  # The first release's shards have it in theirs.
         # Shards that grew in other ways have divided the runs in other ways.
         return growth, parts, digest([shared, self._file_names(), *folder.growth[:-1]])
 

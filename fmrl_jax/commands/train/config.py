@@ -33,7 +33,7 @@ class TrainConfig(SweepConfig, GoalConfig):
     noise: float = 0.0
     """The task's observation noise, as a share of each dimension's range."""
     physics: Physics = "mjx"
-    """What steps a MuJoCo task. C MuJoCo is faster on a CPU."""
+    """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
     test_episodes: int = 10
     """Episodes of the final score, which training never saw."""
     seed: int = 0

@@ -13,7 +13,7 @@ from fmrl_jax.agents.named_models import prefix_of
 from fmrl_jax.agents.recipe import Recipe, step_size
 from fmrl_jax.agents.settings import ModelSettings
 from fmrl_jax.agents.training import Setup, check_fits
-from fmrl_jax.commands.common.goals import Goal, task_fingerprint
+from fmrl_jax.commands.common.goals import Goal, task_fingerprint, with_physics
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.sources import InMemory
 from fmrl_jax.commands.common.world_models import planning_model
@@ -33,7 +33,7 @@ from fmrl_jax.data.files.saving import save_transitions
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics.networks import make_network, network_fingerprint
 from fmrl_jax.envs.collection import as_columns
-from fmrl_jax.envs.spec import EnvSpec, schema_of, spec_of
+from fmrl_jax.envs.spec import EnvSpec, numbering_notes, schema_of, spec_of
 from fmrl_jax.envs.traits import StepFunction, traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import local_digest
@@ -83,6 +83,7 @@ def train(
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     settings = {"algorithm": name, **settings, "task": Path(config.task).name}
     with Stopwatch() as stopwatch, open_sweep(config, "train", settings) as (folder, growth):
+        config = with_physics(config, folder, config.task)
         goal = Goal.of(config, reward_fn, done_fn)
         if isinstance(config, OfflineConfig):
             outcome = train_offline(config, goal, folder, growth, data)
@@ -101,6 +102,7 @@ def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Gr
     if isinstance(config, MpcConfig):
         recipe = _with_stored_model(config, recipe, env)
     setup, notes = prepare_on(recipe, env, first)
+    notes += numbering_notes(spec)
     demand = check_fits(recipe, env, setup, len(runs), config.test_episodes)
     demand = replace(demand, stored=_replay_bytes(recipe, spec))
     fingerprints = {"task": task_fingerprint(config.task), **_fingerprints(recipe, setup, env)}
