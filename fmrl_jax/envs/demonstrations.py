@@ -11,6 +11,7 @@ import numpy as np
 
 from fmrl_jax.data import Trajectories, load_trajectories
 from fmrl_jax.data.choices import are_indices, counts_of, counts_text
+from fmrl_jax.data.files.dataframes import is_dataframe
 from fmrl_jax.data.files.folders import has_arrays, open_arrays
 from fmrl_jax.data.files.frames import FrameStore, as_indices, image_shape
 from fmrl_jax.data.files.recordings import Recording
@@ -162,7 +163,9 @@ def _with_frame_indices(
 ) -> Source:
     """The source, or its arrays with indices in place of images."""
     arrays: Any = nullcontext(source)
-    if not isinstance(source, Mapping):
+    if is_dataframe(source):
+        arrays = nullcontext({})
+    elif not isinstance(source, Mapping):
         path = readable_path(source, label)
         arrays = open_arrays(path) if has_arrays(path) else nullcontext({})
     with arrays as found:

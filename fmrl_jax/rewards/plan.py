@@ -144,7 +144,7 @@ def _roles(settings: RewardSettings, table: Table) -> tuple[tuple[str, ...], lis
         for name in names
         if fold(name) in ("id", "index") and len(np.unique(table.labels(name))) == len(table)
     ]
-    notes = [f"Left out {listed(ids)}, which only names the rows."] * bool(ids)
+    notes = [*table.notes, *[f"Left out {listed(ids)}, which only names the rows."] * bool(ids)]
     return targets, [name for name in names if name not in ids], notes
 
 

@@ -123,7 +123,7 @@ class TableModel(Node):
         """Predict the targets of each row.
 
         Args:
-            rows: A file or named columns; or, if the model was fitted to one, an array.
+            rows: A file, a DataFrame or named columns; or an array, if it was fitted to one.
             level: The share of outcomes that an interval holds.
 
         Returns:
@@ -132,7 +132,7 @@ class TableModel(Node):
         """
         if isinstance(rows, np.ndarray | jax.Array | list | tuple):
             rows = named_columns("rows", rows)
-        table = rows if isinstance(rows, Table) else open_table(rows)  # type: ignore[arg-type]
+        table = rows if isinstance(rows, Table) else open_table(rows, self.features.names)  # type: ignore[arg-type]
         found = self.policy.of_rows(self.features.encode(table))
         if self.scaler is None:
             (name,), shares = self.targets, np.asarray(found.probabilities)

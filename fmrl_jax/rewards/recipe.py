@@ -31,7 +31,7 @@ def fit_table_model(
     did best on the second. The third is left out, as the test rows of ``fmrl reward``.
 
     Args:
-        data: Named columns, or a ``[rows, inputs]`` array.
+        data: A file, a DataFrame or named columns; or a ``[rows, inputs]`` array.
         target: With named columns, the name or names of those to predict. With an array, what to
             predict: ``[rows]`` numbers or labels, which the model calls ``target``, or
             ``[rows, targets]`` numbers, which it calls ``target_0``, ``target_1`` and so on.
@@ -60,7 +60,7 @@ def fit_table_model(
     if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
         raise InputError("`data` has named columns, so give `target` the names of some of them.")
     given = make_settings(RewardSettings, {**settings, "target": names, "seed": seed})
-    plan = make_plan(given, open_table(data), 1)  # type: ignore[arg-type]
+    plan = make_plan(given, open_table(data, given.target), 1)  # type: ignore[arg-type]
     training = PolicyTraining(plan, [Run(seed, given.hparams)], trainer or Trainer())
     (model,) = plan.models(training.train(given.method))
     if model is None:

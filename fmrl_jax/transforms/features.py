@@ -28,6 +28,11 @@ class Column:
     categories: tuple[str | float | None, ...]
     """Each has an input of its own. None stands for a missing cell."""
 
+    def __post_init__(self) -> None:
+        # The first release kept accents as the table had them.
+        folded = tuple(fold(x) if isinstance(x, str) else x for x in self.categories)
+        object.__setattr__(self, "categories", folded)
+
     @classmethod
     def fit(cls, table: Table, name: str, rows: Int[np.ndarray, " rows"]) -> "Column":
         numeric = table.is_numeric(name)
@@ -66,6 +71,10 @@ class Features(Node):
             elif len(column.categories) > 1:
                 columns.append(column)
         return cls(tuple(columns), tuple(scalers))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
 
     @property
     def size(self) -> int:

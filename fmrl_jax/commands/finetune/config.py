@@ -18,7 +18,8 @@ class FinetuneConfig:
     """Fine-tune a language model by GRPO, on a reward learned from example answers."""
 
     data: Annotated[Positional[str | None], arg(metavar="DATA")] = None
-    """A JSONL file of prompts and answers or of chat messages; or countdown, which is generated."""
+    """A JSONL file or a table of prompts and answers, or of chat messages; or countdown, which is
+    generated."""
     _: KW_ONLY
     difficulty: Literal["easy", "medium", "hard"] = "easy"
     """Countdown with two, three or four numbers."""

@@ -16,6 +16,7 @@ from fmrl_jax.commands.finetune.config import OF_EMBEDDING, OF_SAMPLING, Finetun
 from fmrl_jax.commands.finetune.job import TuningJob
 from fmrl_jax.commands.finetune.report import finetune_figures, finetune_verdict
 from fmrl_jax.data.countdown import countdown
+from fmrl_jax.data.files.dataframes import DataFrame
 from fmrl_jax.data.files.examples import Example, examples_of, load_examples, split_examples
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import local_digest, require_extra
@@ -31,13 +32,13 @@ PACKAGES = ("torch", "transformers", "trl", "peft")
 
 @command
 def finetune(
-    config: FinetuneConfig, data: Iterable[Mapping[str, Any]] | None = None
+    config: FinetuneConfig, data: Iterable[Mapping[str, Any]] | DataFrame | None = None
 ) -> dict[str, Any]:
     """Train a LoRA adapter, score it on held-out prompts, and write its run folder.
 
     Args:
         config: The command's flags.
-        data: Records in memory, like the lines of the file and in its place.
+        data: Records in memory, like the lines of the file and in its place; or a DataFrame.
 
     Returns:
         What ``result.json`` holds. peft loads the ``adapter`` in the folder ``result["out"]``.
@@ -97,7 +98,7 @@ def finetune(
 
 
 def _read(
-    config: FinetuneConfig, data: Iterable[Mapping[str, Any]] | None
+    config: FinetuneConfig, data: Iterable[Mapping[str, Any]] | DataFrame | None
 ) -> tuple[str, list[Example]]:
     if data is not None:
         return "The data", examples_of(data)

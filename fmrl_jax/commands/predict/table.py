@@ -14,7 +14,7 @@ def predict_table(config: PredictConfig, model: TableModel) -> Prediction:
     refuse_flags(
         config, "reward", "horizon", "context", "episode_index", "missing", "model", "network"
     )
-    table = open_table(config.file)
+    table = open_table(config.file, model.features.names)
     # The file's own columns are written too, because its empty rows are not read.
     found = {name: x.tolist() for name, x in model.predict(table, config.level).items()}
     taken = {fold(name) for name in found}
@@ -27,7 +27,7 @@ def predict_table(config: PredictConfig, model: TableModel) -> Prediction:
         csv=csv_text(list(columns), zip(*columns.values(), strict=True)),
         name=run_settings(config).get("method", "table-model"),
         verdict=f"Predicted {', '.join(model.targets)} for {len(table):,} row(s).",
-        notes=[],
+        notes=list(table.notes),
         warnings=[
             f"{count:,} cell(s) of {name} are empty or hold a text that training hardly saw, and "
             "count as no information."

@@ -15,7 +15,7 @@ class RewardConfig(RewardSettings, SweepConfig):
     """Learn a reward from a table of right answers, and train on it by policy gradient."""
 
     file: Annotated[Positional[Path | None], arg(metavar="FILE")] = None
-    """A CSV or Parquet file with one example in each row."""
+    """A table (CSV, Parquet, .xlsx, .mat) with one example in each row."""
     _: KW_ONLY
     target: Names = RewardSettings.target
     drop: Names = RewardSettings.drop

@@ -16,6 +16,7 @@ from fmrl_jax.commands.reward.report import Curves, reward_figures, reward_verdi
 from fmrl_jax.commands.sweeps.driver import sweeping
 from fmrl_jax.commands.sweeps.growth import open_sweep
 from fmrl_jax.commands.sweeps.points import plan_grid
+from fmrl_jax.data.files.dataframes import DataFrame
 from fmrl_jax.data.files.sources import open_table
 from fmrl_jax.errors import InputError
 from fmrl_jax.reports.page import Plot
@@ -35,12 +36,14 @@ _NOT_CONFIGURATION = ("file", "out", "checkpoint_every")
 
 @command
 @sweeping(lambda config: HPARAMS)
-def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def reward(
+    config: RewardConfig, data: Mapping[str, Any] | DataFrame | None = None
+) -> dict[str, Any]:
     """Train a policy on a table, score it against baselines, and write its run folder.
 
     Args:
         config: The command's flags.
-        data: Columns in memory, in place of the file.
+        data: Columns in memory, such as a DataFrame, in place of the file.
 
     Returns:
         What ``result.json`` holds. ``fmrl_jax.load(result["out"])`` gives the ``TableModel``.
@@ -51,7 +54,7 @@ def reward(config: RewardConfig, data: Mapping[str, Any] | None = None) -> dict[
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     with Stopwatch() as stopwatch, open_sweep(config, "reward", settings) as (folder, growth):
         runs = growth.arrange(runs)
-        table = open_table(Path(config.file or "") if data is None else data)
+        table = open_table(Path(config.file or "") if data is None else data, config.target)
         plan, stages = make_plan(config, table, len(runs)), len({"nll", config.method})
         folder.begin(_digest(plan), demand=replace(plan.demand, programs=stages, stages=stages))
         announce(config, plan.notes, plan.warnings, folder.path)

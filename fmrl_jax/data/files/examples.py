@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from fmrl_jax.data.arithmetic import solves
 from fmrl_jax.data.files import parquet
-from fmrl_jax.data.files.dataframes import is_dataframe, records_of
+from fmrl_jax.data.files.dataframes import DataFrame, is_dataframe, records_of
 from fmrl_jax.data.files.sources import TABLE_SUFFIXES, read_table
 from fmrl_jax.data.files.sql import fetch_records, refusing_damage
 from fmrl_jax.data.files.tables import fold, listed
@@ -85,10 +85,10 @@ def load_examples(path: Path) -> list[Example]:
     return examples
 
 
-def examples_of(records: Iterable[object]) -> list[Example]:
+def examples_of(records: Iterable[object] | DataFrame) -> list[Example]:
     """The same from records in memory, or from the rows of a DataFrame."""
-    records = records_of(records) if is_dataframe(records) else records
-    return [_example(f"Example {index}", record) for index, record in enumerate(records)]
+    rows = records_of(records) if is_dataframe(records) else cast(Iterable[object], records)
+    return [_example(f"Example {index}", record) for index, record in enumerate(rows)]
 
 
 def split_examples(

@@ -88,6 +88,10 @@ def is_total(cells: Sequence[str], leading: Sequence[Row]) -> bool:
     return not any(fold(row[0]) == word for _, row in leading[:-1])
 
 
+def _is_clock_word(cell: str) -> bool:
+    return bool(_CLOCK_WORD.fullmatch(fold(split_unit(cell)[0])))
+
+
 class _Head:
     """The first rows, with the type of each cell, and of each column by the last of these rows."""
 
@@ -137,21 +141,24 @@ class _Head:
         def likeness(row: int) -> tuple[int, ...]:
             cells = self.cells[row][self.filled[row]]
             bare = {fold(split_unit(cell)[0]) for cell in cells}
+            first = len(asked & (bare | set(map(fold, cells)))), fullness[row]
+            if not self.valued.any():  # Among nothing but words, a row of data looks like names.
+                return first
             return (
-                len(asked & (bare | set(map(fold, cells)))),
-                fullness[row],
+                *first,
                 self.misfits[row].sum() - (self.types[row] == _DATE).sum(),
                 not self.filled[row, self.room :].any(),
+                not self._recurs(row, self.types[row] == _WORD),
                 not all(map(is_unit, cells)),
                 len(set(cells)) == len(cells),
-                any(map(_CLOCK_WORD.fullmatch, bare)),
+                any(map(_is_clock_word, cells)),
                 row >= blank,
             )
 
         best = max(above, key=likeness)
         # A preamble's setting, such as "Rate,100", or a first row of data with a word in it.
         valued = self.fits[best].sum() >= max(self.misfits[best].sum(), 1)
-        if valued and self._has_fractions(best):
+        if valued and self._has_fractions(best) and not _is_clock_word(self.cells[best, 0]):
             self.body = best if self.fits[best, 0] else self.body
             return None
         return best
@@ -204,13 +211,13 @@ class _Head:
     def _names_by_numbers(self, row: int) -> bool:
         """Whether a row that looks like data holds names, such as 0, 1, 2 or years."""
         words = self.filled[row] & ~self.valued
-        if self._has_fractions(row) or self._recurs(row, words):
+        if self._recurs(row, words):
             return False
+        if words.sum() > self.fits[row].sum():
+            return True
         counted = parse_numbers(self.cells[row][self.fits[row]].tolist())[0]
-        counts = len(counted) > 1 and (np.diff(counted) == 1).all()
-        return bool(
-            words.sum() > len(counted) or (counts and (words.any() or counted[0] in (0, 1)))
-        )
+        counts = len(counted) > 1 and (np.diff(counted) == 1).all() and not self._has_fractions(row)
+        return bool(counts and (words.any() or counted[0] in (0, 1)))
 
     def _is_labels(self, row: int) -> bool:
         """Whether a row has words where data has values, and none that data has further down."""

@@ -104,7 +104,8 @@ def open_table(source: Source, wanted: Sequence[str] = ()) -> Table:
     """A source that holds plain columns. ``wanted`` are those that the user named."""
     if isinstance(source, Mapping):
         return table_from_columns("The data", source)
-    opened = open_source(source, Schema(observations=tuple(wanted)))
+    names = (wanted,) if isinstance(wanted, str) else tuple(wanted)
+    opened = open_source(source, Schema(observations=names))
     if opened.starts is not None:
         raise InputError(f"{opened.table.source} holds episodes. Give a table of plain columns.")
     return opened.table
