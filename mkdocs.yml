@@ -34,6 +34,7 @@ nav:
   - Use:
       - commands.md
       - data.md
+      - tables.md
       - episodes.md
       - tasks.md
       - which-model.md

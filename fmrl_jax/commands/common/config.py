@@ -9,6 +9,7 @@ from tyro.conf import Positional, arg
 Names = Annotated[tuple[str, ...], arg(metavar="COL [COL ...]")]
 Name = Annotated[str | None, arg(metavar="COL")]
 Out = Annotated[Path | None, arg(metavar="PATH")]
+TimeUnit = Literal["d", "h", "min", "s", "ms", "us", "ns"] | None
 Physics = Literal["auto", "mjx", "mujoco", "warp"]
 Function = Annotated[str | None, arg(metavar="MODULE:NAME")]
 
@@ -28,13 +29,16 @@ class ColumnConfig:
     episode_start: Name = None
     """The column that is 1 in each episode's first row."""
     time: Name = None
-    """The clock, in seconds or as dates."""
+    """The clock, as numbers or dates."""
+    time_unit: TimeUnit = None
+    """What a numeric clock counts; by default what its header or its size tells, or seconds."""
     angles: Names = ()
     """The observations that wrap at 2π."""
     discrete: bool = False
     """Each action column holds choices numbered from 0."""
     dt: float | None = None
-    """Resample the recordings to steps of this many seconds, holding the actions."""
+    """Resample the recordings to steps of this many seconds, holding the actions. For recordings
+    without a clock, it states their step."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,8 +79,8 @@ class SourceConfig(ColumnConfig):
 
     sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
     """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
-    gym:ID, an MJCF file, your own Env as MODULE:NAME), or recordings (CSV, Parquet, .npz, HDF5, a
-    Minari folder)."""
+    gym:ID, an MJCF file, your own Env as MODULE:NAME), or recordings (CSV or other text,
+    Parquet, .xlsx, .mat, .npz, HDF5, a data set's folder)."""
     _: KW_ONLY
     episodes: int | None = None
     """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""

@@ -13,6 +13,8 @@ from fmrl_jax.commands.common.goals import task_digest, task_fingerprint, with_p
 from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.data import Schema, Trajectories, load_trajectories
+from fmrl_jax.data.files.dataframes import DataFrame
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.saving import save_transitions, with_schema
 from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.overlap import repeated_share
@@ -27,13 +29,13 @@ from fmrl_jax.registry import Given
 from fmrl_jax.runs.folder import Fingerprint, RunFolder
 
 PathLike = str | os.PathLike[str]
-InMemory = Trajectories | Mapping[str, Any]
+InMemory = Trajectories | Mapping[str, Any] | DataFrame
 
 FIT_EPISODES = 50
 CONTEXT_EPISODES = 8
 COLLECTED = "episodes.npz"
 _SELECTING = ("observations", "actions", "angles", "dt")
-_TABLE_ONLY = ("rewards", "episode", "episode_start", "time", "discrete")
+_TABLE_ONLY = ("rewards", "episode", "episode_start", "time", "time_unit", "discrete")
 _NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
 _TASK_ONLY = ("noise", "physics", "num_envs")
 
@@ -152,14 +154,15 @@ def read_fit_sources(
     return replace(sources, test=test, digest=identity)
 
 
-def column_flags(config: ColumnConfig) -> dict[str, Any]:
-    """The config's keywords for ``load_trajectories``."""
-    return {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
+def column_flags(config: ColumnConfig, folder: RunFolder) -> dict[str, Any]:
+    """The config's keywords for ``load_trajectories``. A stored run reads its clock as it did."""
+    flags = {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
+    return flags | {"time_unit": folder.resolve("time_unit", None, AS_RELEASED)}
 
 
 def reading_flags(config: ColumnConfig, folder: RunFolder) -> dict[str, Any]:
     """The same, for a folder that may be from a release in which every empty cell cut."""
-    return column_flags(config) | {"holes": folder.resolve("holes", "mask", "cut")}
+    return column_flags(config, folder) | {"holes": folder.resolve("holes", "mask", "cut")}
 
 
 def _is_env(data: object) -> TypeGuard[Env]:

@@ -77,7 +77,7 @@ def imitate(
         spec = spec_of(env := goal.task(config.task, config))
         first = first_steps(recipe := as_recipe(Imitation, config), env, config.task, growth)
         recipe = trained_on(recipe, env, config.task, first)
-        columns = column_flags(config)
+        columns = column_flags(config, folder)
         if isinstance(data, Trajectories):
             refuse_idle(config, ImitateConfig, {"data that is loaded": tuple(columns)})
         source = list(config.demos) if data is None else data
