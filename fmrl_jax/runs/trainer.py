@@ -3,11 +3,14 @@
 import json
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from jaxtyping import PyTree
 
 from fmrl_jax.interfaces import Learner
 from fmrl_jax.runs.files import plain
+from fmrl_jax.runs.folder import read_config
+from fmrl_jax.runs.identity import in_run_folder
 from fmrl_jax.runs.progress import progress_bar
 from fmrl_jax.runs.runner import Log, Training, train
 from fmrl_jax.runs.sweeps import Run
@@ -71,6 +74,7 @@ class Trainer:
         if self.folder is None:
             return train(learner, data, [run for _, run in pairs], steps=steps, log_every=log_every)
         metrics = self.folder / "metrics.jsonl"
+        checkpoints = _stage_folder(self.folder, stage, min(dict(pairs), default=0))
         with progress_bar(title) as update, metrics.open("a", encoding="utf-8") as file:
 
             def record(log: Log) -> None:
@@ -94,9 +98,22 @@ class Trainer:
                 [run for _, run in pairs],
                 steps=steps,
                 log_every=log_every,
-                checkpoints=self.folder / "checkpoints" / stage,
+                checkpoints=checkpoints,
                 checkpoint_every=self.checkpoint_every,
                 on_log=record,
             )
         self.resumed_steps += training.resumed_steps * steps_each
         return training
+
+
+def _stage_folder(folder: Path, stage: str, first: int) -> Path:
+    """That of a stage's checkpoints, whose runs begin at the place ``first``.
+
+    In a run folder that has grown, added runs follow the older ones in their stage. A stage of
+    added runs alone lies apart, since older ones may have had its name.
+    """
+    path = folder / "checkpoints" / stage
+    growth = read_config(folder).get("growth", ()) if first and in_run_folder(path) else ()
+    counts = [len(extent["points"]) * extent["seeds"] for extent in growth]
+    older = max((count for count in counts if count <= first), default=0)
+    return folder / "checkpoints" / f"{stage}-after{older}" if older else path

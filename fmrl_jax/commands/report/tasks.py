@@ -12,7 +12,7 @@ from fmrl_jax.reports.summaries import metric_of
 from fmrl_jax.runs.folder import read_config
 
 _NAMING = ("task", "sources", "file")
-_OF_A_TASK = ("noise", "reward_fn", "done_fn", "action_bounds", "action_repeat")
+_OF_A_TASK = ("noise", "reward_fn", "done_fn", "action_bounds")
 _OF_DATA = ("noise", "episodes", "test", "observations", "dt", "target", "split", "horizon")
 """The settings that change what a score means: a return, or a score on recordings."""
 _OF_THE_JOB = ("seed", "seeds", "sweep", "shard", "test_episodes", "algorithm")
@@ -44,7 +44,7 @@ def name_tasks(settings: Sequence[tuple[dict[str, Any], Mapping[str, Any]]]) -> 
         config = result["config"] | dict(swept)
         named = next(filter(None, map(config.get, _NAMING)), None)
         names = [named] if isinstance(named, str) else named or [result["data"]["source"]]
-        own = {name: config.get(name) for name in _defining(result)}
+        own = {name: config[name] for name in _defining(result) if name in config}
         described.append((", ".join(Path(name).name for name in names), own))
     return _labels(described, [None] * len(described))
 

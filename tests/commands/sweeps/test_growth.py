@@ -18,12 +18,23 @@ from fmrl_jax.commands.sweeps.parts import added, divide, shard_of
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.runs import checkpoints
+from fmrl_jax.runs import Run, Trainer, checkpoints
 from fmrl_jax.runs.folder import open_folder
 from tests.stored_work import ARCHIVES, COMMANDS
 from tests.systems import spring_table, write_csv
 
 SAC = jobs.SacConfig("pendulum", steps=60, hidden=(4,), batch_size=8, test_episodes=1)
+
+
+class Counter:
+    def init(self, key, hparams, data):
+        return hparams["start"]
+
+    def step(self, state, hparams, data):
+        return state + 1, {"count": state}
+
+    def export(self, state):
+        return state
 
 
 def by_run(result, metric):
@@ -130,6 +141,21 @@ def test_a_new_part_keeps_the_defaults_of_its_twin_and_of_its_release(tmp_path):
     assert [resolved("d", 3), resolved("d", 4)] == [1, 1]
 
 
+def test_a_stage_of_added_runs_alone_does_not_resume_older_ones(tmp_path):
+    def trained(*places):
+        runs = {place: Run(0, {"start": 10.0 * place}) for place in places}
+        with open_folder(tmp_path, "job", {}):
+            found = Trainer(tmp_path).train(
+                "stage", "", Counter(), None, runs, steps=2, log_every=1
+            )
+        return [float(x) for x in found.models], found.resumed_steps
+
+    begin(config := jobs.FitConfig(sweep=("beta=1",), out=tmp_path))
+    assert trained(0) == ([2], 0)
+    begin(replace(config, sweep=("beta=1,2",)))
+    assert [trained(1), trained(1), trained(0, 1)] == [([12], 0), ([12], 2), ([2, 12], 2)]
+
+
 @pytest.mark.parametrize("stack", [None, 2])
 def test_a_stored_buffer_is_lengthened_unless_its_ring_has_come_round(stack, tmp_path):
     def filled(rows, steps):
@@ -155,7 +181,10 @@ def test_a_stored_buffer_is_lengthened_unless_its_ring_has_come_round(stack, tmp
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("first", "then"),
-    [("learning_rate=0.01", "learning_rate=0.1,0.01"), ("hidden=3", "hidden=2,3")],
+    [
+        ("learning_rate=0.01", "learning_rate=0.1,0.01"),
+        pytest.param("hidden=3", "hidden=2,3", marks=pytest.mark.long),
+    ],
 )
 def test_more_seeds_and_values_train_only_what_is_new(rewarding, first, then, saves, tmp_path):
     old = jobs.reward(replace(rewarding, sweep=(first,)))
