@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         runs,
         transforms,
     )
+    from fmrl_jax.backend.process import configure_process
     from fmrl_jax.bridge import call_host
     from fmrl_jax.interfaces import (
         Dynamics,
@@ -51,6 +52,7 @@ __all__ = [
     "adapters",
     "agents",
     "call_host",
+    "configure_process",
     "data",
     "dynamics",
     "envs",
@@ -70,5 +72,6 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {name: "interfaces" if name[0].isupper() else name for name in __all__}
-    | {"call_host": "bridge", "load": "runs.models", "save": "runs.models"},
+    | {"call_host": "bridge", "configure_process": "backend.process"}
+    | {"load": "runs.models", "save": "runs.models"},
 )

@@ -9,6 +9,7 @@ from jax.sharding import Mesh, NamedSharding
 from jaxtyping import Array
 
 from fmrl_jax.backend.devices import on_cpu
+from fmrl_jax.backend.process import suggest_configuring
 
 Value = TypeVar("Value")
 MEMBER_AXIS = "members"
@@ -111,7 +112,10 @@ def on_cores(function: Callable[..., Value], *arguments: Any) -> Value:
     ``cores`` is None under a transformation, on an accelerator, and with one device.
     """
     probe = jax.device_put(0)  # Under jit it is traced, even if no argument is.
-    if not on_host(probe, arguments) or not on_cpu() or jax.local_device_count() == 1:
+    if not on_host(probe, arguments) or not on_cpu():
+        return function(None, *arguments)
+    if jax.local_device_count() == 1:
+        suggest_configuring()
         return function(None, *arguments)
     cores = Mesh(jax.local_devices()[:MOST_CORES], "cores")
     result = function(cores, *jax.device_put(arguments, NamedSharding(cores, jax.P())))

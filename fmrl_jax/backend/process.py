@@ -1,11 +1,15 @@
-"""The process-wide options of the command line. The library itself never sets them."""
+"""The process-wide options of the command line. The library sets them only when asked to."""
 
 import gc
 import logging
 import os
+import warnings
+from functools import cache
 from pathlib import Path
 
 import jax
+
+from fmrl_jax.errors import InputError
 
 
 def available_cores() -> int:
@@ -18,17 +22,27 @@ def cache_folder() -> Path:
 
 
 def configure_process() -> None:
-    """Make each core a device and keep compiled programs, unless the environment says otherwise.
+    """Set the process up as the command line does. Call it before JAX's first computation.
 
-    This must come before JAX's first computation.
+    Each core becomes a CPU device, and runs, members and candidates are shared among them. The
+    compiler gets the widest vectors, compiled programs are kept on disk, and the CPU dispatches
+    synchronously. A number of devices, a vector width or a cache folder that you chose stays.
+
+    Raises:
+        InputError: If JAX has already started, and nobody chose its number of devices.
     """
+    if not _devices_chosen():
+        try:
+            # One device uses several cores poorly on small products.
+            jax.config.update("jax_num_cpu_devices", available_cores())
+        except RuntimeError as error:
+            raise InputError(
+                "JAX has already started, so its devices are fixed. Call "
+                "fmrl_jax.configure_process() before anything makes an array."
+            ) from error
     # Importing and tracing make many objects that last. Searching them for cycles every 700 new
     # ones takes a tenth of a short job's time.
     gc.set_threshold(20_000)
-    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if "JAX_NUM_CPU_DEVICES" not in os.environ and not forced:
-        # One device uses several cores poorly on small products.
-        jax.config.update("jax_num_cpu_devices", available_cores())
     if "xla_cpu_prefer_vector_width" not in (flags := os.environ.get("XLA_FLAGS", "")):
         # The compiler would use only half of each register of a CPU with AVX-512.
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
@@ -38,6 +52,27 @@ def configure_process() -> None:
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     # It logs the traceback of a callback's failure, which is raised with the same text anyway.
     logging.getLogger("jax._src.callback").disabled = True
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+
+
+def suggest_configuring() -> None:
+    """For work that several devices would share: say once that JAX's one CPU device slows it."""
+    if jax.default_backend() == "cpu" and available_cores() > 1 and not _devices_chosen():
+        _warn_once()
+
+
+def _devices_chosen() -> bool:
+    forced = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    return forced or jax.config.values["jax_num_cpu_devices"] >= 0
+
+
+@cache
+def _warn_once() -> None:
+    warnings.warn(
+        f"JAX has one CPU device for {available_cores()} cores, which makes this work slower than "
+        "it need be. Call fmrl_jax.configure_process() before JAX's first computation, or set "
+        "JAX_NUM_CPU_DEVICES=1 to keep the one device.",
+        stacklevel=3,
+    )

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from fmrl_jax.backend.process import suggest_configuring
 from fmrl_jax.capabilities import follows
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Learner, State
@@ -144,7 +145,10 @@ class _WaveRunner:
             *({name: np.asarray(value) for name, value in run.hparams.items()} for run in runs),
         )
         programs, specs, measured = self.programs, self.programs.specs, self.waves.can_shrink(wave)
-        layout = Layout.choose(len(runs), programs.members(hparams, self.data), self.devices)
+        members = programs.members(hparams, self.data)
+        if len(runs) * members > 1:
+            suggest_configuring()
+        layout = Layout.choose(len(runs), members, self.devices)
         shared = layout.place(hparams, BY_RUN), layout.place(self.data, SHARED)
         initialise, start = programs.initialise(layout.mesh), (layout.place(seeds, BY_RUN), *shared)
         if measured and not self.waves.fits(
