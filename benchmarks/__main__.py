@@ -7,14 +7,13 @@ from typing import Annotated, Literal
 
 import tyro
 
-from fmrl_jax import InputError
-from fmrl_jax.backend.process import configure_process
+from fmrl_jax import InputError, configure_process
 from fmrl_jax.runs.files import plain
 
 FOLDERS = {
     "speed": (
         "ensemble", "multistep", "sweep", "planning", "sac", "sac-seeds", "physics", "incontext",
-        "adapter", "bilevel", "scale", "harmonic-cost",
+        "adapter", "bilevel", "scale", "harmonic-cost", "time-to-accuracy",
     ),
     "papers": (
         "case-studies", "table-b3", "table-b3-replay", "offline-loss", "dicl-errors",
@@ -36,20 +35,21 @@ def main(
     """Run one benchmark.
 
     Args:
-        name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, sweep, adapter and
-            bilevel time us beside a peer; scale measures fit on a million transitions; control and
-            imitation give returns; harmonic tests that paper's claim, and harmonic-cost times its
-            transform; which-model ranks the world models; the others reproduce the thesis.
+        name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, sweep, adapter,
+            bilevel and time-to-accuracy time us beside the peers; scale measures fit on a million
+            transitions; control and imitation give returns; harmonic tests that paper's claim, and
+            harmonic-cost times its transform; which-model ranks the world models; the others
+            reproduce the thesis.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
             forgetting, table-61, imitation and which-model; an expert's recordings for table-62;
-            some cases of control or countdown; or the tasks of harmonic.
+            some cases of control or countdown; the tasks of harmonic; or ensemble's members.
         as_json: Print only the result object.
     """
     family, _, part = name.partition("-")
     study = family in ("dicl", "adapts")
     reads = study or name in ("forgetting", "table-61", "table-62", "imitation", "which-model")
-    if reads != bool(arguments) and name not in ("control", "countdown", "harmonic"):
+    if reads != bool(arguments) and name not in ("control", "countdown", "harmonic", "ensemble"):
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()
     module = f"{family}_studies" if study else name.replace("-", "_")

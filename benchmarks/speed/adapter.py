@@ -2,22 +2,28 @@
 
 import tempfile
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from benchmarks.speed.timing import beside_peers, show_speed
-from benchmarks.speed.training import time_steps
+from benchmarks.speed.peers.environment import GRANITE
+from benchmarks.speed.peers.processes import Peer
+from benchmarks.speed.timing import show_speed
+from benchmarks.speed.training import time_work
 from fmrl_jax.adapters import AdapterLearner, SeriesData
+from fmrl_jax.commands.bench.measuring import Updates
 from fmrl_jax.data.series_windows import SeriesSplit
 from fmrl_jax.jobs import ForecastConfig
 from fmrl_jax.pretrained import load_series_model
+from fmrl_jax.runs import Run
 
 SIZES = {"batch": 32, "channels": 7, "context": 512, "horizon": 96}
 ROWS, STEPS = 4000, 6
 PRODUCTS = 7.8e6
 """Multiplications in TTM's layers for one series. The backward pass has as many."""
+PYTORCH = Peer("ttm_worker", GRANITE, ("pytorch", "torch.compile"), "batch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,26 +34,31 @@ class Unvalidated(AdapterLearner):
         return state, {}
 
 
-def run() -> dict[str, Any]:
-    beside_peers()
-    name, context, horizon = ForecastConfig.model, SIZES["context"], SIZES["horizon"]
+def _series() -> np.ndarray:
     walks = np.random.default_rng(0).normal(size=(ROWS, SIZES["channels"])).cumsum(axis=0)
-    values, model = (walks / walks.std(axis=0)).astype(np.float32), load_series_model(name)
-    split = SeriesSplit(np.arange(ROWS) + 1, (0, 3000, 3500, ROWS), context, horizon)
-    learner, data = Unvalidated(batch_size=SIZES["batch"]), SeriesData.of(model, values, split)
+    return (walks / walks.std(axis=0)).astype(np.float32)
+
+
+def work() -> Updates:
+    bounds = 0, 3000, 3500, ROWS
+    split = SeriesSplit(np.arange(ROWS) + 1, bounds, SIZES["context"], SIZES["horizon"])
+    data = SeriesData.of(load_series_model(ForecastConfig.model), _series(), split)
     flops = 4 * PRODUCTS * SIZES["batch"] * SIZES["channels"]
+    runs = [Run(0, {"learning_rate": 1e-3})]
+    return Updates(Unvalidated(batch_size=SIZES["batch"]), data, runs, flops)
+
+
+def run() -> dict[str, Any]:
+    sizes, values = SIZES | {"model": ForecastConfig.model}, _series()
     with tempfile.TemporaryDirectory() as folder:
-        np.save(file := Path(folder, "series.npy"), values)
-        sizes = SIZES | {"model": name, "file": str(file)}
-        result = time_steps(
-            learner, data, {"learning_rate": 1e-3}, ["pytorch"], sizes, flops, STEPS
+        np.save(Path(folder, "series.npy"), values)
+        result = time_work(
+            partial(work), [PYTORCH], sizes | {"folder": folder}, STEPS, their_steps=STEPS // 2
         )
-        theirs = np.load(file)
-    ours = np.stack([model(values[:rows].T, horizon).T for rows in (context, 100)])
-    return result | {
-        "sizes": SIZES | {"model": name},
-        "largest_difference": abs(ours - theirs).max(),
-    }
+        theirs = np.load(Path(folder, "forecasts.npy"))
+    model = load_series_model(ForecastConfig.model)
+    ours = [model(values[:rows].T, SIZES["horizon"]).T for rows in (SIZES["context"], 100)]
+    return result | {"sizes": sizes, "largest_difference": abs(np.stack(ours) - theirs).max()}
 
 
 def show(result: dict[str, Any]) -> str:

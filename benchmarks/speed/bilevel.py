@@ -1,19 +1,21 @@
 """One outer step of Figure 6.3's bilevel problem, beside the same in PyTorch."""
 
+from functools import partial
 from typing import Any
 
-from benchmarks.speed.timing import beside_peers, show_speed
+from benchmarks.speed.peers.environment import TORCH
+from benchmarks.speed.peers.processes import Peer
+from benchmarks.speed.timing import show_speed
 from benchmarks.speed.training import time_work
 from fmrl_jax.commands.bench.gaussian_task import HIDDEN, SIZE
 from fmrl_jax.commands.bench.workloads import bilevel
 
 SIZES = {"rows": 256, "size": SIZE, "hidden": HIDDEN, "inner_steps": 50, "linear_steps": 10}
+PYTORCH = Peer("bilevel_worker", TORCH, ("pytorch", "torch.compile"))
 
 
 def run() -> dict[str, Any]:
-    beside_peers()
-    work = bilevel(SIZES["rows"])
-    return time_work(work, ["pytorch"], SIZES, 1, work.steps)
+    return time_work(partial(bilevel, SIZES["rows"]), [PYTORCH], SIZES, 2, their_steps=4)
 
 
 def show(result: dict[str, Any]) -> str:

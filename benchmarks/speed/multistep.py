@@ -1,17 +1,15 @@
 """One step of the multi-step loss at the thesis's sizes, beside PyTorch, eager and compiled."""
 
+from functools import partial
 from typing import Any
 
-from benchmarks.speed.timing import beside_peers, show_speed
-from benchmarks.speed.training import time_ensemble
+from benchmarks.speed.timing import show_speed
+from benchmarks.speed.training import PYTORCH, ensemble_sizes, time_work
 from fmrl_jax.commands.bench.workloads import multistep
 
 
 def run() -> dict[str, Any]:
-    beside_peers()
-    return time_ensemble(
-        multistep(64), ["pytorch", "pytorch-batched", "torch.compile", "torch.compile-batched"]
-    )
+    return time_work(partial(multistep, 64), [PYTORCH], ensemble_sizes, 20, their_steps=10)
 
 
 def show(result: dict[str, Any]) -> str:

@@ -1,22 +1,15 @@
-"""One step of 8 seeds of SAC on the pendulum, beside stable-baselines3 and rejax."""
+"""One step of 8 seeds of SAC on the pendulum, beside stable-baselines3, sbx and rejax."""
 
 from typing import Any
 
-from benchmarks.speed.peers.environment import EACH_CORE
-from benchmarks.speed.sac import BATCH, RANDOM_STEPS
-from benchmarks.speed.timing import beside_peers, show_speed
-from benchmarks.speed.training import best_use_of_cores, time_work
-from fmrl_jax.commands.bench.workloads import WIDE_HIDDEN, sac
+from benchmarks.speed.sac import BATCH, time_sac
+from benchmarks.speed.timing import show_speed
 
 SEEDS = 8
 
 
 def run() -> dict[str, Any]:
-    beside_peers()
-    sizes = {"hidden": WIDE_HIDDEN, "batch": BATCH, "random_steps": RANDOM_STEPS, "seeds": SEEDS}
-    peers = [name + how for name in ("stable-baselines3", "rejax") for how in ("", EACH_CORE)]
-    work = sac(BATCH, RANDOM_STEPS, SEEDS)
-    return best_use_of_cores(time_work(work, peers, sizes, RANDOM_STEPS, 15))
+    return time_sac(SEEDS, 15, 8)
 
 
 def show(result: dict[str, Any]) -> str:

@@ -1,17 +1,15 @@
 """One step of 32 runs of a small multi-step model, beside the same runs in PyTorch."""
 
+from functools import partial
 from typing import Any
 
-from benchmarks.speed.peers.environment import EACH_CORE
-from benchmarks.speed.timing import beside_peers, show_speed
-from benchmarks.speed.training import best_use_of_cores, time_ensemble
+from benchmarks.speed.timing import show_speed
+from benchmarks.speed.training import PYTORCH, ensemble_sizes, time_work
 from fmrl_jax.commands.bench.workloads import sweep
 
 
 def run() -> dict[str, Any]:
-    beside_peers()
-    peers = [name + how for name in ("pytorch", "pytorch-batched") for how in ("", EACH_CORE)]
-    return best_use_of_cores(time_ensemble(sweep(64), peers))
+    return time_work(partial(sweep, 64), [PYTORCH], ensemble_sizes, 100, their_steps=15)
 
 
 def show(result: dict[str, Any]) -> str:

@@ -1,26 +1,24 @@
-"""The bilevel problem of ``fmrl bench`` in eager PyTorch."""
+"""The bilevel problem of ``fmrl bench`` in PyTorch."""
 
-import json
-import sys
 from typing import Any
 
 import torch
 
-from benchmarks.speed.peers.serving import serve
+from benchmarks.speed.peers.serving import Advance, serve
+from benchmarks.speed.peers.torch_setup import compiled, repeating, set_up
 
 RATE, DAMPING, SCALE_REACH = 1e-2, 1.0, 4.0
 
 
-def main() -> None:
-    sizes = json.loads(sys.argv[2])
-    torch.set_flush_denormal(True)
-    torch.set_num_threads(1)  # At these sizes more threads only slow it down.
+def build(way: str, threads: int, device: str, **sizes: Any) -> Advance:
+    set_up(threads, device)
     size, hidden = sizes["size"], sizes["hidden"]
-    inputs = 10 * torch.rand(sizes["rows"], size) - 5
+    inputs = 10 * torch.rand(sizes["rows"], size, device=device) - 5
     targets = inputs + torch.randn_like(inputs) / 2
-    first, head = torch.nn.Linear(size, hidden), torch.nn.Linear(hidden + size, 2 * size)
+    first = torch.nn.Linear(size, hidden, device=device)
+    head = torch.nn.Linear(hidden + size, 2 * size, device=device)
     torch.nn.init.zeros_(head.weight)
-    shared, log_root = torch.zeros(size, requires_grad=True), torch.zeros((), requires_grad=True)
+    shared, log_root = (torch.zeros(x, device=device, requires_grad=True) for x in (size, ()))
     weights = [*first.parameters(), *head.parameters(), shared]
     outer_optimiser = torch.optim.Adam([log_root], RATE, fused=True)
 
@@ -37,11 +35,14 @@ def main() -> None:
     def gradient(value: Any, **options: Any) -> Any:
         return torch.cat([x.ravel() for x in torch.autograd.grad(value, weights, **options)])
 
+    # What torch compiles has no second derivative, so it serves the inner steps only.
+    inner_loss = compiled(inner, way, device)
+
     def step() -> None:
         optimiser = torch.optim.Adam(weights, RATE, fused=True)
         for _ in range(sizes["inner_steps"]):
             optimiser.zero_grad()
-            inner(log_root.detach()).backward()
+            inner_loss(log_root.detach()).backward()
             optimiser.step()
         error, log_scale = policy()
         residual = gradient(
@@ -58,12 +59,8 @@ def main() -> None:
         (log_root.grad,) = torch.autograd.grad(-slope @ found, log_root)
         outer_optimiser.step()
 
-    def advance(count: int) -> None:
-        for _ in range(count):
-            step()
-
-    serve(advance)
+    return repeating(device, step)
 
 
 if __name__ == "__main__":
-    main()
+    serve(build)

@@ -1,13 +1,41 @@
-"""A peer's side of the talk: a count of steps on each line of stdin, and their mean time back."""
+"""A worker's side of the talk: a request on each line of stdin, and an answer to each, in JSON."""
 
+import json
+import os
 import sys
 import time
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any
+
+Advance = Callable[[int], None]
+"""Takes so many steps, and returns when they are done."""
 
 
-def serve(advance: Callable[[int], None]) -> None:
-    for line in sys.stdin:
-        advance(1)  # to warm the caches that our turn has emptied
-        began = time.perf_counter()
-        advance(int(line))
-        print((time.perf_counter() - began) / int(line), flush=True)
+class Talk:
+    """Whatever else the process prints goes to stderr from here on."""
+
+    def __init__(self) -> None:
+        self.settings: dict[str, Any] = json.loads(sys.argv[1])
+        self.requests: Iterator[Any] = map(json.loads, sys.stdin)
+        self._answers = os.fdopen(os.dup(1), "w")
+        os.dup2(2, 1)
+
+    def answer(self, value: Any) -> None:
+        print(json.dumps(value), file=self._answers, flush=True)
+
+
+def serve(build: Callable[..., Advance]) -> None:
+    """Time ``build(way, **settings)``. A way that fails, say for want of a compiler, gets None."""
+    talk = Talk()
+    built = cache(lambda way: build(way, **talk.settings))
+    for way, steps in talk.requests:
+        try:
+            built(way)(1)  # to warm the caches that the others' turns have emptied
+            began = time.perf_counter()
+            built(way)(steps)
+            talk.answer((time.perf_counter() - began) / steps)
+        except Exception:
+            traceback.print_exc()
+            talk.answer(None)
