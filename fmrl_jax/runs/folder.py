@@ -6,7 +6,6 @@ import tempfile
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,6 +15,7 @@ from fmrl_jax.backend.memory import Demand
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.files import PARTIAL, plain, write_json
 from fmrl_jax.runs.tracking import TRACKERS, Tracker
+from fmrl_jax.runs.versions import versions_of
 from fmrl_jax.settings import same_fingerprint
 
 FORMAT_VERSION = 2
@@ -190,7 +190,7 @@ class RunFolder:
         if self._dry_run:
             raise Rehearsed(digest, demand or Demand())
         if self.stored is None:
-            versions = {name: metadata.version(name) for name in (*_PACKAGES, *packages)}
+            versions = versions_of((*_PACKAGES, *packages))
             record = {"format_version": FORMAT_VERSION, **self._record}
             record |= {"resolved": plain(self._resolved)}
             record |= {"data_digest": digest, "fingerprints": given, "versions": versions}
