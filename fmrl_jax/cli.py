@@ -60,7 +60,7 @@ def _choose(
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 2 for bad input, and 1 if every run diverged or a process was lost."""
+    """The exit status: 2 for bad input; 1 if all runs diverged, or a process or a check failed."""
     try:
         try:
             return _run(sys.argv[1:] if arguments is None else arguments)
@@ -94,4 +94,5 @@ def _run(arguments: Sequence[str]) -> int:
     else:
         print_result(result)
     statuses = {run["status"] for run in result.get("runs", ())}
-    return int(statuses == {"diverged"} and command != "report")
+    diverged = statuses == {"diverged"} and command != "report"
+    return int(diverged or result.get("passed") is False)

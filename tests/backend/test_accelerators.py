@@ -42,7 +42,8 @@ def exported(name, monkeypatch):
         chunk = programs.Programs._chunk
         monkeypatch.setattr(programs.Programs, "_chunk", lambda *x: export_instead(chunk(*x)))
         monkeypatch.setattr(programs.Programs, "initialise", blank_states)
-    elif name == "physics":
+        monkeypatch.setattr(programs.Programs, "device_bytes", lambda *_: 0)
+    elif name in ("physics", "contacts"):
         monkeypatch.setattr(lanes, "_optimised", export_instead(lanes._optimised))
     else:
         return jax.export.export(jax.jit(work.function), platforms=PLATFORMS)(*work.arguments)
@@ -51,10 +52,18 @@ def exported(name, monkeypatch):
     return caught.value.args[0]
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name != "bridge"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.long] * (name in ("contacts", "many-runs")))
+        for name in CASES
+        if name != "bridge"
+    ],
+)
 def test_a_hot_path_lowers_with_no_way_to_the_host(name, monkeypatch):
     program = exported(name, monkeypatch)
-    assert program.nr_devices == (2 if name in ("physics", "ensemble", "multistep") else 1)
+    shared = name in ("physics", "contacts", "ensemble", "multistep", "many-runs")
+    assert program.nr_devices == (2 if shared else 1)
     text = program.mlir_module()
     for way in ("callback", "stablehlo.send", "stablehlo.recv", "infeed", "outfeed"):
         assert way not in text

@@ -10,11 +10,15 @@ from fmrl_jax.commands.common.config import Out
 
 @dataclass(frozen=True)
 class BenchConfig:
-    """Measure the throughput of the hot paths on this device."""
+    """Measure the throughput of the hot paths on this device, or check that jobs work on it."""
 
     cases: Annotated[Positional[tuple[str, ...]], arg(metavar="CASE")] = ()
-    """Only some of physics, ensemble, multistep, pca, planning, sac, bilevel and bridge."""
+    """Only some of physics, contacts, ensemble, multistep, many-runs, simulate-and-train, pca,
+    planning, sac, bilevel and bridge; or only some parts of the check, such as fit or mbpo."""
     _: KW_ONLY
+    check: bool = False
+    """Time nothing: run each kind of job at a small size, compare its numbers with the CPU's, and
+    write a report to attach to a bug."""
     batch_sizes: tuple[int, ...] = ()
     """Measure each case at each of these: 64 256 1024."""
     against: Out = None

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from fmrl_jax.backend.devices import on_cpu
+from fmrl_jax.backend.precision import network_precision
 from fmrl_jax.backend.process import available_cores
 
 
@@ -21,11 +22,12 @@ def seconds(function: Callable[[], Any]) -> float:
 def matrix_peak() -> float:
     """The best rate of float32 products seen on all devices together, in FLOP/s.
 
-    They have JAX's default precision, as the networks' do. On a GPU, "highest" is a slower unit.
+    They have the networks' precision. On a GPU, "highest" is a slower unit.
     """
     sharding = jax.NamedSharding(jax.sharding.Mesh(jax.devices(), "all"), jax.P("all"))
 
     @jax.jit
+    @network_precision
     def products(x: jax.Array) -> jax.Array:
         return jax.lax.fori_loop(0, 8, lambda _, y: y @ x, x)
 

@@ -7,6 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from fmrl_jax.commands.bench.check.report import check_table
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted
 from fmrl_jax.reports.page import Plot, render_page
@@ -56,6 +57,8 @@ def bench_verdict(result: dict[str, Any]) -> str:
 
 def score_table(result: dict[str, Any]) -> list[list[str]]:
     """A header, then each case at each batch size."""
+    if result["config"]["check"]:
+        return check_table(result)
     keys = [key for key in _CELLS if key in result["runs"][0]["metrics"]]
     return [["Case", "Batch", *(_CELLS[key][0] for key in keys)]] + [
         [

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fmrl_jax.backend.memory import check_memory
+from fmrl_jax.commands.bench.check.run import check
 from fmrl_jax.commands.bench.config import BenchConfig
 from fmrl_jax.commands.bench.device import hardware, matrix_peak
 from fmrl_jax.commands.bench.measuring import measure
@@ -38,7 +39,7 @@ class _Saved:
 
 @command
 def bench(config: BenchConfig) -> dict[str, Any]:
-    """Measure each case at each batch size, and write a run folder.
+    """Measure each case at each batch size, or check each kind of job, and write a run folder.
 
     To time a cold start it calls ``jax.clear_caches``, so the caller's programs compile again.
 
@@ -46,9 +47,12 @@ def bench(config: BenchConfig) -> dict[str, Any]:
         config: The command's flags.
 
     Returns:
-        The result object, with a run for each case and batch size.
+        The result object, with a run for each case and batch size, or for each part of the check.
+        The check's also says whether it has ``passed``.
     """
     check_settings(config)
+    if config.check:
+        return check(config)
     out = None if config.out is None else Path(config.out)
     saved = None if config.against is None else _read_saved(Path(config.against), out)
     config, devices = _completed(config, saved), hardware()

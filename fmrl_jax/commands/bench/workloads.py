@@ -17,9 +17,9 @@ from fmrl_jax.agents import SacLearner
 from fmrl_jax.bridge import call_host
 from fmrl_jax.commands.bench import gaussian_task
 from fmrl_jax.commands.bench.measuring import Calls, Updates
-from fmrl_jax.data import load_trajectories
+from fmrl_jax.data import Steps, load_trajectories
 from fmrl_jax.dynamics import EnsembleLearner, Simulation, TrainingData
-from fmrl_jax.envs import make_env
+from fmrl_jax.envs import make_env, rollout
 from fmrl_jax.envs.lanes import CHUNK_STEPS, play_chunks
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.spec import spec_of
@@ -34,12 +34,12 @@ PCA_ROWS = 300
 SAC_PASSES = 16
 """A layer's products in an update: 3 for the target, 6 for the critics and 7 for the actor."""
 LOOP_STEPS = 20
-"""The outer steps of a bilevel solve, and the host calls of the bridge, in one program."""
+"""The steps of a rollout or of a bilevel solve, and the calls of the bridge, in one program."""
 _ONE_RUN = (Run(0, {"beta": 0.75, "learning_rate": 1e-3}),)
 
 
-def physics(batch: int) -> Calls:
-    env = make_env("cartpole-swingup", auto_reset=False)
+def physics(batch: int, task: str = "cartpole-swingup") -> Calls:
+    env = make_env(task, auto_reset=False)
     spec, key = spec_of(env), jax.random.key(0)
     chunks = play_chunks(
         env, RandomPolicy(spec), key, num_envs=batch, max_steps=spec.max_steps, optimise=True
@@ -57,10 +57,26 @@ def multistep(batch: int) -> Updates:
     return _fitting(members=8, hidden=WIDE_HIDDEN, loss_horizon=10, batch_size=batch)
 
 
-def sweep(batch: int) -> Updates:
-    """32 runs of one small network each."""
-    runs = grid(range(4), sweep={"beta": [0.25, 0.5, 0.75, 1.0], "learning_rate": [3e-4, 1e-3]})
+def sweep(batch: int, seeds: int = 4) -> Updates:
+    """Eight runs for each seed, of one small network each."""
+    runs = grid(range(seeds), sweep={"beta": [0.25, 0.5, 0.75, 1.0], "learning_rate": [3e-4, 1e-3]})
     return _fitting(runs, members=1, hidden=(64, 64), loss_horizon=4, batch_size=batch)
+
+
+def simulate_and_train(batch: int) -> Calls:
+    """Fresh rollouts, and as many updates on them as they have steps, without the host."""
+    env, key = make_env("cartpole-swingup"), jax.random.key(0)
+    learner, hparams = EnsembleLearner(loss_horizon=4, batch_size=batch), _ONE_RUN[0].hparams
+    spec = spec_of(env)
+    data = _random_data(len(spec.observation_names), len(spec.action_names), rewards=True)
+
+    def one_round(state: Any, data: TrainingData) -> Any:
+        steps = jax.vmap(lambda key: rollout(env, key, LOOP_STEPS))(jax.random.split(key, batch))
+        data = data.with_steps(Steps.from_transitions(steps))
+        return jax.lax.scan(lambda x, _: learner.step(x, hparams, data), state, length=LOOP_STEPS)
+
+    state = jax.jit(learner.init)(key, hparams, data)
+    return Calls(jax.jit(one_round), (state, jax.device_put(data)), LOOP_STEPS)
 
 
 def pca(batch: int) -> Calls:
@@ -130,11 +146,26 @@ class Case:
 
 CASES = {
     "physics": Case(physics, "environments", "A step of cartpole-swingup in MJX", 4_000),
+    "contacts": Case(
+        partial(physics, task="halfcheetah"), "environments", "A step of halfcheetah in MJX", 60_000
+    ),
     "ensemble": Case(
         ensemble, "transitions", "An update of 8 Gaussian members of 4 x 200", 100_000
     ),
     "multistep": Case(
         multistep, "windows", "An update of 8 members of 2 x 256, loss horizon 10", 700_000
+    ),
+    "many-runs": Case(
+        partial(sweep, seeds=32),
+        "windows",
+        "An update of 256 runs of 2 x 64, loss horizon 4",
+        2_000_000,
+    ),
+    "simulate-and-train": Case(
+        simulate_and_train,
+        "environments",
+        "A step of cartpole-swingup in MJX and an update of 4 members of 2 x 64, in one program",
+        20_000,
     ),
     "pca": Case(pca, "trajectories", "A PCA of each trajectory of 300 x 17", 100_000),
     "planning": Case(
@@ -153,14 +184,13 @@ def _fitting(runs: Sequence[Run] = _ONE_RUN, **sizes: Any) -> Updates:
     return Updates(learner, _random_data(), runs, len(runs) * flops)
 
 
-def _random_data() -> TrainingData:
+def _random_data(
+    observations: int = OBSERVATIONS, actions: int = ACTIONS, rewards: bool = False
+) -> TrainingData:
     random = np.random.default_rng(0)
-    recordings = load_trajectories(
-        {
-            "observations": random.normal(size=(20, 1000, OBSERVATIONS)),
-            "actions": random.normal(size=(20, 1000, ACTIONS)),
-        }
-    )
+    shapes = {"observations": (observations,), "actions": (actions,), "rewards": ()}
+    names = list(shapes)[: 2 + rewards]
+    recordings = load_trajectories({x: random.normal(size=(20, 1000, *shapes[x])) for x in names})
     return TrainingData.from_trajectories(recordings, recordings)
 
 

@@ -1,0 +1,1 @@
+"""``fmrl bench --check``."""
