@@ -16,7 +16,7 @@ from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, a
 from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.agents.settings import AugmentationSettings, DqnSettings
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.envs.spec import EnvSpec, one_choice, spec_of
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Hparams, Info, Params, Policy, Transition
@@ -96,7 +96,7 @@ class DqnLearner(OnlineLearner):
         spec = self.spec
         if spec.num_actions is None:
             raise InputError("DQN needs discrete actions. Use SAC for continuous ones.")
-        sizes = encoder_for(spec), self.hidden, spec.num_actions
+        sizes = encoder_for(spec), self.hidden, one_choice(spec, "DQN")
         return QAgent.of(Network.create(key, *sizes, layer_norm=self.layer_norm))
 
     def _behaviour(self, agent: QAgent, hparams: Hparams) -> Policy:

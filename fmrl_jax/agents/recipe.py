@@ -12,7 +12,7 @@ from fmrl_jax.agents.settings import AgentSettings, OnlineSettings
 from fmrl_jax.agents.table import AGENTS
 from fmrl_jax.backend.default_sizes import scaled_batch, scaled_envs
 from fmrl_jax.backend.memory import Demand, check_memory
-from fmrl_jax.envs.spec import EnvSpec, require_vectors, spec_of
+from fmrl_jax.envs.spec import EnvSpec, one_choice, require_vectors, spec_of
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Learner
@@ -90,6 +90,8 @@ class Recipe:
             raise InputError(f"{task} has no actions, so there is nothing to control.")
         if not self.reads_images:
             require_vectors(spec, self.name)
+        if spec.num_actions is not None and self.discrete_actions:
+            one_choice(spec, self.name)
         if self.discrete_actions and spec.num_actions is None:
             raise InputError(
                 f"{self.name} needs discrete actions, and those of {task} are continuous. Use sac."

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 
 from fmrl_jax.backend.devices import on_cpu
+from fmrl_jax.backend.manual import shard_map
 
 SERIES_ON_A_CORE, SERIES_ON_AN_ACCELERATOR = 28, 4096
 """Taken at once. On a CPU, more would leave the cache."""
@@ -59,7 +60,5 @@ def _program(
     def mapped(shared: PyTree, parts: Array) -> PyTree:
         return jax.lax.map(lambda part: function(shared, part), parts)
 
-    sharded = jax.shard_map(
-        mapped, mesh=mesh, in_specs=(jax.P(), by_window), out_specs=by_window, check_vma=False
-    )
+    sharded = shard_map(mapped, mesh=mesh, in_specs=(jax.P(), by_window), out_specs=by_window)
     return jax.NamedSharding(mesh, by_window), jax.jit(sharded)

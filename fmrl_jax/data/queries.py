@@ -10,6 +10,7 @@ from fmrl_jax.data.files.actions import check_choices
 from fmrl_jax.data.files.axes import FirstAxis
 from fmrl_jax.data.files.calendars import Clock
 from fmrl_jax.data.files.clocks import time_unit_as_run
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.recordings import Recording, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, matching
@@ -62,7 +63,9 @@ def read_query(
     first_axis: FirstAxis = "auto",
 ) -> Query:
     """The last unbroken stretch of a file's last episode, or of the one given, counting from 0."""
-    opened = open_source(path, schema, first_axis=first_axis)
+    # Only a run of the first release cuts at each hole, and it read arrays in its own way.
+    reading = replace(schema, time_unit=AS_RELEASED) if holes == "cut" else schema
+    opened = open_source(path, reading, first_axis=first_axis)
     table = opened.table
 
     def if_present(name: str | None) -> str | None:

@@ -20,7 +20,7 @@ from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Policy, Transition
 
-RANGE_EPISODES = 16
+_RANGE_EPISODES = 16
 _LANES_PER_CORE = 256
 _LANES_PER_ACCELERATOR = 4096
 # A planner takes megabytes for each lane.
@@ -67,6 +67,8 @@ def collect_episodes(
     _check_memory(spec, episodes, shortest)
     check_lanes(env, min(num_envs or 1, episodes))
 
+    # Where the host does the work, neither a faster program nor more devices gain anything.
+    idle = policy is None and traits.calls_host
     chunks: list[Record] = []
     store = FrameStore(spec.image_shape, spec.stack) if spec.image_shape else None
     rows = started = finished = finished_rows = 0
@@ -76,8 +78,8 @@ def collect_episodes(
         key,
         num_envs=count_lanes(env, episodes, num_envs, random=policy is None),
         max_steps=spec.max_steps,
-        optimise=policy is not None or episodes > traits.brief_episodes,
-        spread=policy is not None or not traits.calls_host,
+        optimise=not idle and (policy is not None or episodes > traits.brief_episodes),
+        spread=not idle,
     ):
         chunk = jax.tree.map(operator.itemgetter(chunk.episode < episodes), chunk)
         if store is not None:
@@ -120,7 +122,7 @@ def check_lanes(env: Env, count: int) -> None:
 
 def measure_range(env: Env) -> tuple[float, ...]:
     """Each observation's greatest minus least value, over random episodes from a fixed seed."""
-    data = collect_episodes(env, jax.random.key(0), episodes=RANGE_EPISODES)
+    data = collect_episodes(env, jax.random.key(0), episodes=_RANGE_EPISODES)
     seen = np.concatenate([data["observations"], data["next_observations"]])
     return tuple(np.ptp(seen, axis=0).tolist())
 

@@ -17,7 +17,7 @@ from fmrl_jax.agents.policies import Actor, QPolicy
 from fmrl_jax.agents.soft_update import SoftAgent
 from fmrl_jax.backend.batching import select, when
 from fmrl_jax.backend.devices import on_cpu
-from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.spec import EnvSpec, one_choice
 from fmrl_jax.imitation.objectives import iq_loss, soft_value
 from fmrl_jax.imitation.policy import IqPolicy
 from fmrl_jax.interfaces import Hparams, Info, Params, Policy, Transition
@@ -38,7 +38,7 @@ class Discrete:
     def create(
         self, key: PRNGKeyArray, hparams: Hparams, encoder: Encoder | ImageEncoder
     ) -> QAgent:
-        sizes = self.hidden, self.spec.num_actions or 0
+        sizes = self.hidden, one_choice(self.spec, "Imitation")
         return QAgent.of(Network.create(key, encoder, *sizes, layer_norm=self.layer_norm))
 
     def update(

@@ -12,7 +12,7 @@ from fmrl_jax.agents.training import Setting, Setup, prepare, train_policy
 from fmrl_jax.data import Trajectories
 from fmrl_jax.envs.demonstrations import Demonstrations, load_demonstrations
 from fmrl_jax.envs.make import TaskLike, make_env
-from fmrl_jax.envs.spec import EnvSpec, spec_of
+from fmrl_jax.envs.spec import EnvSpec, one_choice, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.imitation.learners import OfflineImitationLearner, OnlineImitationLearner
 from fmrl_jax.imitation.settings import ImitationSettings
@@ -95,6 +95,8 @@ class Imitation(ImitationSettings, OnlineRecipe):
     def check_task(self, spec: EnvSpec, task: str) -> None:
         if not spec.action_names:
             raise InputError(f"{task} has no actions, so there is nothing to imitate.")
+        if spec.num_actions is not None:
+            one_choice(spec, "Imitation")
         if self.method == "sqil" and self.offline:
             raise InputError(
                 'SQIL learns from its own steps. Leave out `offline`, or use `method="iq"`.'

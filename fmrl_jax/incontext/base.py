@@ -12,6 +12,7 @@ from jaxtyping import Array, ArrayLike, Bool, Float, PRNGKeyArray, PyTree, Real
 
 from fmrl_jax.backend.batching import on_host
 from fmrl_jax.backend.precision import full_precision
+from fmrl_jax.data.choices import Choices, as_choices, one_hot
 from fmrl_jax.dynamics.rollouts import check_request
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Forecast
@@ -40,11 +41,12 @@ class InContextModel(Node):
 
     angle_indices: tuple[int, ...] = struct.field(pytree_node=False, default=(), kw_only=True)
     """The places of the observations that wrap at 2π. Each is modelled by its sine and cosine."""
-    num_actions: int | None = struct.field(pytree_node=False, default=None, kw_only=True)
-    """How many values a discrete action takes."""
+    num_actions: Choices = struct.field(pytree_node=False, default=None, kw_only=True)
+    """How many values a discrete action takes, as a tuple if there are several."""
 
     def __post_init__(self) -> None:
         freeze(self, "angle_indices")
+        object.__setattr__(self, "num_actions", as_choices(self.num_actions))
 
     @property
     def follows_plans(self) -> bool:
@@ -140,7 +142,7 @@ class InContextModel(Node):
         if actions is None or not actions.size or not past:
             return None
         if self.num_actions:
-            actions = (actions == np.arange(self.num_actions)).astype(np.float32)
+            actions = one_hot(actions, self.num_actions)
         return Scaler.fit(actions[:past]).transform(actions)
 
 

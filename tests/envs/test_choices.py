@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
+from fmrl_jax import jobs
 from fmrl_jax.envs import GymnasiumEnv, collect_episodes, make_env
 from fmrl_jax.errors import InputError
 from fmrl_jax.imitation import load_demonstrations
@@ -69,3 +70,12 @@ def test_demonstrations_in_neither_numbering_are_refused():
     log = {"observations": np.arange(4.0), "actions": np.array([-1, 2, 0])}
     with pytest.raises(InputError, match="a whole number from -1 to 1"):
         load_demonstrations(log, make_env("gym:Signed-v0").spec)
+
+
+def test_collect_says_how_the_choices_are_numbered_and_agents_refuse_several(tmp_path):
+    task, file = "gym:Switches-v0", tmp_path / "a.npz"
+    assert "from -1, 4" in jobs.collect(jobs.CollectConfig(task, episodes=2, out=file))["notes"][0]
+    with pytest.raises(InputError, match="dqn needs one discrete action, and this task has 2"):
+        jobs.train(jobs.DqnConfig(task, out=tmp_path / "run"))
+    with pytest.raises(InputError, match="Imitation needs one discrete action"):
+        jobs.imitate(jobs.ImitateConfig(task, demos=(file,), out=tmp_path / "run"))

@@ -11,7 +11,7 @@ from fmrl_jax.data.files.units import SECONDS, split_unit, time_unit_of
 
 AS_RELEASED = "released"
 """In place of a unit, for a run from before there were any: the clock is found and read as the
-first release did, for which all numbers were seconds."""
+first release did, for which all numbers were seconds. Arrays are then read as it read them, too."""
 
 _PACKED = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _SINCE_1970 = (6e8, 2.5e9)

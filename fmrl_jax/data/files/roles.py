@@ -116,7 +116,6 @@ def _as_declared(schema: Schema, declared: Schema, free: list[str]) -> Schema:
         actions=actions,
         rewards=schema.rewards or (declared.rewards if declared.rewards in free else None),
         angles=schema.angles or tuple(name for name in declared.angles if name in observations),
-        num_actions=declared.num_actions if actions == declared.actions else None,
         dt=declared.dt,
     )
 

@@ -10,6 +10,7 @@ from fmrl_jax.data.files.arrays import open_mapping
 from fmrl_jax.data.files.axes import FirstAxis
 from fmrl_jax.data.files.dataframes import DataFrame, is_dataframe, table_from_dataframe
 from fmrl_jax.data.files.layouts import holds_arrays
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.opened import OpenedSource
 from fmrl_jax.data.files.sql import refusing_damage
 from fmrl_jax.data.files.tables import Table, listed, table_from_columns
@@ -39,7 +40,7 @@ def open_source(
     source: Source, asked: Schema, label: str = "The data", first_axis: FirstAxis = "auto"
 ) -> OpenedSource:
     """Read a path, or else a mapping or a DataFrame, which messages call ``label``."""
-    released = False
+    released = asked.time_unit == AS_RELEASED
     if is_dataframe(source):
         return OpenedSource(table_from_dataframe(label, source))
     if isinstance(source, Mapping):

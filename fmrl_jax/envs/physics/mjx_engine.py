@@ -10,7 +10,8 @@ import mujoco
 import numpy as np
 from jaxtyping import Array, Float
 
-from fmrl_jax.envs.physics.state import PhysicsState, full_precision
+from fmrl_jax.backend.precision import full_precision
+from fmrl_jax.envs.physics.state import PhysicsState
 
 # MJX prints that its optional Warp backend is missing.
 with contextlib.redirect_stdout(io.StringIO()):
@@ -64,11 +65,11 @@ class MjxEngine:
     def __call__(self, state: PhysicsState, control: Float[Array, " controls"]) -> PhysicsState:
         return self._advance(state, control)
 
+    @full_precision
     def _repeat(self, state: PhysicsState, control: Array) -> PhysicsState:
-        with full_precision():
-            return jax.lax.fori_loop(
-                0, self._frames, lambda _, state: self._integrate(state, control), state
-            )
+        return jax.lax.fori_loop(
+            0, self._frames, lambda _, state: self._integrate(state, control), state
+        )
 
     def _step(self, state: PhysicsState, control: Array) -> PhysicsState:
         return state_of(mjx.step(self._model, with_state(self._blank, state, control)))

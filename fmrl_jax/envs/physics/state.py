@@ -1,10 +1,8 @@
 """The little that an engine needs to go on from."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import TypeAlias
 
-import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
@@ -22,11 +20,6 @@ class PhysicsState(struct.PyTreeNode):
 
 Engine: TypeAlias = Callable[[PhysicsState, Float[Array, " controls"]], PhysicsState]
 """Advances a state by one step of the task, holding the controls."""
-
-
-def full_precision() -> AbstractContextManager[None]:
-    """Products in true float32. A GPU's TF32 and a TPU's bfloat16 are too coarse for a solver."""
-    return jax.default_matmul_precision("highest")
 
 
 def initial_state(qpos: ArrayLike, qvel: ArrayLike, act: ArrayLike | None = None) -> PhysicsState:

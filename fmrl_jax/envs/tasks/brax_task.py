@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.envs.physics.model import log_warnings
-from fmrl_jax.envs.physics.state import full_precision
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.tasks.base import Task, TaskState
 from fmrl_jax.errors import InputError, reason_of
@@ -39,11 +39,12 @@ class BraxTask(Task):
             raise InputError(f"brax has no task {name!r}. Choose one of {', '.join(known)}.")
         log_warnings()
         try:
-            with warnings.catch_warnings(), jax.ensure_compile_time_eval(), full_precision():
+            with warnings.catch_warnings(), jax.ensure_compile_time_eval():
                 warnings.filterwarnings("ignore", "Brax System.* not actively being maintained")
-                self._env = brax.envs.get_environment(name, backend="mjx")
+                self._env = full_precision(brax.envs.get_environment)(name, backend="mjx")
             # Under `jit`, the trace that checks the task is the one that later programs use.
-            self._reset, self._step = jax.jit(self._env.reset), jax.jit(self._env.step)
+            self._reset = jax.jit(full_precision(self._env.reset))
+            self._step = jax.jit(full_precision(self._env.step))
             size = self._env.action_size
             state = jax.eval_shape(self.start, jax.random.key(0))
             (observations,) = jax.eval_shape(self.advance, state, jnp.zeros(size)).obs.shape
@@ -61,12 +62,10 @@ class BraxTask(Task):
         )
 
     def start(self, key: PRNGKeyArray) -> brax.envs.State:
-        with full_precision():
-            return self._reset(key)
+        return self._reset(key)
 
     def advance(self, physics: brax.envs.State, control: Array) -> brax.envs.State:
-        with full_precision():
-            return self._step(physics, control)
+        return self._step(physics, control)
 
     def observe(self, physics: brax.envs.State) -> Array:
         return physics.obs

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, PRNGKeyArray
 
 from fmrl_jax.envs.angles import wrap_angles
-from fmrl_jax.envs.collection import RANGE_EPISODES, measure_range
+from fmrl_jax.envs.collection import measure_range
 from fmrl_jax.envs.physics.model import load_model, make_engine
 from fmrl_jax.envs.physics.names import action_names, position_names, velocity_names
 from fmrl_jax.envs.physics.state import PhysicsState, initial_state
@@ -27,8 +27,6 @@ _VELOCITY_NOISE = 0.1
 
 class MjcfTask(Task):
     """One step of the task is one time step of the model."""
-
-    brief_episodes = 0
 
     def __init__(self, path: Path, physics: str) -> None:
         model = load_model(path)
@@ -65,7 +63,7 @@ class MjcfTask(Task):
         # C MuJoCo measures the range for both engines: it compiles nothing of its own.
         probe = copy.copy(self)
         probe._engine = make_engine(model, "mujoco")
-        probe.brief_episodes, probe.calls_host = RANGE_EPISODES, True
+        probe.calls_host = True
         try:
             self.spec = dataclasses.replace(self.spec, observation_range=measure_range(probe))
         except InputError as error:

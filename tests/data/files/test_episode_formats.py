@@ -10,6 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.queries import read_query
 from fmrl_jax.errors import InputError
 
@@ -218,3 +219,15 @@ def test_a_table_s_lists_are_read_where_they_are_named(tmp_path):
     assert read([None, [3, 4], [5, 6]], observations="pose_1").observations.tolist() == [[4], [6]]
     with pytest.raises(InputError, match="row 3, column 'pose': the list has 1 values"):
         read([[1, 2], [3, 4], [5]], observations=["pose"])
+
+
+def test_a_run_of_the_first_release_gets_the_data_that_it_had(tmp_path):
+    def as_then(source):
+        return load_trajectories(source, time_unit=AS_RELEASED)
+
+    minari(tmp_path, "hdf5", [[1, 3], [2, 2, 1]], {"type": "Discrete", "n": 4, "start": 1})
+    assert as_then(tmp_path).actions[:2, 0].tolist() == [1, 3]
+    stacked = np.arange(50.0).reshape(50, 1, 1) + np.array([[0], [99]])
+    assert as_then({"observations": stacked}).num_episodes == 50
+    d3rlpy = {"num_episodes": 1, "observations_0": np.arange(100.0), "terminated_0": True}
+    assert [x(d3rlpy).terminated[0] for x in (as_then, load_trajectories)] == [False, True]
