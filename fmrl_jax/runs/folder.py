@@ -25,7 +25,12 @@ INHERITED = "inherited.json"
 """What a part that has yet to begin takes over from its sweep."""
 NOT_CONFIGURATION = ("dry_run", "coordinator", "processes", "process_id", "log")
 """Those of every job that trains."""
-ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {"network": (None, "auto", "mlp")}
+ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
+    "network": (None, "auto", "mlp"),
+    "physics": ("auto", "mjx"),
+    "continuous": (False,),
+    "first_axis": ("auto",),
+}
 """Settings that a folder may predate, or whose default has changed since. Each has the values that
 resume such a folder, of which the last says what its release did."""
 UNSET = (None, "auto")

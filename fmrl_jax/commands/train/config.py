@@ -32,7 +32,7 @@ class TrainConfig(SweepConfig, GoalConfig):
     """The length of training."""
     noise: float = 0.0
     """The task's observation noise, as a share of each dimension's range."""
-    physics: Physics = "mjx"
+    physics: Physics = "auto"
     """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
     test_episodes: int = 10
     """Episodes of the final score, which training never saw."""
