@@ -6,7 +6,7 @@ import pytest
 from fmrl_jax.commands.bench.measuring import Updates
 from fmrl_jax.commands.bench.workloads import CASES
 from fmrl_jax.envs import lanes
-from fmrl_jax.runs import programs
+from fmrl_jax.runs import programs, waves
 
 BATCH = 6
 PLATFORMS = ("cuda", "tpu")
@@ -42,7 +42,7 @@ def exported(name, monkeypatch):
         chunk = programs.Programs._chunk
         monkeypatch.setattr(programs.Programs, "_chunk", lambda *x: export_instead(chunk(*x)))
         monkeypatch.setattr(programs.Programs, "initialise", blank_states)
-        monkeypatch.setattr(programs.Programs, "device_bytes", lambda *_: 0)
+        monkeypatch.setattr(waves.Waves, "can_shrink", lambda *_: False)
     elif name in ("physics", "contacts"):
         monkeypatch.setattr(lanes, "_optimised", export_instead(lanes._optimised))
     else:
