@@ -7,8 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-import duckdb
-
+from fmrl_jax.data.files.cells import connect
 from fmrl_jax.errors import InputError
 
 SIZES = (1_000_000, 10_000_000)
@@ -17,12 +16,12 @@ OBSERVATIONS, ACTIONS = 17, 6
 _READER = """
 import json, resource, sys, time
 from fmrl_jax.data import load_trajectories
-began = time.perf_counter()
+began, used = time.perf_counter(), time.process_time()
 transitions = load_trajectories(sys.argv[1]).num_transitions
-seconds = time.perf_counter() - began
+times = {"seconds": time.perf_counter() - began, "cpu_seconds": time.process_time() - used}
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 peak /= 1e9 if sys.platform == "darwin" else 1e9 / 1024
-print(json.dumps({"transitions": transitions, "seconds": seconds, "peak_gb": peak}))
+print(json.dumps({"transitions": transitions, **times, "peak_gb": peak}))
 """
 
 
@@ -30,7 +29,7 @@ def write_table(path: Path, rows: int) -> None:
     """Random observations, actions and a reward, with all of a float64's digits."""
     names = [*(f"x{i}" for i in range(OBSERVATIONS)), *(f"act_{i}" for i in range(ACTIONS))]
     columns = ", ".join(f"2 * random() - 1 AS {name}" for name in (*names, "reward"))
-    duckdb.sql(f"SELECT {columns} FROM range({rows})").write_csv(str(path))
+    connect().sql(f"SELECT {columns} FROM range({rows})").write_csv(str(path))
 
 
 def _measure(rows: int) -> dict[str, Any]:
@@ -47,5 +46,8 @@ def run(*sizes: str) -> dict[str, Any]:
 
 
 def show(result: dict[str, Any]) -> str:
-    line = "{rows:>10,} rows, {file_gb:.2f} GB: {seconds:.1f} s, with a peak of {peak_gb:.2f} GB"
+    line = (
+        "{rows:>10,} rows, {file_gb:.2f} GB: {seconds:.1f} s, {cpu_seconds:.1f} s of CPU time, "
+        "and a peak of {peak_gb:.2f} GB"
+    )
     return "\n".join(line.format(**row) for row in result["sizes"])

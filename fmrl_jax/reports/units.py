@@ -47,7 +47,7 @@ def time_axis(schema: Schema) -> tuple[float, str]:
 
 def name_and_unit(name: str, units: Iterable[Sequence[str]]) -> tuple[str, str]:
     """A column's name without its unit, and the unit, which may be empty."""
-    unit = dict(map(tuple, units)).get(name, "")
+    unit = next((unit for column, unit in units if column == name), "")
     return split_unit(name)[0] if split_unit(name)[1] == unit else name, unit
 
 
@@ -59,8 +59,8 @@ def error_text(data: Mapping[str, Any], runs: Sequence[Mapping[str, Any]], whose
     parts = []
     for place, column in enumerate(data["observations"]):
         name, unit = name_and_unit(column, data.get("units", ()))
-        errors = [run["rmse_by_dimension"][place] for run in runs] if unit else [None]
-        if None not in errors:
+        errors = [run["rmse_by_dimension"][place] for run in runs if unit]
+        if errors and None not in errors:
             parts.append(f"{sum(errors) / len(errors):.3g} {unit} in {name}")
     return f" {whose} RMSE is {joined(parts)}." if parts else ""
 

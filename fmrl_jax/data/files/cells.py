@@ -62,20 +62,29 @@ CREATE MACRO to_kind(cell, number) AS (CASE
 _FETCHED_CELLS = 1_000_000
 
 
-def connect() -> "DuckDBPyConnection":
-    """A DuckDB connection that knows the macros above, and neither prints, spills nor downloads."""
-    connection = _database().cursor()
+def connect(large: bool = False) -> "DuckDBPyConnection":
+    """A DuckDB connection that knows the macros above, and neither prints, spills nor downloads.
+
+    Opening a database takes longer than reading a small file, so those share one. A ``large`` file
+    has its own, which uses every core, and returns its memory when it is closed.
+    """
+    from fmrl_jax.backend.process import available_cores  # It imports JAX.
+
+    connection = _open_database(available_cores()) if large else _shared_database().cursor()
     connection.execute("SET enable_progress_bar = false")
     return connection
 
 
 @cache
-def _database() -> "DuckDBPyConnection":
-    """Opening one takes longer than reading a small file. Its tables are all temporary."""
+def _shared_database() -> "DuckDBPyConnection":
+    return _open_database(threads=1)
+
+
+def _open_database(threads: int) -> "DuckDBPyConnection":
     import duckdb
 
     connection = duckdb.connect(
-        config={"autoinstall_known_extensions": False, "temp_directory": "", "threads": 1}
+        config={"autoinstall_known_extensions": False, "temp_directory": "", "threads": threads}
     )
     # Left alone, DuckDB keeps every block of a file that it has read until memory runs short.
     connection.execute("SET enable_external_file_cache = false;" + _MACROS)
@@ -83,10 +92,10 @@ def _database() -> "DuckDBPyConnection":
 
 
 def fetch_numbers(
-    relation: str, parameters: Sequence[str], columns: Sequence[str]
+    relation: str, parameters: Sequence[str], columns: Sequence[str], large: bool = False
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """Each text column of an SQL relation as float64 (NaN where it is no number) and as kinds."""
-    with connect() as connection:
+    with connect(large) as connection:
         # All cells in one column: a copy of the macros for each would take long to plan.
         ((count,),) = connection.execute(
             f"""CREATE TEMP TABLE cells AS SELECT number, to_kind(cell, number) AS kind FROM (
@@ -104,14 +113,19 @@ def fetch_numbers(
 
 
 def fetch_plain_numbers(
-    relation: str, parameters: Sequence[str], columns: Sequence[str], mark: str, first: int
+    relation: str,
+    parameters: Sequence[str],
+    columns: Sequence[str],
+    mark: str,
+    first: int,
+    large: bool,
 ) -> Iterator[np.ndarray | None]:
     """The quick way, for columns whose cells from row ``first`` on are empty or bare numbers with
     this decimal mark. Each other column is None."""
     text = "{0}" if mark == "." else "if(contains({0}, '.'), NULL, replace({0}, ',', '.'))"
-    number = f"if({{0}} IS NULL, 'nan'::DOUBLE, try_cast({text} AS DOUBLE)) AS {{0}}"
+    number = f"coalesce(try_cast({text} AS DOUBLE), if({{0}} IS NULL, 'nan'::DOUBLE, NULL)) {{0}}"
     selected = ", ".join(map(number.format, columns))
-    with connect() as connection:
+    with connect(large) as connection:
         connection.execute(
             f"CREATE TEMP TABLE cells AS SELECT {selected} FROM {relation}", parameters
         )

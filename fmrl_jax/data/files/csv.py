@@ -55,7 +55,7 @@ def read_csv(path: Path, wanted: Sequence[str] = ()) -> Table:
         WHERE CASE WHEN ascii(c0) BETWEEN 33 AND 126 THEN true
             ELSE tidy(concat({", ".join(columns)})) != '' END)"""
     parameters = [file_pattern(path)]
-    values, kinds, mark = _read_cells(relation, parameters, columns, header, separator)
+    values, kinds, mark = _read_cells(relation, parameters, columns, header, separator, streamed)
 
     def name_row(row: int) -> str:
         line, _ = next(islice(_filled_rows(path, separator), first + row, None), ("?", []))
@@ -95,7 +95,12 @@ def read_csv(path: Path, wanted: Sequence[str] = ()) -> Table:
 
 
 def _read_cells(
-    relation: str, parameters: list[str], columns: list[str], header: Header, separator: str
+    relation: str,
+    parameters: list[str],
+    columns: list[str],
+    header: Header,
+    separator: str,
+    large: bool,
 ) -> tuple[list[np.ndarray], list[np.ndarray], str | None]:
     """Each column's numbers and kinds, and the one decimal mark of the first rows, if any.
 
@@ -107,12 +112,13 @@ def _read_cells(
     found: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     if mark:
         plain = [name for name, tried in zip(columns, numeric, strict=True) if tried]
-        fetched = fetch_plain_numbers(relation, parameters, plain, mark, header.first)
+        fetched = fetch_plain_numbers(relation, parameters, plain, mark, header.first, large)
         for name, numbers in zip(plain, fetched, strict=True):
             if numbers is not None:
                 found[name] = numbers, np.int8(Kind.PLAIN) * ~np.isnan(numbers)
     if others := [name for name in columns if name not in found]:
-        for name, *both in zip(others, *fetch_numbers(relation, parameters, others), strict=True):
+        parsed = fetch_numbers(relation, parameters, others, large)
+        for name, *both in zip(others, *parsed, strict=True):
             found[name] = both[0][header.first :], both[1][header.first :]
     return [found[name][0] for name in columns], [found[name][1] for name in columns], mark
 

@@ -29,7 +29,7 @@ def settle_marks(
     of them decides becomes ``Kind.DOUBTFUL``. ``known`` is the mark of the columns that were read
     the quick way, whose kinds do not show it. The arrays change in place.
     """
-    columns = [one for one in zip(names, values, kinds, strict=True) if one[2] is not None]
+    columns = [(a, b, c) for a, b, c in zip(names, values, kinds, strict=True) if c is not None]
     numeric = [cells for _, _, cells in columns if not np.any(cells == Kind.TEXT)]
     everywhere = {known} - {None} | set().union(*map(decimal_marks, numeric))
     notes = []

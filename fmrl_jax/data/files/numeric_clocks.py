@@ -19,13 +19,13 @@ _SINCE_1970 = (6e8, 2.5e9)
 _SERIALS = (18_000, 73_000)
 """A spreadsheet's days to the years 1949 and 2099."""
 _LOGGING_STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600)
-_DATE_NAME = re.compile(r"date|day|week|month|quarter|datum|fecha|^ds$")
+_DATE_NAME = re.compile(r"\b(date|datum|fecha)(time)?(\b|_)|_date$|^(day|week|month|quarter|ds)$")
 
 
 def stated_unit(table: Table, name: str) -> tuple[str, str | None]:
     """A name without the unit of time that it or the row under it states, and that unit."""
-    if unit := table.unit(name):
-        return split_unit(name)[0], time_unit_of(unit)
+    if stated := table.unit(name):
+        return split_unit(name)[0], time_unit_of(stated)
     if len(name) > 2 and (unit := time_unit_of(name)):
         return "", unit
     found = re.fullmatch(r"(.+)[_ /]([^\W\d_]+)|(.*[a-z])([A-Z][A-Za-z]*)", name)

@@ -62,12 +62,15 @@ def named_clock(table: Table, names: Sequence[str]) -> str | None:
     A temperature may be called ``t_min``, so the name alone is not enough. Nor is ``date``, which
     may label the day of a recording, or count working days that a gap at each weekend would cut.
     """
+    names = [name for name in names if table.names.count(name) == 1]
     for name in names:
-        bare, unit = stated_unit(table, name)
-        if not table.is_numeric(name):
-            if _CLOCK_NAME.fullmatch(split_unit(name)[0]) and holds_dates(table, name):
+        if table.is_numeric(name):
+            bare, unit = stated_unit(table, name)
+            # A column of "hours" counts them, and one of "hour" tells the time of day.
+            named = _CLOCK_NAME.fullmatch(bare) if bare else fold(name).endswith("s")
+            if unit and named and _runs_on(table, name):
                 return name
-        elif unit and _CLOCK_NAME.fullmatch(bare or "t") and _runs_on(table.numbers(name, True)):
+        elif _CLOCK_NAME.fullmatch(split_unit(name)[0]) and holds_dates(table, name):
             return name
     return next((x for x in names if _DAY_NAME.fullmatch(fold(x)) and _is_even(table, x)), None)
 
@@ -75,7 +78,7 @@ def named_clock(table: Table, names: Sequence[str]) -> str | None:
 def holds_dates(table: Table, name: str) -> bool:
     """Whether a column begins with dates, or is all numbers that stand for some, as 202312 does."""
     if table.is_numeric(name):
-        return _runs_on(table.numbers(name, words=True)) and bool(as_dates(table, name, None, []))
+        return _runs_on(table, name) and bool(as_dates(table, name, None, []))
     first = _first_texts(table, name, 20)
     return bool(first) and any(not np.isnat(reading).any() for reading in parse_dates(first))
 
@@ -123,14 +126,15 @@ def _is_even(table: Table, name: str) -> bool:
     if not holds_dates(table, name):
         return False
     try:
-        steps = np.diff(read_clock(table, name, None, [])[0])  # type: ignore[arg-type]
+        steps = np.diff(np.asarray(read_clock(table, name, None, [])[0]))
     except InputError:
         return False
     usual = np.nanmedian(steps) if np.isfinite(steps).any() else 0
     return bool(usual and np.mean((steps / usual > 0) & (steps / usual <= GAP)) > 0.9)
 
 
-def _runs_on(numbers: np.ndarray) -> bool:
+def _runs_on(table: Table, name: str) -> bool:
+    numbers = table.values[table.names.index(name)]
     steps = np.diff(numbers[np.isfinite(numbers)])
     forwards, backwards = np.sum(steps > 0), np.sum(steps < 0)
     return bool(max(forwards, backwards) > 0.8 * len(steps))
@@ -183,7 +187,7 @@ def _likelier(table: Table, name: str, readings: list[np.ndarray], notes: list[s
     """The reading that leaves no gap, if the other does. One day has the same steps in both."""
     steps = [np.diff(np.unique(dates[~np.isnat(dates)])) / SECOND for dates in readings]
     even = [not len(one) or one.max() <= GAP * np.median(one) for one in steps]
-    same = np.array_equal(*steps)
+    same = np.array_equal(steps[0], steps[1])
     if even[0] == even[1] and not same:
         table.refuse_any(
             (readings[0] != readings[1]) & ~np.isnat(readings[0]),

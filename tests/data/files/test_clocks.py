@@ -92,9 +92,11 @@ def test_a_column_of_dates_is_the_clock_of_episodes_only_if_it_is_even():
         assert (load(date=days).schema.time, load(date=days).num_transitions) == (None, ROWS - 1)
 
 
-def test_a_temperature_is_no_clock():
+def test_a_column_that_is_only_named_like_a_clock_is_none():
     data = load_trajectories({"t_min": np.sin(COUNT), "T_s": COUNT, "T (K)": COUNT})
     assert (data.schema.time, len(data.schema.observations)) == (None, 3)
+    assert load(hour=COUNT % 24, min=COUNT).schema.time is None
+    assert load_series({"x": COUNT % 7, "monthly_sales": 30_000 + COUNT**2}).schema.time is None
     assert load_trajectories({"T": np.sin(COUNT), "Time (s)": COUNT}).schema.time == "Time (s)"
 
 

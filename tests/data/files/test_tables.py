@@ -117,6 +117,11 @@ def test_a_cell_of_another_kind_is_read_past_the_first_rows(write):
     np.testing.assert_array_equal(read_table(path).values, expected)
 
 
+def test_columns_that_are_not_used_may_be_faulty(write):
+    path = write("x\ty\ty\tz\n1\t2\t3\t1,250\n4\t5\t6\t2,500\n")
+    assert load_trajectories(path, observations=["x"]).observations.tolist() == [[1], [4]]
+
+
 def test_assumptions_are_noted(write):
     data = load_trajectories(write("x,operator\n1,ann\n2,bo\n"))
     assert (data.schema.observations, data.actions, data.rewards) == (("x",), None, None)
