@@ -133,7 +133,7 @@ def _intervals(rows: list[tuple[str, float, list[float] | None]]) -> tuple[Figur
     axes, colour = figure.subplots(), drawing.PALETTE[0]
     for place, (_, value, interval) in enumerate(rows):
         if interval:
-            axes.hlines(place, *interval, color=colour, alpha=0.35, lw=10)
+            axes.hlines(place, interval[0], interval[1], color=colour, alpha=0.35, lw=10)
         axes.plot(value, place, "o", color=colour, ms=5)
     axes.set_yticks(range(len(rows)), [drawing.short(row[0], 44) for row in rows])
     axes.set(ylim=(len(rows) - 0.5, -0.5))

@@ -76,6 +76,10 @@ def merge_parts(
     }
     for kind in ("notes", "warnings"):
         result[kind] = list(dict.fromkeys(line for one in results for line in one[kind]))
+    if {"task", "sources", "file"}.intersection(result["swept"]):
+        result["notes"].append(
+            "These scores are raw. To compare across the tasks, give the folder to fmrl report."
+        )
     windows = {(one["data"].get("context"), one["config"].get("horizon")) for one in results}
     if command == "fit" and "history" in result["swept"] and len(windows) > 1:
         result["warnings"].append(

@@ -18,7 +18,7 @@ from fmrl_jax.commands.sweeps.parts import added, divide, shard_of
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.data.frame_replay import FrameReplay
 from fmrl_jax.data.replay import Replay
-from fmrl_jax.runs import Run, Trainer, checkpoints
+from fmrl_jax.runs import Run, Trainer, checkpoints, train
 from fmrl_jax.runs.folder import open_folder
 from tests.stored_work import ARCHIVES, COMMANDS
 from tests.systems import spring_table, write_csv
@@ -256,6 +256,41 @@ def test_shards_that_grew_alike_merge_into_the_whole(rewarding, tmp_path):
     merged = jobs.report(jobs.ReportConfig(folders, out=tmp_path / "all.html"))
     runs = [(run["hparams"]["hidden"][0], run["seed"]) for run in merged["runs"]]
     assert (runs, merged["warnings"]) == ([(2, 0), (3, 0), (4, 0), (4, 1), (2, 1), (3, 1)], [])
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_added_runs_of_a_forecast_search_on_a_budget_of_their_own(rewarding):
+    sizes = {"horizon": 2, "context": 8, "steps": 10, "budget": 1e-9}
+    config = jobs.ForecastConfig(rewarding.file, model="linear", out=rewarding.out, **sizes)
+    old, grown = jobs.forecast(config), jobs.forecast(replace(config, seeds=2))
+    assert grown["runs"][0] == old["runs"][0]
+    assert grown["selection"][:2] == old["selection"]
+    assert [row["run"] for row in grown["selection"]] == [0, 0, 1, 1]
+    lines = map(json.loads, (config.out / "metrics.jsonl").read_text().splitlines())
+    assert {line["run"] for line in lines} == {0, 1}
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_a_schedule_keeps_its_first_length_and_default_steps_do_not_shrink(tmp_path, monkeypatch):
+    monkeypatch.setattr("fmrl_jax.agents.dqn.IMAGE_STEPS", 40)
+    sizes = {"num_envs": 2, "hidden": (4,), "batch_size": 4, "test_episodes": 1}
+    config, lengths = jobs.DqnConfig("minatar:breakout", out=tmp_path, **sizes), []
+    jobs.train(config)
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="its steps is 40, not 30"):
+        jobs.train(replace(config, steps=30))
+    assert contents(tmp_path) == before
+
+    def noting(learner, data, runs, **options):
+        lengths.append((runs[0].hparams["decay_steps"], options["steps"], learner.buffer_size))
+        return train(learner, data, runs, **options)
+
+    monkeypatch.setattr("fmrl_jax.runs.trainer.train", noting)
+    grown = jobs.train(replace(config, steps=100))
+    assert (lengths, grown["timing"]["resumed_steps"]) == ([(20, 50, 100)], 40)
+    assert "began with --steps 40" in grown["notes"][0]
 
 
 def stored(name, more):

@@ -119,3 +119,13 @@ def test_after_a_loss_the_other_stops_and_one_process_goes_on(start, alone, vict
 def test_every_process_gives_the_refusal(start, extras, phrase):
     assert all(phrase in finish(process, 2) for process in start("refused", *extras))
     assert not (start.folder / "refused").exists()
+
+
+@pytest.mark.long
+def test_two_processes_share_what_a_folder_gains(start):
+    old, _ = map(finish, start("grown", "--seeds 1", "--seeds 1"))
+    first, second = map(finish, start("grown", "", ""))
+    assert first == second
+    assert first["runs"][:2] == old["runs"]
+    assert [(run["seed"], run["part"]) for run in first["runs"]] == [(0, 0), (0, 1), (1, 2), (1, 3)]
+    assert first["timing"]["resumed_steps"] == 1200
