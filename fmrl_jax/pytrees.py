@@ -25,7 +25,7 @@ class Node(struct.PyTreeNode, repr=False):
 
 
 def _fields(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return {x.name: getattr(value, x.name) for x in dataclasses.fields(value) if x.repr}
 
 
 def _brief(value: Any) -> str:

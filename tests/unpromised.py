@@ -23,11 +23,13 @@ HELPERS = {
     "QuadraticReward": ("in_units",),
     "Scaler": ("high", "low", "remainder"),
     "SeriesData": (
-        *("axes", "counts", "model", "readings", "unbroken", "validation", "values", "windows"),
+        *("axes", "counts", "extends", "model", "readings", "rows", "unbroken", "validation"),
+        *("values", "windows"),
     ),
-    "SeriesForecaster": ("samples",),
+    "SeriesForecaster": ("least", "samples"),
     "SeriesModel": ("continue_table",),
-    "SeriesSplit": ("between", "fits", "folds"),
+    "Series": ("limits", "take"),
+    "SeriesSplit": ("between", "fits", "folds", "limits", "recorded", "size", "spans", "trains_on"),
     "Simulation": ("estimate", "no_past", "particle", "remember", "start", "step"),
     "Steps": ("training_window", "whole_starts"),
 }

@@ -78,7 +78,7 @@ def _errors(folder: str, task: str, **settings: Any) -> list[float]:
         training = AdapterTraining(plan, trainer)
         windows = plan.split.windows("test")
         many = len(windows) * plan.split.horizon * plan.values.shape[1] > MOST_VALUES
-        test = plan.values, windows[:: STRIDE if many else 1], plan.split.context
+        test = plan.rows, windows[:: STRIDE if many else 1], plan.split.context
         errors = [
             adapter and np.mean(errors_of(plan.adapted(adapter), *test) ** 2, dtype=float)
             for adapter in training.train(Candidate(cast(Kind, config.adapter), config.halves))

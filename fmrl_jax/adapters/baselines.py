@@ -10,8 +10,9 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from fmrl_jax.adapters.calibration import Rows
+from fmrl_jax.adapters.rows import SeriesRows, observed_mean
 from fmrl_jax.backend.precision import full_precision
-from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
+from fmrl_jax.data.series_windows import SeriesSplit, spread
 from fmrl_jax.interfaces import Params
 from fmrl_jax.pretrained.series_model import Reading, SeriesModel
 from fmrl_jax.pytrees import Node
@@ -37,14 +38,16 @@ class Seasonal(Node):
     @classmethod
     def fit(cls, values: np.ndarray, split: SeriesSplit) -> "Seasonal":
         """The period of two or more that does best on validation rows."""
-        windows = spread(split.windows("validation"), 64)
+        rows, windows = SeriesRows.of(values, split), spread(split.windows("validation"), 64)
         contexts, targets = (
-            cut(values, windows, -split.context, 0),
-            cut(values, windows, 0, split.horizon),
+            rows.cut(windows, -split.recorded, 0),
+            rows.cut(windows, 0, split.horizon),
         )
-        models = [cls(period, split.horizon) for period in range(1, split.context + 1)]
+        observed = rows.observed(windows, 0, split.horizon)
+        models = [cls(period, split.horizon) for period in range(1, split.recorded + 1)]
         return min(
-            models[1:] or models, key=lambda model: np.mean((model(contexts) - targets) ** 2)
+            models[1:] or models,
+            key=lambda model: observed_mean((model(contexts) - targets) ** 2, observed),
         )
 
 
@@ -69,9 +72,10 @@ class Ridge(Node):
     @classmethod
     def fit(cls, values: np.ndarray, split: SeriesSplit) -> "Ridge":
         """The lags, level, sharing and penalty that do best on validation rows."""
+        rows = SeriesRows.of(values, split)
         found = [
-            _regression(values, split, lags, level)
-            for lags in {max(split.context // share, 1) for share in (1, 2, 4, 8)}
+            _regression(rows, split, lags, level)
+            for lags in {max(split.recorded // share, 1) for share in (1, 2, 4, 8)}
             for level in LEVELS
         ]
         return min(found, key=lambda pair: pair[0])[1]
@@ -88,9 +92,10 @@ class LinearFamily:
 
 def linear_model(values: np.ndarray, split: SeriesSplit) -> SeriesModel:
     """The model of Assumption 5.3.2, fitted to the training rows of all channels."""
-    _, ridge = _regression(values, split, split.context, "none", separate=False)
+    rows = SeriesRows.of(values, split)
+    _, ridge = _regression(rows, split, split.context, "none", separate=False)
     windows = spread(split.windows("training"), VALIDATION_WINDOWS)
-    errors = cut(values, windows, 0, split.horizon) - ridge(cut(values, windows, -split.context, 0))
+    errors = rows.cut(windows, 0, split.horizon) - ridge(rows.cut(windows, -split.context, 0))
     weights = {"kernel": ridge.kernel[0], "bias": np.mean(errors, axis=(0, 2))}
     return SeriesModel(LinearFamily(), weights, split.context)
 
@@ -102,18 +107,22 @@ def _level(lagged: Array | np.ndarray, level: Level) -> Array | np.ndarray:
 
 
 def _regression(
-    values: np.ndarray, split: SeriesSplit, lags: int, level: Level, separate: bool = True
+    rows: SeriesRows, split: SeriesSplit, lags: int, level: Level, separate: bool = True
 ) -> tuple[float, Ridge]:
-    """The validation error and the model, for the best sharing and penalty."""
+    """The validation error and the model, for the best sharing and penalty.
+
+    All steps share one Gram matrix, so an empty target is interpolated in place of being left out.
+    """
 
     def design(windows: np.ndarray, channel: int) -> tuple[np.ndarray, np.ndarray]:
-        rows = cut(values[:, channel, None], windows, -lags, split.horizon)
-        rows = (rows - _level(rows[:, :lags], level))[..., 0]
-        return rows[:, :lags], rows[:, lags:]
+        own = rows.channel(channel)
+        lagged, targets = own.cut(windows, -lags, 0), own.cut(windows, 0, split.horizon)
+        base = _level(lagged, level)
+        return (lagged - base)[..., 0], (targets - base)[..., 0]
 
-    channels = range(values.shape[1])
+    channels = range(rows.channels)
     training = spread(
-        split.between(0, split.edges[1], lags), max(FITTED_SERIES // len(channels), 64)
+        split.between(*split.limits("training"), lags), max(FITTED_SERIES // len(channels), 64)
     )
     validation = spread(split.windows("validation"), VALIDATION_WINDOWS)
 

@@ -41,10 +41,26 @@ class ErrorPaths(Node):
     """The limit of that sum."""
 
     @classmethod
-    def fit(cls, activities: np.ndarray, errors: np.ndarray, rows: int) -> "ErrorPaths":
-        """From ``[windows, obs]`` and ``[windows, horizon, obs]``, of targets in so many rows."""
+    def fit(
+        cls,
+        activities: np.ndarray,
+        errors: np.ndarray,
+        rows: int,
+        observed: np.ndarray | None = None,
+    ) -> "ErrorPaths":
+        """From ``[windows, obs]`` and ``[windows, horizon, obs]``, of targets in so many rows.
+
+        A path must be whole, so where its target was not ``observed`` it borrows the error of the
+        last window whose target at that step was.
+        """
         floor = FLOOR * activities.mean(axis=0) + 1e-6
         errors = errors / (activities + floor)[:, None]
+        if observed is not None:
+            counted = observed | ~observed.any(axis=0)
+            windows = np.where(
+                counted, np.arange(len(errors))[:, None, None], counted.argmax(axis=0)
+            )
+            errors = np.take_along_axis(errors, np.maximum.accumulate(windows), axis=0)
         own = np.quantile(abs(errors), LEVEL, axis=0) + 1e-12
         # Windows overlap, so the errors h steps ahead hold about one independent value in h.
         independent = np.maximum(rows / np.arange(1, len(own) + 1), 2)[:, None]

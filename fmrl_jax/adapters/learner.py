@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.adapters.adapter import VARIATIONAL, Adapter, Design
 from fmrl_jax.adapters.forecaster import Adapted
+from fmrl_jax.adapters.rows import observed_mean
 from fmrl_jax.adapters.settings import ForecastSettings
 from fmrl_jax.adapters.training_data import SeriesData
 from fmrl_jax.backend.batching import mean_of_parts
@@ -111,11 +112,11 @@ class AdapterLearner:
             adapter = state.adapter.replace(params=state.adapter.params | trained)
             errors, divergence = self._errors(adapter, data, starts, key)
             if self.design.kind not in VARIATIONAL:
-                return jnp.mean(errors**2)
+                return self._mean(errors**2, data, starts)
             # Proposition 5.4.1, with each term a mean over its values.
             log_sigma = adapter.params["log_sigma"]
-            likelihood = jnp.mean((errors * jnp.exp(-log_sigma)) ** 2 / 2 + log_sigma)
-            return likelihood + settings["kl_weight"] * divergence
+            surprises = (errors * jnp.exp(-log_sigma)) ** 2 / 2 + log_sigma
+            return self._mean(surprises, data, starts) + settings["kl_weight"] * divergence
 
         value, gradient = mean_of_parts(
             lambda part: jax.value_and_grad(loss)(trained, *part),
@@ -144,10 +145,11 @@ class AdapterLearner:
         """
         starts = data.validation[hparams.get("fold", 0)]
         parts = 3 * self.batch_parts if self.batch_parts > 1 else 1
-        loss = mean_of_parts(
-            lambda part: jnp.mean(self._errors(state.adapter, data, part, None)[0] ** 2),
-            jnp.resize(starts, (parts, -(-len(starts) // parts))),
-        )
+
+        def error(part: Array) -> Array:
+            return self._mean(self._errors(state.adapter, data, part, None)[0] ** 2, data, part)
+
+        loss = mean_of_parts(error, jnp.resize(starts, (parts, -(-len(starts) // parts))))
         best, best_loss = optax.tree.where(
             loss < state.best_loss, (state.adapter, loss), (state.best, state.best_loss)
         )
@@ -167,6 +169,11 @@ class AdapterLearner:
     def _trained(self, adapter: Adapter) -> dict[str, Params]:
         return {name: group for name, group in adapter.params.items() if name in self.trains}
 
+    def _mean(self, terms: Array, data: SeriesData, starts: Array) -> Array:
+        """The mean of a term for each error, without those of empty cells."""
+        span = (0, data.horizon) if self.objective == "forecast" else (-data.context, 0)
+        return observed_mean(terms, data.rows.observed(starts, *span))
+
     def _errors(
         self, adapter: Adapter, data: SeriesData, starts: Array, key: PRNGKeyArray | None
     ) -> tuple[Array, Array]:
@@ -174,11 +181,12 @@ class AdapterLearner:
         adapted = Adapted(data.model, adapter, data.horizon)
         if self.objective == "forecast" and data.readings is not None:
             places = jnp.searchsorted(data.readings[0], starts, method="compare_all")
-            reading = jax.tree.map(lambda leaf: leaf[places], data.readings[1])
-            return adapted.finish(contexts, reading) - targets, jnp.zeros(())
+            reading, moments = jax.tree.map(lambda leaf: leaf[places], data.readings[1])
+            moments = moments or adapted.moments(contexts)
+            return adapted.finish(moments, reading) - targets, jnp.zeros(())
         if self.objective == "forecast":
             reading, divergence = adapted.read(contexts, key)
-            return adapted.finish(contexts, reading) - targets, divergence
+            return adapted.finish(adapted.moments(contexts), reading) - targets, divergence
         mean, scale = adapted.moments(contexts)
         latent, divergence = adapter.encode((contexts - mean) / scale, key=key)
         return adapter.decode(latent) * scale + mean - contexts, divergence

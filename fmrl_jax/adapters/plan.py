@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import jax
@@ -12,15 +12,18 @@ from jaxtyping import Float
 from fmrl_jax.adapters.adapter import UNTRAINED, VARIATIONAL, Adapter
 from fmrl_jax.adapters.baselines import linear_model
 from fmrl_jax.adapters.forecaster import Adapted, Predictor, SeriesForecaster
-from fmrl_jax.adapters.scoring import calibrate
+from fmrl_jax.adapters.learner import AdapterLearner
+from fmrl_jax.adapters.rows import SeriesRows, fit_scaler, standardise
+from fmrl_jax.adapters.scoring import CALIBRATION_WINDOWS, calibrate
 from fmrl_jax.adapters.settings import ForecastSettings
 from fmrl_jax.adapters.training_data import SeriesData
+from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.backend.memory import Demand, check_memory
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.series import Series
 from fmrl_jax.data.series_windows import SeriesSplit, split_series
 from fmrl_jax.errors import InputError, reason_of
-from fmrl_jax.pretrained.series_loading import load_series_model
+from fmrl_jax.pretrained.series_loading import HostFamily, load_series_model
 from fmrl_jax.pretrained.series_model import SeriesModel
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.settings import refuse_idle
@@ -33,6 +36,9 @@ FOLDS, FEW_HORIZONS = 3, 10
 """Validation rows that hold fewer horizons than this are too few to choose on."""
 INTERVAL_SAMPLES = 2000
 """The sample paths behind an interval, which must fit in memory."""
+MANY_CHANNELS = 256
+"""With more series than this, and more than training rows, ``auto`` trains nothing: an adapter has
+a weight for each pair of series, and one candidate would outlast any usual budget."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +51,12 @@ class Plan:
     split: SeriesSplit
     scaler: Scaler
     values: Float[np.ndarray, "rows obs"]
-    """Standardised, and zero where they are missing."""
+    """Standardised, and NaN where they are missing."""
+    rows: SeriesRows
     data: SeriesData
     demand: Demand
+    adapts: bool
+    """Whether anything but the bare model is tried."""
 
     def adapted(self, adapter: Adapter) -> Adapted:
         """The frozen model inside this adapter."""
@@ -55,19 +64,24 @@ class Plan:
 
     def forecaster(self, adapters: Sequence[Adapter]) -> SeriesForecaster:
         """That of a run's adapters, one for each fold, calibrated as the settings ask."""
-        predictors = list(map(self.adapted, adapters))
-        if self.settings.calibration == "none":
-            return self._uncalibrated(predictors[0])
-        return self.calibrated(predictors)
+        predictors, split = list(map(self.adapted, adapters)), self.split
+        model = SeriesForecaster(
+            self.series.schema, self.scaler, predictors[0], split.context, least=split.least
+        )
+        return model if self.settings.calibration == "none" else self._calibrated(model, predictors)
 
-    def calibrated(self, predictors: Sequence[Predictor]) -> SeriesForecaster:
-        """The first fold's predictor, with the errors of each on its own validation windows."""
+    def baseline(self, predictor: Predictor) -> SeriesForecaster:
+        """The calibrated forecaster of a baseline, which reads only recorded rows."""
+        model = SeriesForecaster(self.series.schema, self.scaler, predictor, self.split.recorded)
+        return self._calibrated(model, [predictor])
+
+    def _calibrated(
+        self, model: SeriesForecaster, predictors: Sequence[Predictor]
+    ) -> SeriesForecaster:
+        """The model with the errors of each fold's predictor on its own validation windows."""
         folds = list(zip(predictors, self.split.folds(), strict=False))
-        errors = calibrate(folds, self.values, self.split.context)
-        return self._uncalibrated(predictors[0]).replace(calibration=errors)
-
-    def _uncalibrated(self, predictor: Predictor) -> SeriesForecaster:
-        return SeriesForecaster(self.series.schema, self.scaler, predictor, self.split.context)
+        errors = calibrate(folds, self.rows, model.context, self.split.recorded)
+        return model.replace(calibration=errors)
 
 
 def make_plan(
@@ -76,21 +90,33 @@ def make_plan(
     model: str | os.PathLike[str] | OwnModel,
     runs: list[Run],
     source: str = "The data",
+    as_released: bool = False,
 ) -> Plan:
-    """``model`` is as ``fit_forecaster`` takes it, and ``source`` names the series in refusals."""
-    pretrained = _open_model(model)
-    split = _split(settings, series, source, pretrained)
-    scaler = _scaler(series, split, source)
-    values = np.nan_to_num(scaler.transform(series.values))
-    few = split.edges[2] - split.edges[1] < FEW_HORIZONS * split.horizon
+    """``model`` is as ``fit_forecaster`` takes it, and ``source`` names the series in refusals.
+
+    A folder of the first release is planned ``as_released``: a short series' context shrinks, and
+    a wide table is searched like any other.
+    """
+    pretrained, channels = _open_model(model), series.values.shape[1]
+    split = _split(settings, series, source, pretrained, as_released)
+    scaler = fit_scaler(series, *split.limits("training"))
+    values = standardise(series, scaler, split.limits("training")[1] if series.ids else None)
+    rows = SeriesRows.of(values, split)
+    _check_changes(source, scaler, rows, split)
+    _check_adapter(settings, channels)
+    wide = channels > max(MANY_CHANNELS, split.size("training")) and not as_released
+    plain = settings.head in ("auto", "frozen") and settings.components is None
+    adapts = not (
+        plain and (settings.adapter == "identity" or (settings.adapter == "auto" and wide))
+    )
+    few = split.size("validation") < FEW_HORIZONS * split.horizon
     # The linear model is fitted to the rows that earlier folds would validate on.
-    folds = FOLDS if few and settings.adapter == "auto" and pretrained is not None else 1
-    _check_adapter(settings, values.shape[1])
-    demand = _check_memory(settings, pretrained, split, values.shape[1], len(runs) * folds)
+    folds = FOLDS if few and adapts and settings.adapter == "auto" and pretrained is not None else 1
+    demand = _check_memory(settings, pretrained, split, channels, len(runs) * folds, adapts)
     frozen = linear_model(values, split) if pretrained is None else pretrained
-    _check_model(settings, frozen, values, split)
-    data = SeriesData.of(frozen, values, split, folds, settings.revin == "on")
-    return Plan(settings, runs, series, split, scaler, values, data, demand)
+    _check_model(settings, frozen, rows, split)
+    data = SeriesData.of(frozen, values, split, folds, settings.revin == "on", axes=adapts)
+    return Plan(settings, runs, series, split, scaler, values, rows, data, demand, adapts)
 
 
 def probes(rows: int) -> Float[np.ndarray, "2 rows"]:
@@ -110,21 +136,30 @@ def _open_model(model: str | os.PathLike[str] | OwnModel) -> SeriesModel | None:
 
 
 def _split(
-    settings: ForecastSettings, series: Series, source: str, model: SeriesModel | None
+    settings: ForecastSettings,
+    series: Series,
+    source: str,
+    model: SeriesModel | None,
+    as_released: bool,
 ) -> SeriesSplit:
     most = MOST_CONTEXT if model is None else min(model.context, MOST_CONTEXT)
     if not 2 <= (context := settings.context or min(CONTEXT, most)) <= most:
         raise InputError(f"`context` is {context:,}. This model reads from 2 to {most:,} rows.")
-    horizon = settings.horizon or int(np.clip(len(series.values) // 40, 1, HORIZON))
-    return split_series(series, source, settings.split, horizon, context, settings.context is None)
+    horizon = settings.horizon or int(np.clip(np.median(np.diff(series.limits)) // 40, 1, HORIZON))
+    shrink = settings.context is None
+    # A fitted model or a function does as well on a shorter context. A pretrained one does not.
+    pretrained = model is not None and model.pads and settings.adapter != "closed-form"
+    extend = shrink and pretrained and not as_released
+    split = split_series(series, source, settings.split, horizon, context, shrink, extend)
+    return replace(split, least=split.recorded) if series.ids else split
 
 
-def _scaler(series: Series, split: SeriesSplit, source: str) -> Scaler:
-    rows = split.edges[1]
-    scaler = Scaler.fit(series.values[:rows][series.unbroken[:rows] > 0])
-    if not (np.asarray(scaler.scale) > 0).any():
-        raise InputError(f"No column of {source} changes in its {rows:,} training rows.")
-    return scaler
+def _check_changes(source: str, scaler: Scaler, rows: SeriesRows, split: SeriesSplit) -> None:
+    varying = np.asarray(scaler.scale) > 0
+    if not varying.any() or not rows.values.any():
+        raise InputError(
+            f"No column of {source} changes in its {split.size('training'):,} training rows."
+        )
 
 
 def _check_adapter(settings: ForecastSettings, channels: int) -> None:
@@ -147,23 +182,29 @@ def _check_memory(
     split: SeriesSplit,
     channels: int,
     runs: int,
+    adapts: bool,
 ) -> Demand:
     check_size("The forecast", INTERVAL_SAMPLES * split.horizon, channels, "Lower `horizon`.")
     # A window's activations in training, a head with its copies, and a batch of sample paths.
     window = (settings.components or channels) * 2**18 + 4 * split.context * sum(settings.hidden)
     head = 8 * (model.features if model else 0) * split.horizon
-    fixed = 4096 * split.horizon * channels + 64 * split.context * (split.context + 32 * channels)
+    calibrated = min(CALIBRATION_WINDOWS, FOLDS * len(split.windows("validation"))) * split.recorded
+    fixed = (4096 * split.horizon + 4 * calibrated) * channels + 64 * split.recorded**2
+    # A CPU takes the parts of a batch in turn. With nothing to train, it keeps no activation.
+    in_turn = on_cpu() and not (model and isinstance(model.family, HostFamily))
+    parts = np.gcd(settings.batch_size, AdapterLearner.batch_parts) if in_turn else 1
+    working = settings.batch_size // parts * window if adapts else window // 4
     return check_memory(
         "fewer runs, or a smaller `batch_size` or `horizon`",
         shared=4 * fixed,
         runs=runs,
-        working=4 * (settings.batch_size * window + head),
+        working=4 * (int(working) + head),
         kept=4 * head,
     )
 
 
 def _check_model(
-    settings: ForecastSettings, model: SeriesModel, values: np.ndarray, split: SeriesSplit
+    settings: ForecastSettings, model: SeriesModel, rows: SeriesRows, split: SeriesSplit
 ) -> None:
     if settings.head not in ("auto", "frozen") and not model.features:
         raise InputError(
@@ -175,8 +216,8 @@ def _check_model(
             'This model comes without a head for forecasting. Leave out `head="frozen"`.'
         )
     if not model.pads:
-        start = split.windows("training")[0]
-        _check_function(settings, model, values[start - split.context : start].T, split.horizon)
+        (context,) = rows.cut(split.windows("training")[:1], -split.context, 0)
+        _check_function(settings, model, context.T, split.horizon)
     if settings.adapter == "closed-form":
         x, y = probes(split.context)
         of_x, of_y, of_sum, of_zero = model(np.stack([x, y, x + y, 0 * x]), split.horizon)

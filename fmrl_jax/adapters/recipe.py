@@ -10,6 +10,7 @@ from jaxtyping import ArrayLike, Float
 
 from fmrl_jax.adapters.forecaster import SeriesForecaster
 from fmrl_jax.adapters.plan import OwnModel, make_plan
+from fmrl_jax.adapters.rows import SeriesRows, standardise
 from fmrl_jax.adapters.scoring import score
 from fmrl_jax.adapters.selection import select
 from fmrl_jax.adapters.settings import DEFAULT_MODEL, ForecastSettings
@@ -43,7 +44,8 @@ def fit_forecaster(
 
     Args:
         series: A ``[rows, columns]`` array in order of time, with NaN for a missing value; named
-            columns; or a ``Series`` from ``data.load_series``, which has options for reading them.
+            columns, which may be a long table; or a ``Series`` from ``data.load_series``, which
+            has options for reading them.
         model: A pretrained model's name on Hugging Face or its folder; ``"linear"``, which is
             fitted to the training rows; a ``SeriesModel``; or a JAX function from one series'
             ``[rows]`` to its next ``[steps]``.
@@ -75,7 +77,8 @@ def score_forecaster(
         forecaster: From ``fit_forecaster`` or ``fmrl_jax.load``.
         series: As ``fit_forecaster`` takes it, with the forecaster's columns.
         start: The first row to forecast, such as the first that training and selection did not
-            see. Earlier rows serve as context. A negative one counts from the end.
+            see. Earlier rows serve as context. A negative one counts from the end. In a long table
+            it counts within each series, which is scaled by its rows before it.
 
     Returns:
         ``mse``, ``mae`` and ``crps``, in deviations of the training rows; ``coverage_90``, also
@@ -87,15 +90,19 @@ def score_forecaster(
             f"`series` has the columns {listed(series.schema.observations)}. Give the "
             f"forecaster's, in their order: {listed(forecaster.schema.observations)}."
         )
-    first, stop, _ = slice(start, None).indices(len(series.values))
-    split = SeriesSplit(series.unbroken, (first, stop), forecaster.context, forecaster.horizon)
-    if not len(windows := split.between(first, stop)):
+    begin, end = series.limits[:-1], series.limits[1:]
+    first = np.clip((end if start < 0 else begin) + start, begin, end)
+    edges = tuple(np.column_stack([begin, first, first, end]).ravel().tolist())
+    sizes = forecaster.context, forecaster.horizon, forecaster.least
+    split = SeriesSplit(series.reach, edges, *sizes)
+    if not len(windows := split.windows("test")):
         raise InputError(
-            f"`series` has no {split.horizon:,} complete rows from row {first:,} on that follow "
-            f"{split.context:,} others. Give more rows, or an earlier `start`."
+            f"`series` has no {split.horizon:,} unbroken rows from row {first[0]:,} on that follow "
+            f"{split.recorded:,} others. Give more rows, or an earlier `start`."
         )
-    values = np.nan_to_num(forecaster.scaler.transform(series.values))
-    return {name: float(x) for name, x in score(forecaster, values, windows)["metrics"].items()}
+    stops = None if forecaster.schema.episode is None else np.where(first > begin + 1, first, end)
+    rows = SeriesRows.of(standardise(series, forecaster.scaler, stops), split)
+    return {name: float(x) for name, x in score(forecaster, rows, windows)["metrics"].items()}
 
 
 def _as_series(series: SeriesLike, schema: Schema | None = None) -> Series:

@@ -12,9 +12,11 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax import metrics
 from fmrl_jax.adapters.calibration import ErrorPaths, activity
+from fmrl_jax.adapters.extension import extend_back
 from fmrl_jax.adapters.forecaster import Predictor, SeriesForecaster
+from fmrl_jax.adapters.rows import SeriesRows
 from fmrl_jax.backend.window_batches import at_once, over_windows
-from fmrl_jax.data.series_windows import cut, spread
+from fmrl_jax.data.series_windows import spread
 from fmrl_jax.metrics.calibration import LEVELS
 
 SAMPLES = 32
@@ -22,71 +24,84 @@ CALIBRATION_WINDOWS = 512
 
 
 def errors_of(
-    predictor: Predictor, values: np.ndarray, windows: np.ndarray, context: int
+    predictor: Predictor, rows: SeriesRows, windows: np.ndarray, context: int
 ) -> np.ndarray:
     """``[windows, horizon, obs]`` targets less forecasts."""
-    means = np.concatenate([means for _, means in _batches(predictor, values, windows, context)])
-    return cut(values, windows, 0, predictor.horizon) - means
+    means = np.concatenate([means for _, means in _batches(predictor, rows, windows, context)])
+    return rows.cut(windows, 0, predictor.horizon) - means
 
 
 def calibrate(
-    folds: Sequence[tuple[Predictor, np.ndarray]], values: np.ndarray, context: int
+    folds: Sequence[tuple[Predictor, np.ndarray]], rows: SeriesRows, context: int, recorded: int
 ) -> ErrorPaths:
-    """From each predictor's errors on its own validation windows."""
-    activities, errors, rows = [], [], 0
+    """From each predictor's errors on its own validation windows, which have ``recorded`` rows."""
+    chosen, errors, count = [], [], 0
     for predictor, windows in folds:
-        rows += len(windows) + predictor.horizon - 1
-        windows = spread(windows, CALIBRATION_WINDOWS // len(folds))
-        activities.append(activity(cut(values, windows, -context, 0)))
-        errors.append(errors_of(predictor, values, windows, context))
-    return ErrorPaths.fit(np.concatenate(activities), np.concatenate(errors), rows)
+        horizon = predictor.horizon
+        if (scored := rows.any_observed(windows, horizon)).any():
+            windows = windows[scored]
+        count += len(windows) + horizon - 1
+        chosen.append(spread(windows, CALIBRATION_WINDOWS // len(folds)))
+        errors.append(errors_of(predictor, rows, chosen[-1], context))
+    activities = np.concatenate([activity(rows.cut(windows, -recorded, 0)) for windows in chosen])
+    observed = rows.observed(np.concatenate(chosen), 0, horizon)
+    return ErrorPaths.fit(activities, np.concatenate(errors), count, observed)
 
 
 def score(
     model: SeriesForecaster,
-    values: np.ndarray,
+    rows: SeriesRows,
     windows: np.ndarray,
     on_progress: Callable[[float], None] = lambda share: None,
 ) -> dict[str, Any]:
-    """The ``metrics`` of every window, and their curves by step. Constant channels do not count."""
+    """The ``metrics`` of every window, and their curves by step.
+
+    Constant channels and empty cells do not count. A step that has nothing else scores NaN.
+    """
     varying, horizon = np.asarray(model.scaler.scale) > 0, model.horizon
     sums, ranks, done = np.zeros((3, horizon)), np.zeros((horizon, SAMPLES + 1)), 0
     # Calibrated samples need no predictor, so one program serves the model and its baselines.
     sampler = model if model.calibration is None else model.replace(predictor=None)
-    key, size, squares = jax.random.key(0), 0, np.zeros(len(varying))
-    for starts, means in _batches(model.predictor, values, windows, model.context):
+    key, size, squares = jax.random.key(0), 0, np.zeros((2, len(varying)))
+    for starts, means in _batches(model.predictor, rows, windows, model.context):
         count, size = len(starts), size or len(starts)
-        contexts, targets = np.split(
-            cut(values, starts, -model.context, horizon), [model.context], 1
-        )
+        contexts, targets = rows.contexts(starts, model.context), rows.cut(starts, 0, horizon)
         # The last batch repeats windows, so that one program serves all.
         batch = (x[np.arange(size) % count] for x in (starts, contexts, means, targets))
         crps, rank = (np.asarray(x)[:count, :, varying] for x in _statistics(sampler, key, *batch))
         errors = (targets - means)[..., varying]
-        sums += np.stack([errors**2, abs(errors), crps]).mean(axis=3).sum(axis=1, dtype=float)
-        squares[varying] += np.mean(errors**2, axis=1).sum(axis=0, dtype=float)
+        observed = rows.observed(starts, 0, horizon)
+        counted = np.ones(errors.shape, bool) if observed is None else observed[..., varying]
+        terms = np.where(counted, np.stack([errors**2, abs(errors), crps]), 0)
+        sums += terms.mean(axis=3).sum(axis=1, dtype=float)
         cells = np.arange(horizon)[:, None] * (SAMPLES + 1) + rank
-        ranks += np.bincount(cells.ravel(), minlength=ranks.size).reshape(ranks.shape)
+        ranks += np.bincount(cells[counted], minlength=ranks.size).reshape(ranks.shape)
+        squares[:, varying] += np.sum([terms[0], counted], axis=(1, 2), dtype=float)
         done += count
         on_progress(done / len(windows))
     edges = np.arange(SAMPLES + 2) / (SAMPLES + 1)
     # For each rank of a truth among its samples, the chance that it lies below each level.
     each = np.asarray(metrics.reliability(np.stack([edges[:-1], edges[1:]])[:, None]))
-    below = ranks / ranks.sum(axis=1, keepdims=True) @ each.T
-    covered = below[:, LEVELS.index(0.95)] - below[:, LEVELS.index(0.05)]
-    distances, quarter = abs(below.mean(axis=0) - LEVELS), max(horizon // 4, 1)
-    figures = dict(zip(("mse", "mae", "crps"), sums.mean(axis=1) / done, strict=True)) | {
+    counts = np.where(ranks.any(axis=1), ranks.sum(axis=1), np.nan)
+    by_step, whole_windows = ranks / counts[:, None] @ each.T, counts / varying.sum()
+    covered_by_step = by_step[:, LEVELS.index(0.95)] - by_step[:, LEVELS.index(0.05)]
+    below, covered = by_step[counts > 0], covered_by_step[counts > 0]
+    distances, quarter = abs(below.mean(axis=0) - LEVELS), max(len(below) // 4, 1)
+    means = sums.mean(axis=1) / np.nan_to_num(whole_windows).mean()
+    figures = dict(zip(("mse", "mae", "crps"), means, strict=True)) | {
         "coverage_90": covered.mean(),
         "coverage_90_early": covered[:quarter].mean(),
         "coverage_90_late": covered[-quarter:].mean(),
         "ks": distances.max(),
         "ece": distances.mean(),
     }
+    # The series of a long table have no one scale to give an error its units by.
+    scale = np.asarray(model.scaler.scale) if model.schema.episode is None else np.nan
     return {
         "metrics": figures,
-        "mse_by_step": sums[0] / done,
-        "rmse_by_dimension": np.sqrt(squares / done) * np.asarray(model.scaler.scale),
-        "coverage_by_step": covered,
+        "mse_by_step": sums[0] / whole_windows,
+        "rmse_by_dimension": np.sqrt(squares[0] / np.maximum(squares[1], 1)) * scale,
+        "coverage_by_step": covered_by_step,
         "reliability_early": below[:quarter].mean(axis=0),
         "reliability_late": below[-quarter:].mean(axis=0),
     }
@@ -105,11 +120,16 @@ def _statistics(
     return jax.lax.map(lambda window: one(*window), batch, batch_size=at_once(batch[1].shape[2]))
 
 
+def _call_extended(predictor: Predictor, contexts: Array) -> Array:
+    return predictor(extend_back(contexts))
+
+
 def _batches(
-    predictor: Predictor, values: np.ndarray, windows: np.ndarray, context: int
+    predictor: Predictor, rows: SeriesRows, windows: np.ndarray, context: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """One batch of windows after another, with their forecasts."""
-    contexts, first = partial(cut, values, first=-context, stop=0), 0
-    for means in over_windows(operator.call, predictor, windows, values.shape[1], contexts):
+    contexts, first = partial(rows.contexts, rows=context), 0
+    call = operator.call if (rows.unbroken[windows - 1] >= context).all() else _call_extended
+    for means in over_windows(call, predictor, windows, rows.channels, contexts):
         yield windows[first : first + len(means)], means
         first += len(means)

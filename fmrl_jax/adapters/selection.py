@@ -71,7 +71,7 @@ def select(
     identity = Candidate("identity", head=_least_head(plan))
     trials, untried = [_try(training, identity)], []
     if adapter == "auto":
-        untried = _search(training, trials, list(seconds), on_timed)
+        untried = _search(training, trials, list(seconds), on_timed) if plan.adapts else []
     elif (named := _with_settings(plan, Candidate(adapter))) != identity:
         trials.append(_try(training, named))
     choices = []

@@ -18,7 +18,7 @@ class ForecastSettings:
     horizon: int | None = None
     """Steps to predict: 96, or fewer if the series is short."""
     context: int | None = None
-    """Rows shown to the model: 512, or fewer if the series is short or has gaps."""
+    """Rows shown to the model: 512, of which a short series has the first filled in."""
     split: tuple[float, float, float] = (0.7, 0.1, 0.2)
     """The training, validation and test parts, in order of time, as rows or as shares."""
     adapter: Literal["auto", Kind] = "auto"

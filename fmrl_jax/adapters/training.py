@@ -15,6 +15,7 @@ from fmrl_jax.adapters.adapter import UNTRAINED, VARIATIONAL, Adapter, Design
 from fmrl_jax.adapters.closed_form import closed_form_adapter
 from fmrl_jax.adapters.learner import AdapterLearner, Objective
 from fmrl_jax.adapters.plan import Plan
+from fmrl_jax.adapters.rows import observed_mean
 from fmrl_jax.adapters.scoring import errors_of
 from fmrl_jax.adapters.settings import Kind
 from fmrl_jax.adapters.training_data import SeriesData
@@ -92,8 +93,9 @@ class AdapterTraining:
         for place, adapter in enumerate(adapters):
             if adapter is not None:
                 windows = data.validation[place % self.folds]
-                errors = errors_of(self.plan.adapted(adapter), data.values, windows, data.context)
-                found[place] = np.mean(errors**2, axis=(1, 2), dtype=float)
+                errors = errors_of(self.plan.adapted(adapter), data.rows, windows, data.context)
+                observed = data.rows.observed(windows, 0, data.horizon)
+                found[place] = observed_mean(errors**2, observed, axis=(1, 2), dtype=float)
         return np.where(np.isnan(found), np.inf, found).reshape(len(self.plan.runs), self.folds, -1)
 
     def _untrained(self, candidate: Candidate) -> Adapters:

@@ -99,20 +99,12 @@ def fill_holes(source: str, recording: Recording) -> tuple[Recording, np.ndarray
 
 def _on_one_clock(source: str, recording: Recording) -> Recording:
     timeline, schema = recording.timeline, recording.schema
-    times = np.arange(len(timeline.rows), dtype=float) if timeline.times is None else timeline.times
-    clock = CommonClock.find(np.isfinite(recording.observations), times, timeline.episodes)
+    clock = CommonClock.find(np.isfinite(recording.observations), timeline)
     if clock is None:
         return recording
-    actions, rewards, timed = recording.actions, recording.rewards, timeline.times is not None
-    timeline = replace(
-        timeline,
-        rows=timeline.rows[clock.rows],
-        episodes=timeline.episodes[clock.rows],
-        follows=clock.follows,
-        times=clock.times if timed else None,
-        step=clock.step if timed else None,
-    )
-    notes = clock.amend(recording.notes, source, schema.observations, "s" if timed else "rows")
+    actions, rewards = recording.actions, recording.rewards
+    notes = [note for note in recording.notes if note not in timeline.notes]
+    timeline = clock.timeline(timeline, source, schema.observations)
     return replace(
         recording,
         observations=clock.observations(recording.observations),
@@ -121,7 +113,7 @@ def _on_one_clock(source: str, recording: Recording) -> Recording:
         terminal=recording.terminal[clock.rows],
         timeline=timeline,
         schema=replace(schema, dt=timeline.step),
-        notes=tuple(notes),
+        notes=(*notes, *timeline.notes),
     )
 
 

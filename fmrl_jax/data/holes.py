@@ -120,6 +120,18 @@ def fill_between(
     return filled
 
 
+def fill_context(rows: Float[np.ndarray, "rows obs"]) -> Float[np.ndarray, "filled obs"]:
+    """Successive rows with their NaN filled, from the first by which each column has a value."""
+    if not np.isnan(rows).any():
+        return rows
+    held = hold(rows, np.arange(len(rows)) > 0)
+    if np.isnan(held[-1]).any():
+        column = int(np.isnan(held[-1]).argmax())
+        raise InputError(f"Column {column} of `observations` has no value. Give it one or more.")
+    first = int(np.isnan(held).any(axis=1).argmin())
+    return fill_between(held[first:], ~np.isnan(rows[first:]))
+
+
 def complete_rows(observed: Bool[np.ndarray, "rows obs"]) -> Bool[np.ndarray, " rows"]:
     """The rows for forecasts to start from: those that lack no value but a slow sensor's.
 

@@ -26,6 +26,7 @@ def load_trajectories(
     rewards: str | None = None,
     episode: str | None = None,
     episode_start: str | None = None,
+    id: str | None = None,
     time: str | None = None,
     time_unit: str | None = None,
     angles: Sequence[str] | None = None,
@@ -49,6 +50,8 @@ def load_trajectories(
         rewards: The column of rewards for each row's action.
         episode: A column of episode ids.
         episode_start: A column that is 1 in each episode's first row.
+        id: The column that names the series of a long table, or ``"none"``. By default it is
+            ``unique_id``, or one that plainly does.
         time: The clock, as numbers or dates.
         time_unit: What a numeric clock counts: d, h, min, s, ms, us or ns. By default its header
             or its size tells, and else it is seconds.
@@ -74,7 +77,7 @@ def load_trajectories(
     names = {"observations": observations, "actions": actions, "angles": angles}
     roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}
     roles["time_unit"] = time_unit
-    reading = discrete, dt, holes, continuous, first_axis
+    reading = discrete, dt, holes, continuous, first_axis, id
     return load_amended(path, lambda recording: recording, *reading, **names, **roles)
 
 
@@ -86,6 +89,7 @@ def load_amended(
     holes: Holes = "mask",
     continuous: bool = False,
     first_axis: FirstAxis = "auto",
+    id: str | None = None,
     **columns: Any,
 ) -> Trajectories:
     """``load_trajectories``, with a change to each source's rows before any is left out."""
@@ -102,7 +106,7 @@ def load_amended(
         unnamed = "The data" if len(sources) == 1 else f"Source {number}"
         labels.append(str(one) if isinstance(one, str | os.PathLike) else unnamed)
         opened = open_source(one, asked, unnamed, first_axis)
-        recording = read_recording(opened, asked, discrete=discrete, continuous=continuous)
+        recording = read_recording(opened, asked, discrete=discrete, continuous=continuous, id=id)
         parts.append(cut_into_segments(labels[-1], amend(recording), dt, holes))
     return _combine(labels, parts)
 

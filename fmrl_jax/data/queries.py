@@ -61,6 +61,7 @@ def read_query(
     episode: int | None = None,
     holes: Holes = "mask",
     first_axis: FirstAxis = "auto",
+    id: str | None = None,
 ) -> Query:
     """The last unbroken stretch of a file's last episode, or of the one given, counting from 0."""
     # Only a run of the first release cuts at each hole, and it read arrays in its own way.
@@ -79,7 +80,7 @@ def read_query(
         episode=if_present(schema.episode),
         episode_start=if_present(schema.episode_start),
     )
-    recording = read_recording(opened, asked, inputs_only=True)
+    recording = read_recording(opened, asked, inputs_only=True, id=id)
     for name, count in zip(schema.actions, counts_of(schema.num_actions), strict=False):
         check_choices(table, name, count)
     cells = None

@@ -1,11 +1,12 @@
 """Sensors that are read at different rates, put on one clock."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from fmrl_jax.data.files.clocks import Timeline
 from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.holes import (
     FEWEST_INTERVALS,
@@ -39,12 +40,11 @@ class CommonClock:
 
     @classmethod
     def find(
-        cls,
-        observed: Bool[np.ndarray, "rows obs"],
-        times: Float[np.ndarray, " rows"],
-        episodes: Int[np.ndarray, " rows"],
+        cls, observed: Bool[np.ndarray, "rows obs"], timeline: Timeline
     ) -> "CommonClock | None":
         """None if the rows are ticks already, whatever cells they lack."""
+        episodes = timeline.episodes
+        times = np.arange(len(episodes), dtype=float) if timeline.times is None else timeline.times
         lead = int(observed.sum(axis=0).argmax())
         read = np.flatnonzero(observed[:, lead])
         if len(read) == len(times) or np.isnan(times).any():
@@ -82,13 +82,6 @@ class CommonClock:
             times=np.where(observed[rows, lead], times[rows], tick_times),
             step=float(f"{step:.9g}"),
             lead=lead,
-        )
-
-    @property
-    def follows(self) -> Bool[np.ndarray, " ticks"]:
-        """Whether a tick comes one step after the one before it."""
-        return np.append(
-            False, (np.diff(self.ticks) == 1) & (np.diff(self.episodes[self.rows]) == 0)
         )
 
     def observations(self, values: Float[np.ndarray, "rows obs"]) -> Float[np.ndarray, "ticks obs"]:
@@ -131,18 +124,27 @@ class CommonClock:
         sums = self._sums(steps[known], values[known])
         return np.where(np.isin(self.ticks, steps[known]), sums, np.nan)
 
-    def amend(
-        self, notes: Sequence[str], source: str, names: Sequence[str], unit: str
-    ) -> list[str]:
-        """The reader's notes, with this clock's gaps in place of those between the table's rows."""
-        gaps = np.sum(~self.follows[1:] & (np.diff(self.episodes[self.rows]) == 0))
-        return [
-            *(note for note in notes if " is cut at " not in note),
+    def timeline(self, of_rows: Timeline, source: str, names: Sequence[str]) -> Timeline:
+        """That of the ticks, whose notes have their gaps in place of those between the rows."""
+        episodes, timed = self.episodes[self.rows], of_rows.times is not None
+        follows = np.append(False, (np.diff(self.ticks) == 1) & (np.diff(episodes) == 0))
+        notes = [note for note in of_rows.notes if " is cut at " not in note]
+        notes.append(
             f"The columns of {source} are logged at different times or rates, and were aligned to "
-            f"the clock of {names[self.lead]}, with steps of {self.step:.4g} {unit}."
-            + f" It is cut at {gaps:,} gap(s) in that clock."
-            * bool(gaps),
-        ]
+            f"the clock of {names[self.lead]}, with steps of {self.step:.4g} "
+            f"{'s' if timed else 'rows'}."
+        )
+        if gaps := np.sum(~follows) - episodes[-1] - 1:
+            notes.append(f"{source} is cut at {gaps:,} gap(s) in that clock.")
+        return replace(
+            of_rows,
+            rows=of_rows.rows[self.rows],
+            episodes=episodes,
+            follows=follows,
+            times=self.times if timed else None,
+            step=self.step if timed else None,
+            notes=tuple(notes),
+        )
 
     def _sums(self, steps: np.ndarray, values: np.ndarray) -> np.ndarray:
         kept = np.isin(steps, self.ticks)

@@ -1,19 +1,24 @@
-"""Several related series on one clock, from a table."""
+"""Several related series on one clock, or the separate series of a long table."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from fmrl_jax.data.files.calendars import Clock
-from fmrl_jax.data.files.clocks import read_timeline
+from fmrl_jax.data.files.clocks import Timeline, read_timeline
 from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import Table, fold, listed
-from fmrl_jax.data.files.times import holds_dates, named_clock, other_half
+from fmrl_jax.data.files.times import GAP, holds_dates, named_clock, other_half
+from fmrl_jax.data.holes import FEWEST_INTERVALS, Holes, check_holes, usable_cells
+from fmrl_jax.data.ids import find_id, with_ids
+from fmrl_jax.data.rates import CommonClock, hole_notes
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
 from fmrl_jax.pytrees import MOST_NAMES
@@ -26,7 +31,10 @@ _MARKER = re.compile(r"-?9{2,}(\.9+|\.0)?")
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Series:
-    """Rows in the order of time, in float64 and in the user's units."""
+    """Rows in the order of time, in float64 and in the user's units.
+
+    The series of a long table lie one after another, and ``schema.episode`` is the ids' column.
+    """
 
     values: Float[np.ndarray, "rows obs"]
     """``[rows, obs]``, with NaN where a value is missing."""
@@ -44,6 +52,12 @@ class Series:
     """What looks wrong in the data."""
     clock: Clock | None = None
     """How the source writes its times, so that later ones can be written alike."""
+    ids: tuple[str, ...] = ()
+    """The names of a long table's series."""
+    starts: tuple[int, ...] = (0,)
+    """The first row of each of them."""
+    holes: Holes = "mask"
+    """Whether a short run of missing values is masked, or each one cuts."""
 
     def __repr__(self) -> str:
         names = listed(self.schema.observations, MOST_NAMES)
@@ -52,8 +66,34 @@ class Series:
     @property
     def unbroken(self) -> Int[np.ndarray, " rows"]:
         """For each row, how many complete rows end there, with no gap in the clock among them."""
-        rows, complete = np.arange(len(self.values)), np.isfinite(self.values).all(axis=1)
-        firsts = np.where(complete, np.where(self.follows, 0, rows), rows + 1)
+        return self._run_lengths(np.isfinite(self.values))
+
+    @cached_property
+    def reach(self) -> Int[np.ndarray, " rows"]:
+        """As ``unbroken``, but a row counts as complete if its missing values can be masked."""
+        observed = np.isfinite(self.values)
+        masks = self.holes == "mask" and not observed.all()
+        return self._run_lengths(usable_cells(observed, self.follows) if masks else observed)
+
+    @property
+    def limits(self) -> Int[np.ndarray, " edges"]:
+        """The first row of each series, and the row after the last."""
+        return np.array([*self.starts, len(self.values)])
+
+    def parts(self) -> Iterator["Series"]:
+        """Each series of a long table by itself, or else the whole."""
+        for index, (first, stop) in enumerate(pairwise(self.limits)):
+            yield replace(self.take(slice(first, stop)), ids=self.ids[index : index + 1])
+
+    def take(self, rows: slice) -> "Series":
+        """These rows, which lie within one series."""
+        times = None if self.times is None else self.times[rows]
+        values, follows = self.values[rows], self.follows[rows]
+        return replace(self, values=values, follows=follows, times=times, starts=(0,))
+
+    def _run_lengths(self, present: Bool[np.ndarray, "rows obs"]) -> Int[np.ndarray, " rows"]:
+        rows = np.arange(len(self.values))
+        firsts = np.where(present.all(axis=1), np.where(self.follows, 0, rows), rows + 1)
         return rows + 1 - np.maximum.accumulate(firsts)
 
 
@@ -63,18 +103,23 @@ def load_series(
     observations: Sequence[str] | None = None,
     time: str | None = None,
     time_unit: str | None = None,
+    id: str | None = None,
     missing: Sequence[float] = (),
     gaps: Literal["cut", "ignore"] = "cut",
+    holes: Holes = "mask",
 ) -> Series:
-    """Read a table's file, a DataFrame or a mapping of columns, with one for each series.
+    """Read a table's file, a DataFrame or a mapping of columns, with a column for each series.
 
     Args:
         path: The file or the columns.
         observations: The columns to read. By default all the numeric ones but the clock.
         time: The clock. By default a column with its usual name, or else the first with dates.
         time_unit: What a numeric clock counts: d, h, min, s, ms, us or ns.
+        id: The column that names the series of a long table, or ``"none"``. By default it is
+            ``unique_id``, or one that plainly does.
         missing: Values that stand for a missing one, such as -9999.
         gaps: Whether a gap in the clock breaks the series, or all rows count as successive.
+        holes: Whether a short run of missing values is masked, or each one cuts.
 
     Returns:
         The rows in the order of time.
@@ -84,47 +129,93 @@ def load_series(
         >>> series.values.tolist(), series.schema.dt
         ([[1.0], [2.0]], 86400.0)
     """
+    check_holes(holes)
     names = (observations,) if isinstance(observations, str) else tuple(observations or ())
     opened = open_source(path, Schema(observations=names, time=time))
     table = opened.table
     if opened.declared is not None:
         raise InputError(f"{table.source} holds episodes. Give a table with a column per series.")
     schema, notes = _roles(table, names, time, time_unit)
+    id, doubts = find_id(table, id, Schema(observations=names, time=time), schema)
+    ids: tuple[str, ...] = ()
+    if id is not None:
+        opened, ids = with_ids(opened, id)
+        schema, notes = _roles(opened.table, names, time, time_unit, opened.ids)
+        schema, notes, doubts = replace(schema, episode=id), [*notes, *doubts, *opened.notes], []
     columns = [
         np.where(np.isin(x, missing), np.nan, x) for x in map(table.numbers, schema.observations)
     ]
-    timeline = read_timeline(opened, schema, columns, in_episodes=False)
+    timeline = read_timeline(opened, replace(schema, episode=None), columns, in_episodes=False)
     values = np.column_stack(columns).astype(np.float64)[timeline.rows]
     values[~np.isfinite(values)] = np.nan
-    times = timeline.times
-    if times is not None:
-        if np.isnan(times).any():
-            row = timeline.rows[np.isnan(times).argmax()]
-            raise table.refusal(row, str(schema.time), "the time is missing. Fill it in.")
-        times = timeline.clock.stamps(times)
+    if timeline.times is not None and np.isnan(timeline.times).any():
+        row = timeline.rows[np.isnan(timeline.times).argmax()]
+        raise table.refusal(row, str(schema.time), "the time is missing. Fill it in.")
+    if holes == "mask" and (common := CommonClock.find(np.isfinite(values), timeline)):
+        values = common.observations(values)
+        timeline = common.timeline(timeline, table.source, schema.observations)
+    timeline = _with_own_steps(table.source, timeline)
+    same_series = np.diff(timeline.episodes, prepend=-1) == 0
     notes += [note for note in timeline.notes if gaps == "cut" or " is cut at " not in note]
-    if len(broken := np.flatnonzero(np.isnan(values).any(axis=1))):
-        lacking = [
-            n for n, x in zip(schema.observations, values.T, strict=True) if np.isnan(x).any()
-        ]
-        notes.append(
-            f"{len(broken):,} row(s) of {table.source} lack a value in {listed(lacking)}, first at "
-            f"{table.name_row(int(timeline.rows[broken[0]]))}. No window crosses one."
-        )
-    return Series(
+    series = Series(
         values=values,
-        follows=timeline.follows if gaps == "cut" else np.arange(len(values)) > 0,
+        follows=timeline.follows if gaps == "cut" else same_series,
         schema=timeline.describe(schema),
-        times=times,
+        times=None if timeline.times is None else timeline.clock.stamps(timeline.times),
         utc=timeline.clock.utc,
         clock=timeline.clock,
-        notes=tuple(notes),
-        warnings=tuple(_markers(schema.observations, values)),
+        warnings=(*doubts, *_markers(schema.observations, values)),
+        ids=ids,
+        starts=tuple(np.flatnonzero(~same_series).tolist()),
+        holes=holes,
     )
+    return replace(series, notes=(*notes, *_missing_notes(table, timeline, series)))
+
+
+def _with_own_steps(source: str, timeline: Timeline) -> Timeline:
+    """A series of a long table may have a slower or a faster clock than the others."""
+    if timeline.times is None or timeline.step is None or not timeline.episodes[-1]:
+        return timeline
+    follows, own_steps = timeline.follows.copy(), set[float]()
+    for rows in np.split(np.arange(len(follows)), np.flatnonzero(np.diff(timeline.episodes)) + 1):
+        steps = np.diff(timeline.times[rows])
+        usual = float(np.median(steps)) if len(steps) >= FEWEST_INTERVALS else timeline.step
+        if usual and not 1 / GAP < usual / timeline.step < GAP:
+            follows[rows[1:]] = (steps > 0) & (steps <= GAP * usual)
+            own_steps.add(usual)
+    if not own_steps:
+        return timeline
+    gaps = np.sum(~follows) - timeline.episodes[-1] - 1
+    low, *_, high = sorted({timeline.step, *own_steps})
+    note = f"The series of {source} keep their different time steps, of {low:.4g} to {high:.4g} s."
+    cuts = [f"{source} is cut at {gaps:,} gap(s) in those clocks."] * bool(gaps)
+    kept = (other for other in timeline.notes if " is cut at " not in other)
+    return replace(timeline, follows=follows, notes=(*kept, note, *cuts))
+
+
+def _missing_notes(table: Table, timeline: Timeline, series: Series) -> list[str]:
+    names, observed, usable = (
+        series.schema.observations,
+        np.isfinite(series.values),
+        series.reach > 0,
+    )
+    notes = hole_notes(table.source, names, observed[usable], series.reach[usable] > 1)
+    if len(broken := np.flatnonzero(~usable)):
+        lacking = np.array(names)[~observed[broken].all(axis=0)].tolist()
+        notes.append(
+            f"{len(broken):,} row(s) of {table.source} lack a value in {listed(lacking)} that "
+            f"cannot be filled, first at {table.name_row(int(timeline.rows[broken[0]]))}. No "
+            "window crosses one."
+        )
+    return notes
 
 
 def _roles(
-    table: Table, names: Sequence[str], time: str | None, time_unit: str | None
+    table: Table,
+    names: Sequence[str],
+    time: str | None,
+    time_unit: str | None,
+    ids: np.ndarray | None = None,
 ) -> tuple[Schema, list[str]]:
     asked, assumed = tuple(map(table.find, names)), []
     clock = None if time is None else table.find(time)
@@ -132,7 +223,7 @@ def _roles(
         raise InputError(f"{table.source}: column '{twice[0]}' is named twice. Give it one role.")
     free = [name for name in table.names if name and name != clock and name not in asked]
     if clock is None:
-        clock = _find_clock(table, free, time_unit == AS_RELEASED)
+        clock = _find_clock(table, free, time_unit == AS_RELEASED, ids)
         free = [name for name in free if name != clock]
         assumed.append(f"{clock} is the clock" if clock else "the rows are evenly spaced in time")
     if clock and time_unit != AS_RELEASED and (half := other_half(table, clock)) in free:
@@ -160,7 +251,9 @@ def _holds_amounts(table: Table, name: str) -> bool:
     return bool(first) and all(map(_AMOUNT.fullmatch, first))
 
 
-def _find_clock(table: Table, free: list[str], as_released: bool) -> str | None:
+def _find_clock(
+    table: Table, free: list[str], as_released: bool, ids: np.ndarray | None
+) -> str | None:
     """A column with a clock's name, or else with dates, or else the first if it counts the rows."""
     if named := [name for usual in CLOCKS for name in free if fold(name) == usual]:
         return named[0]
@@ -169,10 +262,12 @@ def _find_clock(table: Table, free: list[str], as_released: bool) -> str | None:
             return name
     if not as_released and (name := named_clock(table, free)):
         return name
-    first = table.names[0]
+    first = table.names[0] if ids is None else next(filter(None, table.names), "")
     if first not in free or len(table.names) < 2 or not table.is_numeric(first):
         return None
-    steps = np.diff(table.numbers(first))
+    ids = np.zeros(len(table), int) if ids is None else ids
+    rows = np.argsort(ids, kind="stable")
+    steps = np.diff(table.numbers(first)[rows])[np.diff(ids[rows]) == 0]
     even = len(steps) > 1 and steps[0] and np.allclose(steps, steps[0], rtol=1e-6, atol=0)
     return first if even else None
 

@@ -28,6 +28,9 @@ class ColumnConfig:
     """The column of episode ids."""
     episode_start: Name = None
     """The column that is 1 in each episode's first row."""
+    id: Name = None
+    """The column that names the series of a long table, or none; by default unique_id, or one that
+    plainly does."""
     time: Name = None
     """The clock, as numbers or dates."""
     time_unit: TimeUnit = None

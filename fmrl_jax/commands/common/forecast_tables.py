@@ -1,7 +1,6 @@
 """Forecasts and predictions as the CSV that users open."""
 
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
 
 import numpy as np
 
@@ -14,6 +13,14 @@ def forecast_csv(
     schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, clock: Clock | bool
 ) -> str:
     """``columns`` has ``[steps, obs]`` values under the suffix of their names."""
+    table = forecast_cells(schema, columns, times, clock)
+    return csv_text([name for name, _ in table], zip(*(cells for _, cells in table), strict=True))
+
+
+def forecast_cells(
+    schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, clock: Clock | bool
+) -> list[tuple[str, list[object]]]:
+    """The name and the cells of each column of that CSV."""
     own = [
         (name + suffix, [x if x == x else "" for x in values[:, index].tolist()])
         for index, name in enumerate(schema.observations)
@@ -26,5 +33,4 @@ def forecast_csv(
     if schema.time and times is not None:
         clock = clock if isinstance(clock, Clock) else Clock(utc=clock)
         table.append((schema.time, clock.cells(times, schema.dt)))
-    names, cells = zip(*table, *own, strict=True)
-    return csv_text(names, zip_longest(*(column[: len(steps)] for column in cells), fillvalue=""))
+    return [(name, [*cells, *[""] * len(steps)][: len(steps)]) for name, cells in (*table, *own)]

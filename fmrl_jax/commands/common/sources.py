@@ -17,6 +17,7 @@ from fmrl_jax.data.files.dataframes import DataFrame
 from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.saving import save_transitions, with_schema
 from fmrl_jax.data.files.tables import listed, matching
+from fmrl_jax.data.ids import NO_ID
 from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.segments import align, digest, first_episodes
 from fmrl_jax.envs import make_env
@@ -35,7 +36,7 @@ FIT_EPISODES = 50
 CONTEXT_EPISODES = 8
 COLLECTED = "episodes.npz"
 _SELECTING = ("observations", "actions", "angles", "dt")
-_TABLE_ONLY = ("rewards", "episode", "episode_start", "time", "time_unit", "discrete")
+_TABLE_ONLY = ("rewards", "episode", "episode_start", "id", "time", "time_unit", "discrete")
 _NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
 _TASK_ONLY = ("noise", "physics", "num_envs")
 
@@ -155,8 +156,9 @@ def read_fit_sources(
 
 
 def column_flags(config: ColumnConfig, folder: RunFolder) -> dict[str, Any]:
-    """The config's keywords for ``load_trajectories``. A stored run reads its clock as it did."""
+    """The config's keywords for ``load_trajectories``. A stored run reads its file as it did."""
     flags = {name: getattr(config, name) for name in _SELECTING + _TABLE_ONLY}
+    flags["id"] = folder.resolve("id", None, NO_ID)
     return flags | {"time_unit": folder.resolve("time_unit", None, AS_RELEASED)}
 
 

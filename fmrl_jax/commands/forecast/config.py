@@ -22,6 +22,9 @@ class _SeriesConfig:
     """The clock; by default a column named like one, or the first with dates."""
     time_unit: Literal["d", "h", "min", "s", "ms", "us", "ns"] | None = None
     """What a numeric clock counts; by default what its header or its size tells, or seconds."""
+    id: Name = None
+    """The column that names the series of a long table, or none; by default unique_id, or one that
+    plainly does."""
     missing: tuple[float, ...] = ()
     """Values that stand for a missing one, such as -9999."""
     gaps: Literal["cut", "ignore"] = "cut"
@@ -37,7 +40,8 @@ class ForecastConfig(ForecastSettings, _SeriesConfig, SweepConfig):
     """Forecast related series with a pretrained model, and an adapter if one helps."""
 
     file: Annotated[Positional[Path | None], arg(metavar="FILE")] = None
-    """A table (CSV, Parquet, .xlsx, .mat) with a row for each time and a column for each series."""
+    """A table (CSV, Parquet, .xlsx, .mat) with a row for each time and a column for each series, or
+    a long one with a column of the series' names."""
     _: KW_ONLY
     split: Annotated[tuple[float, float, float], arg(metavar="TRAIN VALIDATION TEST")] = (
         ForecastSettings.split

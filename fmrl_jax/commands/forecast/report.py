@@ -3,13 +3,13 @@
 from statistics import fmean
 from typing import Any, cast
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from fmrl_jax.adapters import Adapted, SeriesForecaster
-from fmrl_jax.data import Series
-from fmrl_jax.data.series_windows import SeriesSplit, cut, spread
+from fmrl_jax.adapters.plan import Plan
+from fmrl_jax.commands.forecast.future import FutureRows, forecast_after
+from fmrl_jax.data.series_windows import spread
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted, number
 from fmrl_jax.reports.page import Plot
@@ -49,7 +49,7 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     kept = {one["name"] for one in seeds}
     name = run["name"] if len(kept) == 1 else "each seed's own choice"
     others = {name: row["mse"] for name, row in result["baselines"].items() if row}
-    span, identity = counted(result["config"]["horizon"], "step"), others.pop("identity", ours)
+    span, identity = counted(result["data"]["scored_horizon"], "step"), others.pop("identity", ours)
     span += f" and {len(seeds)} seeds" * (len(seeds) > 1)
     if name != "identity":
         change = ours / max(identity, 1e-30) - 1
@@ -71,7 +71,7 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     return (
         f"{verdict} The {rival} baseline {outcome}, with {number(others[rival])}. The 90% "
         f"intervals hold {covered:.0%} of the test values."
-    ) + error_text(result["data"], seeds, "Our")
+    ) + ("" if result["data"]["id"] else error_text(result["data"], seeds, "Our"))
 
 
 def coverage_warnings(result: dict[str, Any]) -> list[str]:
@@ -92,46 +92,56 @@ def coverage_warnings(result: dict[str, Any]) -> list[str]:
 
 def forecast_figures(
     model: SeriesForecaster,
-    series: Series,
-    split: SeriesSplit,
-    future: np.ndarray,
+    plan: Plan,
+    futures: list[FutureRows],
     level: float,
     scores: dict[str, dict[str, Any]],
 ) -> list[Plot]:
-    """``future`` is ``FutureRows.paths``. ``scores`` has ``ours``, and then the baselines'."""
+    """``scores`` has ``ours``, and then the baselines'."""
     with drawing.house_style():
         return [
-            _forecasts(model, series, split, future, level),
+            _forecasts(model, plan, futures, level),
             _errors(scores),
             _calibration(scores["ours"]),
-            _latent(model, series, split),
+            _latent(model, plan),
         ]
 
 
 def _forecasts(
-    model: SeriesForecaster, series: Series, split: SeriesSplit, future: np.ndarray, level: float
+    model: SeriesForecaster, plan: Plan, futures: list[FutureRows], level: float
 ) -> Plot:
-    names, horizon, windows = series.schema.observations, split.horizon, split.windows("test")
-    start, past = windows[len(windows) // 2], min(split.context, max(2 * horizon, 48))
-    context = series.values[start - split.context : start]
-    found = model.forecast(jax.random.key(0), context, horizon=horizon, num_samples=200)
-    ends = np.quantile(np.asarray(found.samples), [(1 - level) / 2, (1 + level) / 2], axis=0)
-    tested = np.stack([found.mean, *ends])
-    shown = drawing.spread_over(np.arange(len(names)))
+    schema, split, parts = plan.series.schema, plan.split, list(plan.series.parts())
+    windows, by_name = split.windows("test"), {future.series.ids: future for future in futures}
+    own = np.split(windows, np.searchsorted(windows, plan.series.starts[1:]))
+    pairs = [(k, x) for k in range(len(parts)) if len(own[k]) for x in range(plan.rows.channels)]
+    shown = [pairs[place] for place in drawing.spread_over(np.arange(len(pairs)))]
     figure, grid = drawing.panels(len(shown), 2)
-    sides = (series.values[start - past : start + horizon], tested), (series.values[-past:], future)
-    for row, column in zip(grid, shown, strict=True):
+    for row, (index, column) in zip(grid, shown, strict=True):
+        series, future = parts[index], by_name[parts[index].ids]
+        start = own[index][len(own[index]) // 2] - plan.series.starts[index]
+        past = min(split.context, max(2 * split.horizon, 48), start)
+        tested = forecast_after(model, series.take(slice(start)), split.horizon, level, 0).paths
+        sides = (
+            (series.values[start - past : start + split.horizon], tested),
+            (series.values[-past:], future.paths),
+        )
         for axes, (recorded, paths) in zip(row, sides, strict=True):
             drawing.recording(axes, np.arange(len(recorded)) + 1 - past, recorded[:, column])
-            drawing.forecast_band(axes, np.arange(horizon) + 1, (x[:, column] for x in paths), BLUE)
-        row[0].set_ylabel(drawing.column_label(series.schema, column, 14))
+            steps = np.arange(paths.shape[1]) + 1
+            drawing.forecast_band(axes, steps, (x[:, column] for x in paths), BLUE)
+        labels = [
+            *(drawing.short(x, 14) for x in series.ids),
+            drawing.column_label(schema, column, 14),
+        ]
+        row[0].set_ylabel("\n".join(labels))
     for column, title in enumerate(("The middle test window", "Past the file's end")):
         grid[0, column].set_title(title)
         grid[-1, column].set_xlabel("Steps ahead")
     caption = (
         f"The recording in black, and the forecast with its {100 * level:g}% interval in blue."
     )
-    caption += f" {len(shown)} of the {len(names)} series are shown." * (len(shown) < len(names))
+    count = len(parts) * plan.rows.channels
+    caption += f" {len(shown)} of the {count} series are shown." * (len(shown) < count)
     return Plot.of(figure, "Forecasts", caption)
 
 
@@ -168,17 +178,18 @@ def _calibration(scores: dict[str, Any]) -> Plot:
     return Plot.of(figure, "Calibration by step", "Honest intervals follow the dashed lines.")
 
 
-def _latent(model: SeriesForecaster, series: Series, split: SeriesSplit) -> Plot:
+def _latent(model: SeriesForecaster, plan: Plan) -> Plot:
+    split = plan.split
     windows = np.array(
         [
             np.resize(spread(split.windows(part), LATENT_WINDOWS), LATENT_WINDOWS)
             for part in ("training", "test")
         ]
     )
-    contexts = model.scaler.transform(cut(series.values, windows.ravel(), -split.context, 0))
+    contexts = plan.rows.cut(windows.ravel(), -split.recorded, 0)
     adapted = cast(Adapted, model.predictor)
     mean, scale = adapted.moments(jnp.asarray(contexts))
-    rows = spread(np.arange(split.context), LATENT_ROWS)
+    rows = spread(np.arange(split.recorded), LATENT_ROWS)
     latent = np.asarray(adapted.adapter.encode(jnp.asarray((contexts - mean) / scale)[:, rows])[0])
     figure, *sides = drawing.pair()
     for axes, values, name in zip(

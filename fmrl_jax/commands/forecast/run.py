@@ -22,7 +22,7 @@ from fmrl_jax.adapters.training import AdapterTraining
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.forecast.config import ForecastConfig
-from fmrl_jax.commands.forecast.future import forecast_future
+from fmrl_jax.commands.forecast.future import forecast_futures, futures_csv
 from fmrl_jax.commands.forecast.report import (
     best_run,
     coverage_warnings,
@@ -36,7 +36,9 @@ from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.files.dataframes import DataFrame
 from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.tables import listed
-from fmrl_jax.data.series_windows import PARTS, spread
+from fmrl_jax.data.ids import NO_ID
+from fmrl_jax.data.series_windows import FEWEST_WINDOWS, PARTS, spread
+from fmrl_jax.dynamics.window_sizes import FEWEST_HORIZONS
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import local_digest
 from fmrl_jax.registry import import_named
@@ -78,19 +80,26 @@ def forecast(
     config = config if model is None else replace(config, model="own")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     with Stopwatch() as stopwatch, open_sweep(config, "forecast", settings) as (folder, growth):
+        holes: Any = folder.resolve("holes", "mask", "cut")
+        as_released = holes == "cut"
         if not isinstance(data, Series):
             data = load_series(
                 Path(config.file or "") if data is None else data,
                 observations=config.observations,
                 time=config.time,
                 time_unit=folder.resolve("time_unit", None, AS_RELEASED),
+                id=folder.resolve("id", None, NO_ID),
                 missing=config.missing,
                 gaps=config.gaps,
+                holes=holes,
             )
+        elif as_released:
+            data = replace(data, holes=holes)
         runs, name = growth.arrange(plan_grid(config, config.hparams, HPARAMS)), str(config.model)
         if model is None and ":" in name and not Path(name).exists():
             model = import_named("model", name)
-        plan = make_plan(config, data, name if model is None else model, runs, _source(config))
+        frozen = name if model is None else model
+        plan = make_plan(config, data, frozen, runs, _source(config), as_released)
         _begin(config, plan, folder, own_model=model is not None)
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
         result, figures = _run(config, plan, trainer, folder.path, growth.added)
@@ -120,7 +129,8 @@ def _run(
     config: ForecastConfig, plan: Plan, trainer: Trainer, folder: Path, added: Sequence[range]
 ) -> tuple[dict[str, Any], list[Plot]]:
     series, split = plan.series, plan.split
-    notes, warnings = [*series.notes, *_notes(config, plan)], list(series.warnings)
+    notes, warnings = [*series.notes, *_notes(config, plan)], [*series.warnings, *_rough(plan)]
+    horizon = config.horizon or split.horizon
     announce(config, notes, warnings, folder)
 
     choices, untried = _select(plan, trainer, folder, added)
@@ -139,7 +149,7 @@ def _run(
     result = plain(
         {
             "command": "forecast",
-            "config": asdict(config) | {"horizon": split.horizon, "context": split.context},
+            "config": asdict(config) | {"horizon": horizon, "context": split.context},
             "data": _described(config, plan),
             "runs": list(map(_entry, plan.runs, choices, (scores for _, scores in scored))),
             "baselines": {name: scores["metrics"] for name, scores in baselines.items()},
@@ -152,11 +162,13 @@ def _run(
     result["forecast_run"] = best = best_run(result["runs"])
     figures, later = [], coverage_warnings(result)
     if best is not None and (model := scored[best][0]) is not None:
-        future = forecast_future(model, series, split.horizon, config.level, config.seed)
-        write_text(folder / "forecast.csv", future.as_csv())
-        later += future.warnings
+        futures, doubts = forecast_futures(
+            model, series.parts(), horizon, config.level, config.seed
+        )
+        write_text(folder / "forecast.csv", futures_csv(futures))
+        later += doubts
         curves = {"ours": scored[best][1], **baselines}
-        figures = forecast_figures(model, series, split, future.paths, config.level, curves)
+        figures = forecast_figures(model, plan, futures, config.level, curves)
     for warning in later:
         say(f"Warning: {warning}")
     result["warnings"] = warnings + later
@@ -203,12 +215,12 @@ class _Scorer:
         return self._scored[key]
 
     def baseline(self, predictor: Predictor, title: str) -> dict[str, Any]:
-        return self._score(partial(self._plan.calibrated, [predictor]), title)[1]
+        return self._score(partial(self._plan.baseline, predictor), title)[1]
 
     def _score(self, calibrate: Callable[[], SeriesForecaster], title: str) -> _Scored:
         with progress_bar(f"Scoring {title}") as update:
             model, windows = calibrate(), self._plan.split.windows("test")
-            return model, score(model, self._plan.values, windows, update)
+            return model, score(model, self._plan.rows, windows, update)
 
 
 def _entry(run: Run, choice: Choice, scores: dict[str, Any]) -> dict[str, Any]:
@@ -231,13 +243,15 @@ def _source(config: ForecastConfig) -> str:
 def _described(config: ForecastConfig, plan: Plan) -> dict[str, Any]:
     series, split = plan.series, plan.split
     parts = {
-        name: {"rows": rows, "windows": len(split.windows(name))}
-        for name, rows in zip(PARTS, np.diff(split.edges), strict=True)
+        name: {"rows": split.size(name), "windows": len(split.windows(name))} for name in PARTS
     }
     return {
         "source": _source(config),
         **{name: getattr(series.schema, name) for name in ("observations", "time", "dt")},
         **{name: getattr(series.schema, name) for name in ("time_unit", "units")},
+        "id": series.schema.episode,
+        "series": len(series.ids) or len(series.schema.observations),
+        "scored_horizon": split.horizon,
         "rows": len(series.values),
         "incomplete_rows": np.sum(series.unbroken == 0),
         "split": parts,
@@ -249,6 +263,16 @@ def _notes(config: ForecastConfig, plan: Plan) -> list[str]:
     notes, split, names = [], plan.split, np.array(plan.series.schema.observations)
     if config.context is None and split.context < CONTEXT:
         notes.append(f"The context is {split.context:,} rows, to fit the data and the model.")
+    if split.recorded < split.context:
+        notes.append(
+            f"Some windows have only {split.recorded:,} rows before them, and the model reads "
+            f"{split.context:,}. The rest is filled with each column's mean and seasonal pattern."
+        )
+    if config.adapter == "auto" and not plan.adapts:
+        notes.append(
+            f"No adapter is tried, as {len(names):,} series are too many to learn one from "
+            f"{split.size('training'):,} training rows. --adapter names one all the same."
+        )
     if config.horizon is None:
         notes.append(f"The horizon is {split.horizon:,} steps. --horizon sets another.")
     if constant := list(names[np.asarray(plan.scaler.scale) == 0]):
@@ -256,3 +280,24 @@ def _notes(config: ForecastConfig, plan: Plan) -> list[str]:
             f"Constant in the training rows, so kept so and not scored: {listed(constant)}."
         )
     return notes
+
+
+def _rough(plan: Plan) -> list[str]:
+    """Warnings of what a short or broken series leaves to score on."""
+    split, warnings = plan.split, []
+    fewest = min(len(split.windows(part)) for part in ("validation", "test"))
+    if fewest < FEWEST_HORIZONS * max(split.horizon, FEWEST_WINDOWS) - split.horizon:
+        warnings.append(
+            f"Validation or test has only {fewest:,} overlapping windows for a horizon of "
+            f"{split.horizon:,}, so scores and intervals are rough. Give more rows, or lower "
+            "`horizon`."
+        )
+    if split.horizon < (plan.settings.horizon or 0):
+        warnings.append(f"The series is so short that only {split.horizon:,} steps are scored.")
+    gaps = np.sum(~plan.series.follows) - len(plan.series.starts)
+    if gaps and np.median(split.unbroken[split.windows("test") - 1]) < split.context / 2:
+        warnings.append(
+            f"{gaps:,} gap(s) in the clock leave the model little context. If the rows should be "
+            "joined across them, give `gaps='ignore'`."
+        )
+    return warnings

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from fmrl_jax.commands.common.config import Function, Out
+from fmrl_jax.commands.common.config import Function, Name, Out
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class PredictConfig:
     """Show the model the first this many rows, and forecast those that follow."""
     episode_index: int | None = None
     """Which of the file's episodes, counting from 0; by default the last."""
+    id: Name = None
+    """The column that names the series of a long table, or none; by default as in the run."""
     level: float = 0.9
     """The share of outcomes that the interval holds."""
     missing: tuple[float, ...] = ()

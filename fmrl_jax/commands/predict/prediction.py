@@ -6,6 +6,7 @@ from typing import Any
 
 from fmrl_jax.commands.predict.config import PredictConfig
 from fmrl_jax.data.holes import Holes
+from fmrl_jax.data.ids import NO_ID
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.folder import locate, read_config
 
@@ -26,10 +27,11 @@ class Prediction:
     """Its steps."""
 
 
-def forecast_verdict(config: PredictConfig, rows: int, horizon: int, of: str = "") -> str:
-    """``of`` says what the rows count in, if not in the file."""
+def forecast_verdict(config: PredictConfig, rows: int | None, horizon: int, of: str = "") -> str:
+    """``of`` says what the rows count in, if not in the file. Without rows it is the last."""
     level = f"{100 * config.level:g}%"
-    return f"Forecast {horizon:,} steps after row {rows:,}{of}, with {level} intervals."
+    row = "the last row" if rows is None else f"row {rows:,}"
+    return f"Forecast {horizon:,} steps after {row}{of}, with {level} intervals."
 
 
 def run_settings(config: PredictConfig) -> dict[str, Any]:
@@ -41,6 +43,11 @@ def run_holes(config: PredictConfig) -> Holes:
     """How the run read empty cells. In a folder that resolved no setting, each one cut."""
     record = read_config(locate(Path(config.folder), config.run)[0])
     return "mask" if "resolved" in record or record["command"] == "save" else "cut"
+
+
+def run_id(config: PredictConfig) -> str | None:
+    """The column of the series' names. A run of the first release looked for none."""
+    return config.id or (NO_ID if run_holes(config) == "cut" else run_settings(config).get("id"))
 
 
 def refuse_flags(config: PredictConfig, command: str, *names: str) -> None:

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from fmrl_jax.adapters import Adapted, SeriesForecaster
-from fmrl_jax.commands.forecast.future import forecast_future
+from fmrl_jax.commands.forecast.future import forecast_futures, futures_csv
 from fmrl_jax.commands.predict.config import PredictConfig
 from fmrl_jax.commands.predict.prediction import (
     Prediction,
     forecast_verdict,
     refuse_flags,
+    run_holes,
+    run_id,
     run_settings,
 )
 from fmrl_jax.data import Series, load_series
@@ -33,8 +35,10 @@ def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction
         observations=schema.observations,
         time=schema.time,
         time_unit=time_unit_as_run(schema),
+        id=run_id(config) or schema.episode,
         missing=(*settings.get("missing", ()), *config.missing),
         gaps=settings.get("gaps", "cut"),
+        holes=run_holes(config),
     )
     theirs = series.schema.dt
     monthly = schema.dt and theirs and theirs > 27 * 86400 and abs(theirs / schema.dt - 1) < MONTHS
@@ -43,24 +47,30 @@ def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction
             f"{config.file} has a row every {theirs:.6g} s, and the model was made for "
             f"{schema.dt:.6g} s. Run forecast on this file."
         )
-    if (rows := config.context or len(series.values)) > len(series.values):
+    parts = {part.ids: part for part in series.parts()}
+    longest = max(len(part.values) for part in parts.values())
+    if (rows := config.context or longest) > longest:
         raise InputError(
-            f"--context is {rows:,}, but {config.file} has {len(series.values):,} rows. Lower it."
+            f"--context is {rows:,}, but {config.file} has {longest:,} rows. Lower it."
         )
-    horizon = config.horizon or model.horizon
-    future = forecast_future(model, _rows(series, slice(rows)), horizon, config.level, config.seed)
-    stop = rows + np.argmin(np.append(series.follows[rows:], False))
+    horizon = config.horizon or settings.get("horizon") or model.horizon
+    shown = (part.take(slice(rows)) for part in parts.values())
+    futures, warnings = forecast_futures(model, shown, horizon, config.level, config.seed)
+    futures = [replace(one, recorded=_after(parts[one.series.ids], rows)) for one in futures]
+    verdict = forecast_verdict(config, rows, horizon)
+    if series.ids:
+        verdict = forecast_verdict(config, config.context, horizon, f" of {len(futures):,} series")
     kind = model.predictor.adapter.design.kind if isinstance(model.predictor, Adapted) else "own"
     return Prediction(
-        csv=future.as_csv(_rows(series, slice(rows, stop)) if rows < stop else None),
+        csv=futures_csv(futures),
         name=kind,
-        verdict=forecast_verdict(config, rows, horizon),
+        verdict=verdict,
         notes=[
             *series.notes,
             *unit_notes(str(config.file), series.schema, schema),
             *_better_run(Path(config.folder), config.run),
         ],
-        warnings=[*series.warnings, *future.warnings],
+        warnings=[*series.warnings, *warnings],
         context=rows,
         horizon=horizon,
     )
@@ -75,6 +85,7 @@ def _better_run(folder: Path, run: int) -> list[str]:
     return [] if best in (None, run) else [note]
 
 
-def _rows(series: Series, rows: slice) -> Series:
-    times = None if series.times is None else series.times[rows]
-    return replace(series, values=series.values[rows], follows=series.follows[rows], times=times)
+def _after(series: Series, rows: int) -> Series | None:
+    """The rows that follow the first so many without a gap, if there are any."""
+    stop = rows + np.argmin(np.append(series.follows[rows:], False))
+    return series.take(slice(rows, stop)) if rows < stop else None

@@ -12,7 +12,7 @@ from fmrl_jax.transforms.features import WORDS
 def predict_table(config: PredictConfig, model: TableModel) -> Prediction:
     """A prediction for each of the file's rows."""
     refuse_flags(
-        config, "reward", "horizon", "context", "episode_index", "missing", "model", "network"
+        config, "reward", "horizon", "context", "episode_index", "id", "missing", "model", "network"
     )
     table = open_table(config.file, model.features.names)
     # The file's own columns are written too, because its empty rows are not read.

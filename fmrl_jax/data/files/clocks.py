@@ -50,17 +50,19 @@ def read_timeline(
     times, clock = read_clock(table, schema.time, schema.time_unit, notes)
     if times is not None:
         times = np.where(np.isfinite(times), times, np.nan)
+    ids = np.zeros(len(rows), int) if opened.ids is None else opened.ids
     if opened.starts is not None:
         starts = opened.starts.copy()
     elif not in_episodes:
-        rows, starts = _order_series(table, times, notes), rows == 0
+        rows = _order_series(table, times, ids, notes)
+        starts = np.diff(ids[rows], prepend=-1) != 0
     else:
-        rows, starts = _order_episodes(table, schema, times, notes)
+        rows, starts = _order_episodes(table, schema, times, ids, notes)
     cuts = np.zeros(len(rows), bool) if opened.cuts is None else opened.cuts
     step = schema.dt
     if times is not None:
         starts |= _restarts(table, schema, rows, times[rows], starts, notes)
-        remedy = "name the episodes with `episode`" if in_episodes else "give each series a column"
+        remedy = "name the episodes with `episode`, or " * in_episodes + "name the series with `id`"
         kept = ~_duplicates(table, schema, rows, times[rows], starts, columns, notes, remedy)
         rows, starts, cuts = rows[kept], starts[kept], cuts[kept]
         times = times[rows]
@@ -115,20 +117,28 @@ def _median_step(steps: np.ndarray) -> float | None:
     return float(f"{np.median(forward):.9g}") if len(forward) else None
 
 
-def _order_series(table: Table, times: np.ndarray | None, notes: list[str]) -> np.ndarray:
-    rows = np.arange(len(table))
-    if times is None or not (back := np.sum(np.diff(times) < 0)):
+def _order_series(
+    table: Table, times: np.ndarray | None, ids: np.ndarray, notes: list[str]
+) -> np.ndarray:
+    rows = np.argsort(ids, kind="stable")
+    if times is None:
         return rows
-    if back > np.sum(np.diff(times) > 0):
+
+    def steps(rows: np.ndarray) -> np.ndarray:
+        return np.diff(times[rows])[np.diff(ids[rows]) == 0]
+
+    if not (back := np.sum(steps(rows) < 0)):
+        return rows
+    if back > np.sum(steps(rows) > 0):
         rows = rows[::-1]
         notes.append(f"{table.source} has its latest row first, and was read in reverse.")
-    if back := np.sum(np.diff(times[rows]) < 0):
+    if back := np.sum(steps(rows) < 0):
         notes.append(f"The clock of {table.source} goes back {back:,} time(s), so it was sorted.")
-    return rows[np.argsort(times[rows], kind="stable")]
+    return rows[np.lexsort((times[rows], ids[rows]))]
 
 
 def _order_episodes(
-    table: Table, schema: Schema, times: np.ndarray | None, notes: list[str]
+    table: Table, schema: Schema, times: np.ndarray | None, ids: np.ndarray, notes: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
     rows, labels = np.arange(len(table)), np.zeros(len(table))
     if schema.episode:
@@ -149,6 +159,9 @@ def _order_episodes(
                 f"Values of '{schema.episode}' come back later in {table.source}. "
                 "Each unbroken run of one value is taken as an episode."
             )
+    if ids.any():
+        rows = rows[np.argsort(ids[rows], kind="stable")]
+        labels = np.unique(labels, return_inverse=True)[1] * (ids.max() + 1) + ids
     if times is not None:
         steps = np.diff(times[rows])[np.diff(labels[rows]) == 0]
         if np.sum(steps < 0) > 4 * np.sum(steps > 0):
@@ -191,8 +204,8 @@ def _restarts(
         raise table.refusal(
             rows[wrong[0]],
             str(schema.time),
-            "the clock goes backwards. Sort the rows by time, or name the episodes with `episode`. "
-            "If this column is no clock, name it in `observations`.",
+            "the clock goes backwards. Sort the rows by time, or name the episodes with `episode` "
+            "or the series with `id`. If this column is no clock, name it in `observations`.",
         )
     if len(back):
         notes.append(
@@ -214,12 +227,14 @@ def _duplicates(
 ) -> np.ndarray:
     """Rows that repeat the time and the values of the row before them."""
     repeats = np.flatnonzero(_steps(times, starts) == 0)
-    same = np.ones(len(repeats), bool)
+    same, clash = np.ones(len(repeats), bool), np.zeros(len(repeats), bool)
     for column in columns:
         now, before = column[rows[repeats]], column[rows[repeats - 1]]
         same &= (now == before) | (np.isnan(now) & np.isnan(before))
+        clash |= np.abs(now - before) > 0
     if len(stalls := repeats[~same]):
-        if len(stalls) > _MOST_REPEATS * len(rows):
+        # Sensors that log rows of their own share times, and are merged later.
+        if clash.sum() > _MOST_REPEATS * len(rows):
             raise table.refusal(
                 rows[stalls[0]],
                 str(schema.time),

@@ -23,3 +23,5 @@ class OpenedSource:
     """Whether the declared actions were stored as integers, and may therefore be choices."""
     vectors: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For each column of lists, the columns that its entries became. Its name stands for all."""
+    ids: np.ndarray | None = None
+    """In a long table, the series of each row: 0, 1, 2, ... in the order of their first rows."""

@@ -10,6 +10,7 @@ from fmrl_jax.data.files.clocks import Timeline, read_timeline
 from fmrl_jax.data.files.opened import OpenedSource
 from fmrl_jax.data.files.roles import TERMINAL_FLAGS, assign_roles, flagged_rows
 from fmrl_jax.data.files.tables import matching
+from fmrl_jax.data.ids import separate_series
 from fmrl_jax.data.trajectories import Schema
 
 _SEVERAL = ("observations", "actions", "angles")
@@ -37,10 +38,12 @@ def read_recording(
     discrete: bool = False,
     continuous: bool = False,
     inputs_only: bool = False,
+    id: str | None = None,
 ) -> Recording:
     """With ``inputs_only``, read no rewards, and no actions but those asked for."""
+    opened, asked = separate_series(opened, _as_the_format_has_it(asked, opened), id)
     table = opened.table
-    schema, notes = assign_roles(table, _as_the_format_has_it(asked, opened), opened.declared)
+    schema, notes = assign_roles(table, asked, opened.declared)
     if inputs_only:
         actions = schema.actions if asked.actions else ()
         schema, notes = replace(schema, actions=actions, rewards=None), []
