@@ -9,7 +9,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.policies import Actor
-from fmrl_jax.backend.batching import map_twins
+from fmrl_jax.backend.batching import in_turns, map_twins
 from fmrl_jax.interfaces import Hparams, Info, Params, Transition
 from fmrl_jax.pytrees import Node
 
@@ -63,11 +63,11 @@ class SoftAgent(Node):
         """A step of the critics, and then of the actor and the temperature."""
         hparams = {**DEFAULTS, **hparams}
         next_noise, noise = jax.random.normal(key, (2, *batch.action.shape))
-        future = self.soft_values(self.targets, next_noise, batch.next_observation).min(axis=0)
-        # A time limit is no part of the task, so only a termination stops the sum.
-        target = batch.reward + hparams["discount"] * jnp.where(batch.terminated, 0, future)
 
         def critic_loss(weights: Params) -> Array:
+            future = self.soft_values(self.targets, next_noise, batch.next_observation).min(axis=0)
+            # A time limit is no part of the task, so only a termination stops the sum.
+            target = batch.reward + hparams["discount"] * jnp.where(batch.terminated, 0, future)
             found = self.values(weights, batch.observation, self.actor.to_unit(batch.action))
             return jnp.mean((found - target) ** 2)
 
@@ -97,7 +97,8 @@ class SoftAgent(Node):
         """A step of the critics down any loss of their weights, and then one of the actor."""
         adam, temperature = optax.adam(hparams["learning_rate"]), jnp.exp(self.log_temperature)
         weights: Params = tuple(critic.params for critic in self.critics)
-        error, gradients = jax.value_and_grad(critic_loss)(weights)
+        floats = len(observations) * max(self.critics[0].hidden, default=1)
+        error, gradients = in_turns(lambda: jax.value_and_grad(critic_loss)(weights), floats)
         changes, critic_optimiser = adam.update(gradients, self.critic_optimiser)
         weights = optax.apply_updates(weights, changes)
 
@@ -111,7 +112,7 @@ class SoftAgent(Node):
             return loss + learn_temperature * trained[1] * surplus, loss
 
         trained: Params = self.actor.network.params, self.log_temperature
-        gradients, loss = jax.grad(actor_loss, has_aux=True)(trained)
+        gradients, loss = in_turns(lambda: jax.grad(actor_loss, has_aux=True)(trained), floats)
         adam = optax.adam(hparams.get("actor_learning_rate", hparams["learning_rate"]))
         changes, actor_optimiser = adam.update(gradients, self.actor_optimiser)
         trained = optax.apply_updates(trained, changes)

@@ -1,6 +1,7 @@
 """Control flow that stays cheap under ``vmap``, and batches that fill a CPU."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -16,6 +17,8 @@ MEMBER_AXIS = "members"
 """The runner's name for the devices that share one run."""
 MOST_CORES = 8
 """A planner's hundred or so candidates are too few to share among more."""
+LARGE_ARRAY = 2**16
+"""Floats. A gradient keeps several arrays of this size, which about fill a core's own cache."""
 
 
 @jax.custom_batching.custom_vmap
@@ -66,6 +69,20 @@ def map_members(function: Callable[[Any], Any], members: Any) -> Any:
     if on_cpu():
         return jax.lax.map(function, members)
     return jax.vmap(function)(members)
+
+
+def in_turns(function: Callable[[], Value], floats: int) -> Value:
+    """``function()``, whose widest array has so many floats. It cannot be differentiated.
+
+    On a CPU, the examples of a ``vmap`` around the call take turns if the arrays are large, since
+    those of several would not stay in the cache. What the function closes over is copied for each.
+    """
+    if not on_cpu() or floats < LARGE_ARRAY:
+        return function()
+    traced, shapes = jax.make_jaxpr(function, return_shape=True)()
+    # A rule for vmap sees only arguments, so the closure has to become them.
+    run = jax.custom_batching.sequential_vmap(partial(jax.core.eval_jaxpr, traced.jaxpr))
+    return jax.tree.unflatten(jax.tree.structure(shapes), run(traced.consts))
 
 
 def map_twins(function: Callable[[Any], Array], twins: Sequence[Any]) -> Array:
