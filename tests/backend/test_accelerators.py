@@ -10,7 +10,7 @@ from fmrl_jax.runs import programs, waves
 
 BATCH = 6
 PLATFORMS = ("cuda", "tpu")
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.cpu_only]
 
 
 class Exported(Exception):

@@ -7,7 +7,7 @@ from fmrl_jax.backend.manual import shard_map
 
 def test_no_empty_array_is_passed_to_the_devices():
     """On jax 0.11.2, each of these three would end the process."""
-    mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ("rows",))
+    mesh = jax.sharding.Mesh(np.array(jax.devices("cpu")[:2]), ("rows",))
     closed_over, offset = jnp.zeros(0), jnp.arange(2.0)
 
     def shifted(state, shared):

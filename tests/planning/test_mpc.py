@@ -91,6 +91,7 @@ class Walkers(Walker):
         return Walker(0.1 * index)
 
 
+@pytest.mark.cpu_only
 def test_a_plan_shared_among_the_cores_is_the_plan_of_one_core():
     planner = partial(cem, candidates=33)
     policy = MPC(Simulation(Walkers()), LOW, HIGH, horizon=4, planner=planner)

@@ -98,7 +98,7 @@ def test_members_that_do_not_divide_among_the_devices_are_padded_unseen(members,
 
 @given(st.integers(1, 20), st.integers(1, 20), st.sampled_from([1, 2]))
 def test_the_layout_shares_the_work(runs, members, count):
-    shape = Layout.choose(runs, members, jax.devices()[:count]).mesh.shape
+    shape = Layout.choose(runs, members, jax.devices("cpu")[:count]).mesh.shape
     busiest = -(-runs // shape["runs"]) * -(-members // shape["members"])
     assert busiest == min(-(-runs // count) * members, runs * -(-members // count))
 
