@@ -15,6 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 from fmrl_jax.backend.devices import on_cpu
+from fmrl_jax.backend.precision import network_precision
 from fmrl_jax.errors import InputError
 
 Precision = Literal["float32", "bfloat16"]
@@ -55,6 +56,7 @@ def per_feature(vector: Float[Array, " size"], like: Array) -> Array:
     return jnp.expand_dims(vector, range(1, like.ndim))
 
 
+@network_precision
 def dense(
     kernel: Float[Array, "inputs outputs"],
     bias: Float[Array, " outputs"],
@@ -80,6 +82,7 @@ def _product(kernel: Array, transposed: Array, columns: Array) -> Array:
 
 
 @_product.defjvp
+@network_precision
 def _product_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     (kernel, _, columns), (of_kernel, _, of_columns) = primals, tangents
     # Reverse mode turns both into products of the fast kind.
