@@ -26,7 +26,8 @@ def configure_process() -> None:
 
     Each core becomes a CPU device, and runs, members and candidates are shared among them. The
     compiler gets the widest vectors, compiled programs are kept on disk, and the CPU dispatches
-    synchronously. A number of devices, a vector width or a cache folder that you chose stays.
+    synchronously. A GPU's memory is taken as it is needed, which leaves room for torch. A number of
+    devices, a vector width, a cache folder or a preallocation that you chose stays.
 
     Raises:
         InputError: If JAX has already started, and nobody chose its number of devices.
@@ -48,6 +49,8 @@ def configure_process() -> None:
         os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_prefer_vector_width=512".strip()
     # JAX factorises through SciPy's OpenBLAS, whose threads stall each other on busy cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # JAX would take three quarters of each GPU at its start, and starve a torch model there.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     # With asynchronous dispatch a host callback can deadlock.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     # It logs the traceback of a callback's failure, which is raised with the same text anyway.

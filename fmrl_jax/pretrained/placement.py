@@ -26,6 +26,6 @@ def move(model: Any, device: Any, dtype: Any = None) -> Any:
     except torch.OutOfMemoryError as error:
         raise InputError(
             f"The model does not fit in the free memory of {device}. JAX takes three quarters of "
-            "a GPU at its start, unless XLA_PYTHON_CLIENT_PREALLOCATE=false is set before. Set "
-            "that, or choose a smaller model."
+            "a GPU at its start, unless fmrl_jax.configure_process() or "
+            "XLA_PYTHON_CLIENT_PREALLOCATE=false comes first. Use one, or choose a smaller model."
         ) from error

@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
+
+from fmrl_jax.backend.process import configure_process
 
 pytestmark = pytest.mark.slow
 
@@ -72,3 +75,13 @@ fmrl_jax.configure_process()
 print(jax.device_count(), jax.config.jax_compilation_cache_dir)
 """
     assert printed(lines, tmp_path) == ["0", f"1 {tmp_path}"]
+
+
+@pytest.mark.parametrize(("given", "expected"), [(None, "false"), ("true", "true")])
+def test_a_gpu_s_memory_is_left_for_torch_unless_the_user_says_otherwise(given, expected):
+    name = "XLA_PYTHON_CLIENT_PREALLOCATE"
+    others = {key: value for key, value in os.environ.items() if key != name}
+    with mock.patch.dict(os.environ, others | ({name: given} if given else {}), clear=True):
+        with mock.patch("jax.config.update"):
+            configure_process()
+        assert os.environ[name] == expected
