@@ -279,7 +279,10 @@ class OnlineLearner:
 
 
 def _with_keys(
-    half: Callable[..., tuple[OnlineState, Info]], state: OnlineState, *rest: PyTree, **known: Count
+    half: Callable[..., tuple[OnlineState, Info]],
+    state: OnlineState,
+    *rest: PyTree,
+    **known: PyTree,
 ) -> tuple[OnlineState, Info]:
     return half(jax.random.split(state.key, 4), state, *rest, **known)
 

@@ -70,9 +70,9 @@ def score_policies(
 
 
 def _alike(policies: Sequence[Policy]) -> bool:
-    structure = jax.tree.structure(policies[0])
-    shapes = {tuple(map(np.shape, jax.tree.leaves(policy))) for policy in policies}
-    return len(shapes) == 1 and all(jax.tree.structure(x) == structure for x in policies)
+    flat = map(jax.tree.flatten, policies)
+    first, *others = [(structure, list(map(np.shape, leaves))) for leaves, structure in flat]
+    return all(other == first for other in others)
 
 
 def _side_by_side(

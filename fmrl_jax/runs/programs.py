@@ -1,6 +1,6 @@
 """The compiled programs of a learner. Each takes a batch of runs that lies on a grid of devices."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
 from itertools import groupby
 from typing import Any
@@ -38,7 +38,8 @@ Arguments = tuple[State, Hparams, PyTree]
 
 def programs_of(learner: Learner) -> "Programs":
     """Equal learners, if hashable, share their programs."""
-    return (_shared_programs if isinstance(learner, Hashable) else Programs)(learner, on_cpu())
+    make: Any = _shared_programs if isinstance(learner, Hashable) else Programs
+    return make(learner, on_cpu())
 
 
 class Programs:
@@ -95,11 +96,11 @@ class Programs:
         """The states after these steps, the mean of the steps' info, and that of the validation."""
         if self._cpu:
             return self._chunk(mesh, None)(*arguments, _count(mesh, len(steps)))
-        if not (schedule := self._schedule(steps, arguments[2])):
+        if not self.has_phases(arguments[2]):
             return self._chunk(mesh, len(steps))(*arguments)
         (state, *shared), count = arguments, _count(mesh, len(steps))
         means = self._zero_info(mesh, arguments)
-        for phase, repeats in schedule:
+        for phase, repeats in self._schedule(steps, arguments[2]):
             state, means = self._phase(mesh, phase, repeats)((state, means), *shared, count)
         state, checks = self._validation(mesh)(state, *shared)
         return state, means, checks
@@ -109,28 +110,30 @@ class Programs:
         count, (state, *shared) = _count(mesh, chunk), arguments
         if self._cpu:
             lowered = [self._chunk(mesh, None).lower(*arguments, count)]
-        elif not (phases := {phase for phase, _ in self._schedule(range(steps), shared[1])}):
+        elif not self.has_phases(arguments[2]):
             lowered = [self._chunk(mesh, chunk).lower(*arguments)]
         else:
             carry = state, self._zero_info(mesh, arguments)
+            phases = {phase for phase, _ in self._schedule(range(steps), arguments[2])}
             lowered = [self._phase(mesh, one, 1).lower(carry, *shared, count) for one in phases]
         sizes = [one.compile().memory_analysis() for one in lowered]
         return max(one.temp_size_in_bytes + one.output_size_in_bytes for one in sizes)
 
+    def has_phases(self, data: PyTree) -> bool:
+        """Whether the learner divides its steps, and no subclass has changed them since."""
+        described = still_describes(self.learner, "phases", "step")
+        return described and bool(self.learner.phases(0, data))
+
     def _start(self, seed: jax.Array, hparams: Hparams, data: PyTree) -> State:
         return jax.tree.map(_typed, self.learner.init(jax.random.key(seed), hparams, data))
 
-    def _schedule(self, steps: range, data: PyTree) -> list[tuple[Phase, int]]:
-        """The phases to start in turn, each with its repeats. There are none for plain steps."""
-        if not still_describes(self.learner, "phases", "step"):
-            return []
-        schedule: list[tuple[Phase, int]] = []
+    def _schedule(self, steps: range, data: PyTree) -> Iterator[tuple[Phase, int]]:
+        """The phases to start in turn, each with its repeats."""
         for phases, equal in groupby(self.learner.phases(step, data) for step in steps):
-            count = len(list(equal))
+            count = sum(1 for _ in equal)
             blocks, singles = divmod(count, BLOCK_STEPS) if len(phases) == 1 else (0, count)
-            schedule += [(phase, BLOCK_STEPS) for phase in phases] * blocks
-            schedule += [(phase, 1) for phase in phases] * singles
-        return schedule
+            yield from [(phase, BLOCK_STEPS) for phase in phases] * blocks
+            yield from [(phase, 1) for phase in phases] * singles
 
     def _chunk(self, mesh: Mesh, length: int | None) -> Any:
         """Whole steps and then the validation. Without a length, it takes one as an argument."""

@@ -265,7 +265,7 @@ def test_a_subclass_that_reads_the_count_of_steps_keeps_its_own_step():
             return replay.sample(key, 2 * size)
 
     def is_scheduled(learner):
-        return bool(programs.Programs(learner, cpu=False)._schedule(range(3), None))
+        return programs.Programs(learner, cpu=False).has_phases(None)
 
     learner, _ = sac(update_every=2)
     assert is_scheduled(replace(learner, batches=Sampling()))

@@ -9,10 +9,9 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from fmrl_jax.agents.training import check_fits, episode_returns, prepare
+from fmrl_jax.agents.training import check_fits, prepare
 from fmrl_jax.commands.common.goals import Goal, task_fingerprint, with_physics
 from fmrl_jax.commands.common.messages import announce, command
-from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.common.sources import InMemory, as_paths, column_flags
 from fmrl_jax.commands.imitate.config import ImitateConfig
 from fmrl_jax.commands.sweeps.driver import sweeping
@@ -22,6 +21,7 @@ from fmrl_jax.commands.train.learners import (
     first_steps,
     plan_runs,
     prepare_on,
+    sized,
     trained_on,
 )
 from fmrl_jax.commands.train.results import (
@@ -29,8 +29,9 @@ from fmrl_jax.commands.train.results import (
     Outcome,
     Trained,
     finish,
-    return_metrics,
+    score_runs,
     train_policies,
+    with_validation,
 )
 from fmrl_jax.data import Trajectories
 from fmrl_jax.envs.spec import numbering_notes, spec_of
@@ -75,7 +76,8 @@ def imitate(
         config = with_physics(config, folder, config.task)
         goal = Goal.of(config, reward_fn, done_fn)
         spec = spec_of(env := goal.task(config.task, config))
-        first = first_steps(recipe := as_recipe(Imitation, config), env, config.task, growth)
+        recipe, chosen = sized(as_recipe(Imitation, config), env, config.task, folder)
+        first = first_steps(recipe, env, config.task, growth)
         recipe = trained_on(recipe, env, config.task, first)
         columns = column_flags(config, folder)
         if isinstance(data, Trajectories):
@@ -84,7 +86,7 @@ def imitate(
         demos = load_demonstrations(source, spec, episodes=config.episodes, **columns)
         config, runs = replace(config, **vars(recipe)), plan_runs(config, recipe, spec)
         runs, (setup, notes) = growth.arrange(runs), prepare_on(recipe, env, first, demos.buffer)
-        notes = [*demos.notes, *notes, *numbering_notes(spec)]
+        notes = [*demos.notes, *notes, *chosen, *numbering_notes(spec)]
         folder.begin(
             goal.digest(config.task, spec, demos.digest),
             demand=replace(check_fits(recipe, env, setup, len(runs)), programs=2),
@@ -96,7 +98,9 @@ def imitate(
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
         setup = replace(setup, data=jax.device_put(setup.data))
         trained, _ = train_policies(recipe, env, setup, runs, trainer)
-        trained = [_validated(one, config.test_episodes) for one in trained]
+        trained = with_validation(
+            trained, score_runs(trained, TEST_SEED + 1, config.test_episodes, "Validating")
+        )
         name = config.method + " offline" * (config.offline and config.method == "iq")
         name += " + harmonic" * config.harmonic + " + shift" * config.shift
         baselines = _cloning_baseline(config, env, trainer, setup.data, trained, first)
@@ -110,13 +114,6 @@ def imitate(
             warnings=warnings,
         )
         return finish(outcome, folder.path, stopwatch, "imitate", name, recorded)
-
-
-def _validated(one: Trained, episodes: int) -> Trained:
-    if one.policy is None:
-        return one
-    played = play(one.env, TEST_SEED + 1, episodes, None, one.policy, "Validating")
-    return replace(one, validation=episode_returns(played).mean())
 
 
 def _cloning_baseline(
@@ -136,14 +133,8 @@ def _cloning_baseline(
         runs = plan_runs(replace(config, sweep=()), plain, spec_of(env))
         setup = prepare(plain, env, buffer)
         clones, _ = train_policies(plain, env, setup, runs, trainer, "baseline")
-    scores = [
-        return_metrics(
-            play(env, TEST_SEED, config.test_episodes, None, one.policy, "Scoring cloning"),
-            "return",
-        )
-        for one in clones
-        if one.policy is not None
-    ]
+    found = score_runs(clones, TEST_SEED, config.test_episodes, "Scoring cloning in")
+    scores = [score.metrics() for score in found if score is not None]
     if not scores:
         return {}
     means = {key: np.mean([one[key] for one in scores]) for key in scores[0]}

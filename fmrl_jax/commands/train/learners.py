@@ -8,12 +8,14 @@ from jaxtyping import PyTree
 from fmrl_jax.agents.recipe import OnlineRecipe, Recipe
 from fmrl_jax.agents.table import AGENTS
 from fmrl_jax.agents.training import Setup, prepare
+from fmrl_jax.commands.common.sizes import with_sizes
 from fmrl_jax.commands.sweeps.growth import Growth
 from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.commands.train.config import ALGORITHMS, TrainConfig
-from fmrl_jax.envs.spec import EnvSpec
+from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
+from fmrl_jax.runs.folder import RunFolder
 from fmrl_jax.runs.sweeps import Run
 
 Kind = TypeVar("Kind", bound=Recipe)
@@ -26,6 +28,13 @@ def recipe_of(config: TrainConfig) -> Recipe:
 
 def as_recipe(kind: type[Kind], config: TrainConfig) -> Kind:
     return kind(**{field.name: getattr(config, field.name) for field in fields(kind)})
+
+
+def sized(recipe: Kind, env: Env, task: str, folder: RunFolder) -> tuple[Kind, list[str]]:
+    """The recipe with the sizes that depend on the device, as its folder has them, and notes."""
+    recipe.check_task(spec_of(env), task)
+    usual = recipe.defaults(env)
+    return with_sizes(recipe, folder, recipe.device_sizes(env, usual), usual)
 
 
 def plan_runs(config: TrainConfig, recipe: Recipe, spec: EnvSpec) -> list[Run]:

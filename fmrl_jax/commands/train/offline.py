@@ -1,7 +1,9 @@
 """``fmrl train offline``."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import jax
 import numpy as np
@@ -14,7 +16,7 @@ from fmrl_jax.agents.offline_recipe import (
     train_in_models,
 )
 from fmrl_jax.agents.policies import Actor, FilteredActor
-from fmrl_jax.agents.training import episode_returns, policies_of
+from fmrl_jax.agents.training import policies_of
 from fmrl_jax.commands.common.goals import Goal, task_fingerprint
 from fmrl_jax.commands.common.messages import announce
 from fmrl_jax.commands.common.sources import InMemory, as_paths, reading_flags
@@ -22,19 +24,26 @@ from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.run import fit
 from fmrl_jax.commands.sweeps.growth import Growth
 from fmrl_jax.commands.train.config import OfflineConfig
-from fmrl_jax.commands.train.learners import as_recipe, first_steps, plan_runs
-from fmrl_jax.commands.train.results import Outcome, Trained, binned_curve
+from fmrl_jax.commands.train.learners import as_recipe, first_steps, plan_runs, sized
+from fmrl_jax.commands.train.results import (
+    Outcome,
+    Trained,
+    binned_curve,
+    score_runs,
+    with_validation,
+)
 from fmrl_jax.data import Trajectories, load_trajectories
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.data.segments import digest
 from fmrl_jax.dynamics import ModelEnv, Simulation
 from fmrl_jax.dynamics.networks import make_network, network_fingerprint
 from fmrl_jax.dynamics.plan import plan_fit
-from fmrl_jax.envs import EnvSpec, collect_episodes
+from fmrl_jax.envs import EnvSpec
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
+from fmrl_jax.planning import GuidedMPC
 from fmrl_jax.runs.folder import RunFolder
 from fmrl_jax.runs.models import load
 from fmrl_jax.runs.trainer import Trainer
@@ -59,7 +68,8 @@ def train_offline(
     env = recorded_task(recorded, **vars(goal)) if real is None else real
     spec, traits = spec_of(env), traits_of(env)
     goal = Goal(traits.reward_fn, traits.done_fn, None)
-    given = as_recipe(Offline, config)
+    given, chosen = sized(as_recipe(Offline, config), env, config.task or label, folder)
+    notes += chosen
     recipe, recorded = given.for_recordings(recorded, env, label, config.task or label)
     first_steps(given, env, label, growth)  # They decide no other setting, but must not shrink.
     config, runs = replace(config, **vars(recipe)), growth.arrange(plan_runs(config, recipe, spec))
@@ -106,9 +116,9 @@ def train_offline(
                 )
                 curve = binned_curve("imagined_reward", steps, rewards, 1.0)
                 own = imagined[runs[place].seed]
-                validation = _validate(own, training.models[index].policy)
                 scored_in = own if real is None else real
-                trained[place] = Trained(runs[place], policy, curve, validation, scored_in)
+                trained[place] = Trained(runs[place], policy, curve, np.nan, scored_in)
+    trained = _validated(trained, imagined)
 
     warnings = list(fitted["warnings"])
     if recorded.terminated.any() and goal.done_fn is None:
@@ -161,8 +171,14 @@ def _recorded_return(data: Trajectories, goal: Goal, spec: EnvSpec) -> float | N
     return float(np.mean(returns)) if returns else None
 
 
-def _validate(env: ModelEnv, actor: Actor) -> float:
-    """The actor's return in the model, which decides a sweep without touching the real task."""
-    policy = FilteredActor(Simulation(env.model), actor.replace(explore=False))
-    played = collect_episodes(env, jax.random.key(0), episodes=VALIDATION_EPISODES, policy=policy)
-    return float(episode_returns(played).mean())
+def _validated(trained: list[Trained], imagined: Mapping[int, ModelEnv]) -> list[Trained]:
+    """With each actor's return in its model, which decides a sweep without the real task."""
+
+    def actor_alone(one: Trained) -> Trained:
+        if not isinstance(one.policy, GuidedMPC):
+            return one
+        env, actor = imagined[one.run.seed], cast(Actor, one.policy.policy).replace(explore=False)
+        return replace(one, env=env, policy=FilteredActor(Simulation(env.model), actor))
+
+    scores = score_runs(list(map(actor_alone, trained)), 0, VALIDATION_EPISODES, "Validating")
+    return with_validation(trained, scores)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -111,7 +111,7 @@ def finish(
     baselines = dict(outcome.baselines)
     if metric == "return" or any(one.policy is not None for one in outcome.trained):
         random = play(first, TEST_SEED, config.test_episodes, title="Scoring random actions")
-        baselines = {"random": return_metrics(random, metric)} | baselines
+        baselines = {"random": Returns.of(random).metrics(metric)} | baselines
     spec = spec_of(first)
     keys = ("action_low", "action_high", "max_steps", "image_shape", "stack")
     described = {key: getattr(spec, key) for key in keys} | (recorded or {})
@@ -159,8 +159,12 @@ def score_runs(
     return [scores.get(place) for place in range(len(trained))]
 
 
-def return_metrics(played: dict[str, np.ndarray], metric: str) -> dict[str, Any]:
-    return Returns.of(played).metrics(metric)
+def with_validation(trained: list[Trained], scores: list[Returns | None]) -> list[Trained]:
+    """The runs, each with its mean return as what a sweep is decided on."""
+    return [
+        one if score is None else replace(one, validation=score.returns.mean())
+        for one, score in zip(trained, scores, strict=True)
+    ]
 
 
 def binned_curve(

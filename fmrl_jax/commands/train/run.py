@@ -25,6 +25,7 @@ from fmrl_jax.commands.train.learners import (
     plan_runs,
     prepare_on,
     recipe_of,
+    sized,
     trained_on,
 )
 from fmrl_jax.commands.train.offline import train_offline
@@ -96,13 +97,14 @@ def train(
 
 def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Growth) -> Outcome:
     spec = spec_of(env := goal.task(config.task, config))
-    first = first_steps(recipe := recipe_of(config), env, config.task, growth)
+    recipe, chosen = sized(recipe_of(config), env, config.task, folder)
+    first = first_steps(recipe, env, config.task, growth)
     recipe = trained_on(recipe, env, config.task, first)
     config, runs = replace(config, **vars(recipe)), growth.arrange(plan_runs(config, recipe, spec))
     if isinstance(config, MpcConfig):
         recipe = _with_stored_model(config, recipe, env)
     setup, notes = prepare_on(recipe, env, first)
-    notes += numbering_notes(spec)
+    notes += [*chosen, *numbering_notes(spec)]
     demand = check_fits(recipe, env, setup, len(runs), config.test_episodes)
     demand = replace(demand, stored=_replay_bytes(recipe, spec))
     fingerprints = {"task": task_fingerprint(config.task), **_fingerprints(recipe, setup, env)}
