@@ -42,7 +42,9 @@ def run_settings(config: PredictConfig) -> dict[str, Any]:
 def run_holes(config: PredictConfig) -> Holes:
     """How the run read empty cells. In a folder that resolved no setting, each one cut."""
     record = read_config(locate(Path(config.folder), config.run)[0])
-    return "mask" if "resolved" in record or record["command"] == "save" else "cut"
+    usual = "mask" if "resolved" in record or record["command"] == "save" else "cut"
+    # A part that an older sweep gained has recorded that it cuts.
+    return record.get("resolved", {}).get("holes", usual)
 
 
 def run_id(config: PredictConfig) -> str | None:
