@@ -22,6 +22,7 @@ FOLDERS = {
         "adapts-vae", "adapts-parts", "synthetic-rewards", "forgetting", "table-61", "table-62",
         "countdown", "encoders", "control", "imitation", "harmonic", "which-model",
     ),
+    "field": ("machines",),
 }  # fmt: skip
 _FOLDER_OF = {name: folder for folder, names in FOLDERS.items() for name in names}
 
@@ -38,17 +39,19 @@ def main(
         name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, sweep, adapter,
             bilevel and time-to-accuracy time us beside the peers; scale measures fit on a million
             transitions; control and imitation give returns; harmonic tests that paper's claim, and
-            harmonic-cost times its transform; which-model ranks the world models; the others
-            reproduce the thesis.
+            harmonic-cost times its transform; which-model ranks the world models; machines scores
+            free runs on real logs; the others reproduce the thesis.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
-            forgetting, table-61, imitation and which-model; an expert's recordings for table-62;
-            some cases of control or countdown; the tasks of harmonic; or ensemble's members.
+            forgetting, table-61, imitation, which-model and machines, which also takes some of its
+            names; an expert's recordings for table-62; some cases of control or countdown; the
+            tasks of harmonic; or ensemble's members.
         as_json: Print only the result object.
     """
     family, _, part = name.partition("-")
     study = family in ("dicl", "adapts")
     reads = study or name in ("forgetting", "table-61", "table-62", "imitation", "which-model")
+    reads |= name == "machines"
     if reads != bool(arguments) and name not in ("control", "countdown", "harmonic", "ensemble"):
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()
