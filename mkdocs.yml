@@ -36,6 +36,7 @@ nav:
       - data.md
       - tables.md
       - episodes.md
+      - machines.md
       - tasks.md
       - which-model.md
       - control.md

@@ -65,6 +65,7 @@ NETWORKS = Registry(
     {
         "mlp": "fmrl_jax.dynamics.networks.mlp:MLP",
         "gru": "fmrl_jax.dynamics.networks.gru:GRU",
+        "state-space": "fmrl_jax.dynamics.networks.state_space:StateSpace",
     }
 )
 """A network of one of these classes is stored by its name and its fields."""

@@ -1,6 +1,7 @@
 """Small systems with known behaviour, for the tests to record."""
 
 import numpy as np
+from scipy.signal import lfilter
 
 DT = 0.05
 
@@ -56,3 +57,15 @@ def write_csv(path, columns, separator=","):
     lines = [list(columns), *(["" if cell != cell else str(cell) for cell in row] for row in rows)]
     path.write_text("".join(separator.join(line) + "\n" for line in lines))
     return path
+
+
+def machine(rows=1500, *, delay=0, direct=0.0, bend=0.0, integrate=False, noise=0.01, seed=0):
+    """The log of a resonant second-order machine, of which only the output ``y`` is measured.
+
+    Its action ``u`` may act late, show at once, or saturate, and ``y`` may add up its response.
+    """
+    random = np.random.default_rng(seed)
+    u = np.repeat(random.normal(size=rows // 5), 5)
+    pushed = np.tanh(bend * u) / bend if bend else u
+    y = lfilter([0] * (delay + 1) + [0.05], [1, -1.7, 0.75], pushed) + direct * u
+    return {"y": (np.cumsum(y) if integrate else y) + noise * random.normal(size=rows), "u": u}

@@ -10,6 +10,7 @@ import pytest
 import fmrl_jax
 from fmrl_jax import InputError, jobs
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.runs.files import flat_metrics
 from fmrl_jax.runs.folder import FORMAT_VERSION, read_result
 from tests.stored_work import ARCHIVES, COMMANDS, SINCE, WITH_MODELS, answer, command
 
@@ -63,7 +64,8 @@ def test_a_job_goes_on_from_its_checkpoints(name):
     then = read_result(Path(name), COMMANDS[name].split()[:1])
     now = command(name, name)
     assert now["timing"]["resumed_steps"] or now["timing"]["resumed_items"]
-    assert now["runs"][0]["metrics"] == pytest.approx(then["runs"][0]["metrics"], rel=0.01)
+    found, stored = (flat_metrics(result["runs"][0]["metrics"]) for result in (now, then))
+    assert {name: found[name] for name in stored} == pytest.approx(stored, rel=0.01)
 
 
 @pytest.mark.parametrize("version", VERSIONS)

@@ -10,8 +10,9 @@ from fmrl_jax.agents.online_model import DEFAULTS, OnlineEnsemble
 from fmrl_jax.agents.recipe import OnlineRecipe, default_random_steps, is_small, step_size
 from fmrl_jax.agents.settings import ModelSettings, RefitSettings
 from fmrl_jax.dynamics import EnsembleLearner
+from fmrl_jax.dynamics.candidates import LONGEST_GATED
 from fmrl_jax.dynamics.networks.lookup import check_network, make_network, name_of
-from fmrl_jax.dynamics.plan import LONGEST_GATED, loss_hparams
+from fmrl_jax.dynamics.plan import loss_hparams
 from fmrl_jax.envs.noise import ObservationNoise
 from fmrl_jax.envs.spec import EnvSpec, schema_of, spec_of
 from fmrl_jax.envs.wrapper import Wrapper

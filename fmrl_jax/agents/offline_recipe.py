@@ -156,7 +156,9 @@ class Offline(OfflineSettings, Recipe):
         """The settings of the model, under the names that they have in ``fit``."""
         own = self.pick("model_hidden", "model_steps", "model_batch_size", "model_learning_rate")
         renamed = {name.removeprefix("model_"): value for name, value in own.items() if value}
-        return self.pick(*_AS_IN_FIT) | renamed
+        # The agent's sizes and defaults are those for an mlp.
+        network = {"network": "mlp"} if self.network == "auto" else {}
+        return self.pick(*_AS_IN_FIT) | renamed | network
 
 
 def select_recordings(

@@ -6,6 +6,8 @@ from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from fmrl_jax.dynamics.ensemble import Ensemble, Uncertainty
+    from fmrl_jax.dynamics.free_runs import FreeRun, free_run
+    from fmrl_jax.dynamics.gauss_newton import GaussNewtonLearner
     from fmrl_jax.dynamics.learner import EnsembleLearner
     from fmrl_jax.dynamics.loss import (
         effective_horizon,
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from fmrl_jax.dynamics.networks.gru import GRU
     from fmrl_jax.dynamics.networks.mlp import MLP
     from fmrl_jax.dynamics.networks.protocols import Prediction, PredictiveNetwork, UsesCoordinates
+    from fmrl_jax.dynamics.networks.state_space import StateSpace
     from fmrl_jax.dynamics.recipe import fit_dynamics
     from fmrl_jax.dynamics.rollouts import rollout_forecast
     from fmrl_jax.dynamics.scoring import Scores, calibrate, score
@@ -35,17 +38,21 @@ __all__ = [
     "EnsembleLearner",
     "FitSettings",
     "FlaxNetwork",
+    "FreeRun",
+    "GaussNewtonLearner",
     "ModelEnv",
     "Prediction",
     "PredictiveNetwork",
     "Scores",
     "Simulation",
+    "StateSpace",
     "TrainingData",
     "Uncertainty",
     "UsesCoordinates",
     "calibrate",
     "effective_horizon",
     "fit_dynamics",
+    "free_run",
     "gaussian_nll",
     "horizon_weights",
     "implied_weights",
@@ -83,6 +90,10 @@ __getattr__ = lazy_exports(
         "Scores": "scoring",
         "MLP": "networks.mlp",
         "GRU": "networks.gru",
+        "StateSpace": "networks.state_space",
+        "GaussNewtonLearner": "gauss_newton",
+        "FreeRun": "free_runs",
+        "free_run": "free_runs",
         "FlaxNetwork": "networks.flax_module",
         "Prediction": "networks.protocols",
         "PredictiveNetwork": "networks.protocols",

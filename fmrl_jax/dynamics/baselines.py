@@ -61,10 +61,13 @@ class Linear(FittedModel):
         return self.replace(weights=np.zeros_like(self.weights))
 
 
-def fit_linear(coordinates: Coordinates, train: Steps, validation: Window) -> Linear:
+def fit_linear(
+    coordinates: Coordinates, train: Steps, validation: Window, refit: Steps | None = None
+) -> Linear:
     """Ridge regression in float64, with the order and the penalty that forecast validation best.
 
-    Both arguments are in standard units. The order is at most the validation windows' context.
+    The arguments are in standard units. The order is at most the validation windows' context.
+    Given steps to ``refit`` on, the chosen regression is solved again on those.
     """
     coordinates, train, validation = jax.device_get((coordinates, train, validation))
     _, context, size = validation.context.shape
@@ -75,7 +78,7 @@ def fit_linear(coordinates: Coordinates, train: Steps, validation: Window) -> Li
     orders = [order for order in ORDERS if order <= context and order * width <= MOST_INPUTS] or [1]
     gram, moments = _moments(coordinates, train, orders[-1])
 
-    def solve(order: int, ridge: float) -> np.ndarray:
+    def solve(order: int, ridge: float, gram: np.ndarray, moments: np.ndarray) -> np.ndarray:
         used = len(gram) - (orders[-1] - order) * width  # a lower order's inputs come first
         penalised = gram[:used, :used] + ridge * np.eye(used)
         return np.linalg.solve(penalised, moments[:used]).astype(np.float32)
@@ -90,10 +93,12 @@ def fit_linear(coordinates: Coordinates, train: Steps, validation: Window) -> Li
             total += float(np.mean(errors**2))
         return total
 
-    candidates = [
-        (order, solve(order, ridge)) for order, ridge in itertools.product(orders, RIDGES)
-    ]
-    order, weights = min(candidates, key=lambda candidate: error(*candidate))
+    order, ridge = min(
+        itertools.product(orders, RIDGES), key=lambda x: error(x[0], solve(*x, gram, moments))
+    )
+    if refit is not None:
+        gram, moments = _moments(coordinates, jax.device_get(refit), orders[-1])
+    weights = solve(order, ridge, gram, moments)
     return Linear(coordinates, Calibration.neutral(1, size), order, weights)  # type: ignore[arg-type]
 
 
@@ -137,4 +142,5 @@ def _advance(coordinates: Coordinates, weights: Any, rows: Any, applied: Any) ->
     # A high order cancels large terms, which a GPU's default reduced precision would not survive.
     with jax.default_matmul_precision("highest"):
         following = rows[..., -1, :] + _inputs(coordinates, rows, applied) @ weights
-    return xp.concatenate([rows[..., 1:, :], xp.clip(following, -FAR, FAR)[..., None, :]], axis=-2)
+    following = coordinates.bounded(xp.clip(following, -FAR, FAR))
+    return xp.concatenate([rows[..., 1:, :], following[..., None, :]], axis=-2)

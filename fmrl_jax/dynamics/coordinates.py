@@ -42,6 +42,13 @@ class Coordinates(Node):
     wrap_centre: Float[Array, " obs"]
     wrap_period: Float[Array, " obs"]
     """The interval in which each angle was recorded, in standard units; zero if it was not."""
+    feedthrough: bool = struct.field(pytree_node=False, default=False)
+    """Whether a row's action shows in that row's observation. A model then gets each action
+    together with the next one."""
+    integrators: tuple[int, ...] = struct.field(pytree_node=False, default=())
+    """The places of the observations whose level nothing depends on."""
+    bounds: Float[Array, "2 obs"] | None = None
+    """The least and the greatest value that each observation can take, in standard units."""
 
     @classmethod
     def fit(cls, data: Trajectories) -> "Coordinates":
@@ -103,6 +110,11 @@ class Coordinates(Node):
         return len(self.schema.observations)
 
     @property
+    def action_size(self) -> int:
+        """The length of an action as a network sees it."""
+        return action_size(self.schema) * (1 + self.feedthrough)
+
+    @property
     def is_angle(self) -> np.ndarray:
         return np.isin(self.schema.observations, self.schema.angles)
 
@@ -119,12 +131,26 @@ class Coordinates(Node):
             return actions.astype(np.float32)
         return self.actions.transform(actions)
 
+    def with_next(self, actions: Any, last: Any) -> Any:
+        """With feedthrough, each row of actions beside the next. Row ``last`` is held."""
+        if not self.feedthrough:
+            return actions
+        xp = _namespace(actions)
+        following = xp.minimum(np.arange(len(actions))[:, None] + 1, last)[:, 0]
+        return xp.concatenate([actions, actions[following]], axis=1)
+
+    def bounded(self, standard: Any) -> Any:
+        """Observations ``[..., obs]`` in standard units, held within their bounds."""
+        return (
+            standard if self.bounds is None else _namespace(standard).clip(standard, *self.bounds)
+        )
+
     def standardise(self, steps: Steps) -> Steps:
         """Transitions in standard units."""
         rewarded = self.rewards is not None and steps.rewards is not None
         return steps.replace(
             observations=self.observations.transform(steps.observations),
-            actions=self.standard_actions(steps.actions),
+            actions=self.with_next(self.standard_actions(steps.actions), steps.last[:, None]),
             rewards=self.rewards.transform(steps.rewards) if self.rewards and rewarded else None,
             next_observations=self.observations.transform(steps.next_observations),
         )
@@ -154,7 +180,9 @@ class Coordinates(Node):
         return mean + lower, mean + upper
 
     def features(self, standard: Any) -> Any:
-        """What a model sees of an observation: an angle becomes its sine and cosine."""
+        """What a model sees of an observation: an angle's sine and cosine, and no integrator."""
+        if self.integrators:
+            standard = standard * ~np.isin(np.arange(self.size), self.integrators)
         if not self.schema.angles:
             return standard
         xp, is_angle = _namespace(standard), self.is_angle

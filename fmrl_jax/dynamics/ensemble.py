@@ -12,7 +12,8 @@ from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray, Shaped
 from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.member import Member, bind
 from fmrl_jax.dynamics.networks.protocols import PredictiveNetwork
-from fmrl_jax.dynamics.rollouts import check_request, sample_path
+from fmrl_jax.dynamics.rollouts import sample_path
+from fmrl_jax.dynamics.runaways import without_runaway
 from fmrl_jax.dynamics.stored_networks import describe_network, restore_network
 from fmrl_jax.interfaces import DynamicsNetwork, Forecast, Params, State
 from fmrl_jax.pytrees import Node
@@ -64,8 +65,7 @@ class Ensemble(FittedModel):
         Returns:
             The aleatoric and the epistemic variance, each ``[horizon, obs]``.
         """
-        context, applied = self._standardise(observations, actions)
-        check_request(context, applied, horizon, 1)
+        context, applied = self._standard_request(observations, actions, horizon, 1)
         standard = standard_uncertainty(self, context, applied, horizon)
         return jax.tree.map(lambda part: part * self.coordinates.observations.scale**2, standard)
 
@@ -175,8 +175,9 @@ class Ensemble(FittedModel):
         def path(noisy: bool, params: Params, key: PRNGKeyArray) -> Any:
             return sample_path(self._member(params, noisy), key, context, actions, horizon)
 
-        paths = jax.vmap(partial(path, False), (0, None))(self.params, key)
-        mean = paths[0].mean(axis=0)  # Members start together and never wrap their angles.
+        means, rewards = jax.vmap(partial(path, False), (0, None))(self.params, key)
+        mean, means = without_runaway(means)  # They start together and never wrap their angles.
+        paths = means, rewards
         # Members take turns, from a random one on, so that few samples still cover them evenly.
         # The key comes from a split, so its bits are a draw already, and need no compiling.
         first = (jax.random.key_data(key)[-1] % self.members).astype(int)

@@ -57,15 +57,15 @@ class FittedModel(Node):
             key: For the samples.
             observations: ``[context, obs]``, in the user's units. One row is enough.
             actions: ``[context - 1 + horizon, act]``, row t applied at observation t, or None if
-                there are none.
+                there are none. With feedthrough, one more row is read if there is one, and
+                otherwise the last is held.
             horizon: How many steps to predict.
             num_samples: How many paths to draw.
 
         Returns:
             The mean path ``[horizon, obs]``, and calibrated paths ``[num_samples, horizon, obs]``.
         """
-        context, applied = self._standardise(observations, actions)
-        check_request(context, applied, horizon, num_samples)
+        context, applied = self._standard_request(observations, actions, horizon, num_samples)
         forecast = standard_forecast(self, key, context, applied, horizon, num_samples)
         mean, samples, rewards = self._restore(
             observations, (forecast.mean, forecast.samples), forecast.rewards
@@ -95,9 +95,25 @@ class FittedModel(Node):
             actions = np.zeros((0, len(self.schema.actions)))
         context, applied = self._standardise(observations, actions)
         check_request(context, None, 1, 1)
+        applied = self._paired(applied, len(context) - 1)
         if applied is not None and len(applied) != len(context) - 1:
             raise InputError(f"A context of {len(context)} rows takes {len(context) - 1} actions.")
         return context, applied
+
+    def _standard_request(
+        self, observations: Any, actions: Any, horizon: int, num_samples: int
+    ) -> tuple[Any, Any]:
+        context, applied = self._standardise(observations, actions)
+        applied = self._paired(applied, len(context) - 1 + horizon)
+        check_request(context, applied, horizon, num_samples)
+        return context, applied
+
+    def _paired(self, actions: Any, rows: int) -> Any:
+        """With feedthrough, each action beside the next. One row beyond ``rows`` is only a next."""
+        if not self.coordinates.feedthrough or actions.ndim != 2:
+            return actions
+        paired = self.coordinates.with_next(actions, len(actions) - 1)
+        return paired[:rows] if len(actions) == rows + 1 else paired
 
     def step(
         self, key: PRNGKeyArray, state: State, action: Shaped[ArrayLike, " act"] | None
@@ -112,7 +128,10 @@ class FittedModel(Node):
         Returns:
             The next state, its observation ``[obs]``, and the reward, or None without one.
         """
-        state, observation, reward = self._step(key, state, self._standard_actions(action))
+        applied = self._standard_actions(action)
+        if self.coordinates.feedthrough:
+            applied = self._paired(applied[None], 1)[0]
+        state, observation, reward = self._step(key, state, applied)
         return state, *self._restore(action, (observation,), reward)
 
     def _start(self, key: PRNGKeyArray, context: Array, actions: Any) -> State:
@@ -159,7 +178,8 @@ def standard_forecast(
     path_key, noise_key = jax.random.split(key)
     paths = model._paths(path_key, context, actions, horizon, num_samples)
     deviations = model.coordinates.difference(paths.samples, paths.mean)
-    return paths.replace(samples=paths.mean + model.calibration.apply(noise_key, deviations))
+    samples = paths.mean + model.calibration.apply(noise_key, deviations)
+    return paths.replace(samples=model.coordinates.bounded(samples))
 
 
 def _columns(values: Any, what: str, names: tuple[str, ...]) -> Any:

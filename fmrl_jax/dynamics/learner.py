@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from flax import struct
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from fmrl_jax.backend.batching import map_members
@@ -21,6 +22,7 @@ from fmrl_jax.dynamics.loss import horizon_weights, multistep_loss
 from fmrl_jax.dynamics.member import Member, bind, new_params
 from fmrl_jax.dynamics.networks.lookup import check_network, make_network, name_of
 from fmrl_jax.dynamics.networks.mlp import MLP
+from fmrl_jax.dynamics.optimisers import WARM_UP, make_optimiser
 from fmrl_jax.dynamics.settings import MLP_ONLY
 from fmrl_jax.dynamics.training_data import TrainingData
 from fmrl_jax.errors import InputError
@@ -28,7 +30,6 @@ from fmrl_jax.interfaces import DynamicsNetwork, Hparams, Info, Params
 from fmrl_jax.settings import check_settings, freeze, refuse_idle
 
 DEFAULTS = {"beta": 1.0, "learning_rate": 1e-2, "weight_decay": 1e-2}
-WARM_UP = 0.3
 BOOTSTRAP_BLOCKS = 1024
 """Members resample blocks of time: neighbouring windows overlap, so single ones differ little."""
 SHORT_CONTEXT_SHARE = 0.125
@@ -61,7 +62,10 @@ class EnsembleLearner:
 
     Its hparams, all optional, are ``learning_rate``, ``weight_decay``, ``beta`` or free
     ``weights``, and ``decay_steps``. Given the last, the learning rate falls over that many steps,
-    and the loss reaches its full horizon only after 30% of them.
+    and the loss reaches its full horizon only after 30% of them. ``start``, ``[members, weights]``,
+    gives the first weights in the order of ``ravel_pytree``; those that are NaN are drawn. Training
+    ends once every member's best validation error is above ``bar``, which has a value for each
+    equal share of ``decay_steps``.
 
     Attributes:
         network: The members' architecture, as an object or a name. By default it is an ``MLP``
@@ -76,6 +80,7 @@ class EnsembleLearner:
         rollout: What a Gaussian network's rollout feeds back.
         batch_size: The windows in each member's batch.
         precision: That of the factors in an ``MLP``'s matrix products. All else stays float32.
+        optimiser: AdamW, or Muon for the matrices, which needs about half of the steps.
         patience: A member stops after this many validations without a new best.
     """
 
@@ -89,9 +94,10 @@ class EnsembleLearner:
     rollout: Literal["mean", "sampled"] = "mean"
     batch_size: int = 32
     precision: Precision = "float32"
+    optimiser: Literal["adamw", "muon"] = "adamw"
     patience: int = 10
 
-    hparam_names: ClassVar[tuple[str, ...]] = (*DEFAULTS, "weights", "decay_steps")
+    hparam_names: ClassVar[tuple[str, ...]] = (*DEFAULTS, "weights", "decay_steps", "start", "bar")
 
     def __post_init__(self) -> None:
         freeze(self)
@@ -117,6 +123,11 @@ class EnsembleLearner:
         )
 
     @property
+    def starts(self) -> int:
+        """How many networks are trained, of which ``members`` are kept."""
+        return self.members
+
+    @property
     def member_axes(self) -> EnsembleState:
         """Where the members lie in a state; see ``runs.HasMemberAxes``."""
         return EnsembleState(coordinates=None, members=0)
@@ -137,22 +148,26 @@ class EnsembleLearner:
         if np.shape(hparams.get("weights", [0] * self.loss_horizon)) != (self.loss_horizon,):
             raise InputError(f"`weights` needs one weight for each of {self.loss_horizon} steps.")
 
-        def one(key: PRNGKeyArray) -> MemberState:
+        def one(key: PRNGKeyArray, start: Array | None) -> MemberState:
             key, network_key, bootstrap_key = jax.random.split(key, 3)
             params = new_params(network_key, self.architecture, data.coordinates)
+            if start is not None:
+                drawn, unravel = ravel_pytree(params)
+                params = unravel(jnp.where(jnp.isnan(start), drawn, start))
             blocks = jax.random.uniform(bootstrap_key, (BOOTSTRAP_BLOCKS,)) * BOOTSTRAP_BLOCKS
             return MemberState(
                 key=key,
                 count=jnp.zeros((), jnp.int32),
                 blocks=blocks.astype(jnp.int32),
                 params=params,
-                optimiser=_optimiser({**DEFAULTS, **hparams}).init(params),
+                optimiser=self._optimiser_state({**DEFAULTS, **hparams}, params),
                 best_params=params,
                 best_error=jnp.full((), jnp.inf, jnp.float32),
                 stale=jnp.zeros((), jnp.int32),
             )
 
-        return EnsembleState(data.coordinates, jax.vmap(one)(jax.random.split(key, self.members)))
+        members = jax.vmap(one)(jax.random.split(key, self.starts), hparams.get("start"))
+        return EnsembleState(data.coordinates, members)
 
     def step(
         self, state: EnsembleState, hparams: Hparams, data: TrainingData
@@ -182,7 +197,7 @@ class EnsembleLearner:
                 return batch_loss(trained, noise_key, windows, weights, self.precision, *gaussian)
 
             info, gradients, objective = self.gradient(member, hparams, on_batch)
-            updates, optimiser = _optimiser(hparams).update(
+            updates, optimiser = make_optimiser(self.optimiser, hparams).update(
                 gradients, member.optimiser, member.params
             )
             params = optax.apply_updates(member.params, updates)
@@ -244,14 +259,22 @@ class EnsembleLearner:
             errors = jax.vmap(error_of, (None, None, 0))(member.params, member.key, data.validation)
             observed = data.validation.observed
             error = errors.mean() / (1 if observed is None else jnp.maximum(observed.mean(), 1e-9))
+            trained = Member(bind(self.architecture, coordinates), coordinates, member.params)
+            judged = self._judged(error, trained, data.train)
             # A stopped member stays stopped, however long its neighbours keep the program going.
-            better = (error < member.best_error) & (member.stale < self.patience)
+            better = (judged < member.best_error) & (member.stale < self.patience)
             member = member.replace(
                 best_params=optax.tree.where(better, member.params, member.best_params),
-                best_error=jnp.where(better, error, member.best_error),
+                best_error=jnp.where(better, judged, member.best_error),
                 stale=jnp.where(better, 0, member.stale + 1),
             )
-            return member, {"validation_mse": error, "stopped": member.stale >= self.patience}
+            info = {"validation_mse": error, "stopped": member.stale >= self.patience}
+            if (bar := hparams.get("bar")) is not None:
+                stage = (member.count * (len(bar) / hparams["decay_steps"]) - 0.5).astype(int)
+                least = jnp.fmin(error, member.best_error)
+                info["behind"] = least > bar[jnp.clip(stage, 0, len(bar) - 1)]
+                info["stopped"] |= info["behind"]
+            return member, info
 
         members, info = jax.vmap(one)(state.members)
         return state.replace(members=members), info
@@ -275,6 +298,13 @@ class EnsembleLearner:
         )
         calibration = Calibration.neutral(1, len(state.coordinates.schema.observations))
         return Ensemble(state.coordinates, calibration, self.architecture, params)
+
+    def _judged(self, error: Array, member: Member, steps: Steps) -> Array:
+        """What the best weights are chosen by, given their validation error."""
+        return error
+
+    def _optimiser_state(self, hparams: Hparams, params: Params) -> optax.OptState:
+        return make_optimiser(self.optimiser, hparams).init(params)
 
     def _weights(self, hparams: Hparams, count: Array) -> Float[Array, " horizon"]:
         weights = hparams.get("weights")
@@ -307,18 +337,3 @@ def warm_up_weights(weights: Float[Array, " horizon"], reach: Array) -> Float[Ar
     steps = jnp.arange(len(weights))
     beyond = steps + 1 >= reach
     return jnp.where(beyond, jnp.max(weights * beyond), weights) * (steps < reach)
-
-
-def _optimiser(hparams: Hparams) -> optax.GradientTransformation:
-    def rate(count: Any) -> Array:
-        if "decay_steps" not in hparams:
-            return hparams["learning_rate"]
-        # Up for 3% of training, level until 30%, then down.
-        progress = (count + 1) / hparams["decay_steps"]
-        share = jnp.minimum(progress / 0.03, (1 - progress) / (1 - WARM_UP))
-        return hparams["learning_rate"] * jnp.clip(share, 0.01, 1)
-
-    return optax.chain(
-        optax.clip_by_global_norm(1.0),
-        optax.adamw(rate, b2=0.99, weight_decay=hparams["weight_decay"]),
-    )

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from fmrl_jax.backend.columns import per_feature
 from fmrl_jax.capabilities import follows
-from fmrl_jax.dynamics.coordinates import Coordinates, action_size
+from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.networks.learned_reward import WithLearnedReward
 from fmrl_jax.dynamics.networks.protocols import Prediction, PredictiveNetwork, UsesCoordinates
 from fmrl_jax.interfaces import DynamicsNetwork, Params, State
@@ -22,7 +23,7 @@ def bind(network: DynamicsNetwork, coordinates: Coordinates) -> PredictiveNetwor
 
 def new_params(key: PRNGKeyArray, network: DynamicsNetwork, coordinates: Coordinates) -> Params:
     """The weights of an untrained member."""
-    return bind(network, coordinates).init(key, coordinates.size, action_size(coordinates.schema))
+    return bind(network, coordinates).init(key, coordinates.size, coordinates.action_size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,13 @@ class Member:
 
     def predict(self, state: State, action: Array) -> tuple[State, Prediction]:
         """One step of the mean, given the action as the network sees it."""
-        return self.network.predict(self.params, state, action)
+        state, prediction = self.network.predict(self.params, state, action)
+        if (bounds := self.coordinates.bounds) is None:
+            return state, prediction
+        observation, reward = jnp.split(prediction.mean, [self.coordinates.size])
+        held = jnp.clip(observation, *(per_feature(edge, observation) for edge in bounds))
+        mean = jnp.concatenate([held, reward])
+        return self.network.with_observation(state, held), prediction._replace(mean=mean)
 
     def sample(self, state: State, prediction: Prediction, noise: Array) -> tuple[State, Array]:
         """A draw from a Gaussian prediction, which a sampled rollout also goes on from."""

@@ -5,17 +5,31 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
-import jax
 import numpy as np
 
+from fmrl_jax.backend.default_sizes import scaled_batch
 from fmrl_jax.backend.memory import Demand, check_memory
-from fmrl_jax.data import Schema, Split, Trajectories, split_trajectories
+from fmrl_jax.data import Split, Trajectories, split_trajectories
 from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.splits import cross_validation_folds
-from fmrl_jax.dynamics.coordinates import action_size
+from fmrl_jax.dynamics.candidates import (
+    BATCH_TRANSITIONS,
+    FEW_OBSERVATIONS,
+    Field,
+    chosen_network,
+    count_weights,
+    is_auto,
+    suits_state_space,
+)
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.dynamics.gauss_newton import GaussNewtonLearner
+from fmrl_jax.dynamics.knowledge import check_bounds, known_coordinates
 from fmrl_jax.dynamics.learner import EnsembleLearner
-from fmrl_jax.dynamics.networks.lookup import check_network, make_network, name_of
-from fmrl_jax.dynamics.settings import MLP_ONLY, FitSettings
+from fmrl_jax.dynamics.networks.lookup import check_network
+from fmrl_jax.dynamics.networks.state_space import StateSpace
+from fmrl_jax.dynamics.settings import FitSettings
+from fmrl_jax.dynamics.structure import Suggestion, suggest, suggests_feedthrough
+from fmrl_jax.dynamics.training_data import standard_steps
 from fmrl_jax.dynamics.window_sizes import (
     CONTEXT,
     FEWEST_HORIZONS,
@@ -25,19 +39,17 @@ from fmrl_jax.dynamics.window_sizes import (
     window_sizes,
 )
 from fmrl_jax.errors import InputError
-from fmrl_jax.interfaces import DynamicsNetwork
-from fmrl_jax.registry import OBJECTIVES
 from fmrl_jax.settings import refuse_idle
 from fmrl_jax.transforms.scaling import Scaler
 
-CANDIDATES = ((32, 32), (4, 8), (1, 1))
-"""The (history, loss horizon) pairs that validation chooses among."""
-LONGEST_GATED = 4
-BATCH_TRANSITIONS = 1024
+NEWTON_STEPS = 80
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    settings: FitSettings
+    feedthrough: bool
+    data: Trajectories
     split: Split
     test: Trajectories
     folds: list[tuple[Trajectories, Trajectories]]
@@ -50,10 +62,22 @@ class Plan:
     one_step: list[EnsembleLearner]
     """The candidates for the baseline, which gets the same care."""
     steps: int
-    log_every: int
+    newton_steps: int
+    """Those of the candidates that Gauss-Newton trains."""
     notes: list[str]
     warnings: list[str]
     demand: Demand = field(default_factory=Demand)
+
+    def steps_of(self, learner: EnsembleLearner) -> int:
+        return self.newton_steps if isinstance(learner, GaussNewtonLearner) else self.steps
+
+    def coordinates_of(self, train: Trajectories) -> Coordinates:
+        return known_coordinates(self.settings, train, self.feedthrough)
+
+
+def log_every(steps: int) -> int:
+    """The steps between two validations."""
+    return int(np.clip(steps // 20, 1, 150))
 
 
 def run_hparams(settings: FitSettings, swept: Collection[str] = ()) -> dict[str, object]:
@@ -65,13 +89,6 @@ def run_hparams(settings: FitSettings, swept: Collection[str] = ()) -> dict[str,
     elif settings.entropy != FitSettings.entropy or "entropy" in swept:
         raise InputError(f'The entropy does not apply to `loss="{settings.loss}"`. Leave it out.')
     return hparams
-
-
-def chosen_network(settings: FitSettings) -> DynamicsNetwork | None:
-    """The network that the settings name, or None for ``mlp``, whose sizes are settings too."""
-    if (network := make_network(settings.network)) is not None:
-        refuse_idle(settings, FitSettings, {f"the network {name_of(network)}": MLP_ONLY})
-    return network
 
 
 def loss_hparams(settings: Any, sweep: Collection[str]) -> dict[str, object]:
@@ -95,10 +112,14 @@ def plan_fit(
     *,
     runs: int = 1,
     label: str = "the data",
+    batch_transitions: int | None = None,
 ) -> Plan:
     """Split the data and list the candidates, or refuse. ``label`` names the data in refusals."""
     if (network := chosen_network(settings)) is not None:
         check_network(network, data.schema)
+    if settings.feedthrough and settings.no_feedthrough:
+        raise InputError("`feedthrough` and `no_feedthrough` contradict each other. Give one.")
+    check_bounds(settings, data)
     # Validation grows to twice this, which leaves room for the horizon three times over.
     wanted = 3 * (settings.horizon or HORIZON) // 2 + (settings.history or 1)
     try:
@@ -113,11 +134,13 @@ def plan_fit(
         raise InputError(f"No observation of {label} ever changes. Check `observations`.")
     folds = cross_validation_folds(split, settings.folds) if settings.folds else []
     held_out = list(map(stretch_lengths, [split.validation, test, *(part for _, part in folds)]))
+    coordinates, suggestions, notes = _first_look(settings, split.train)
+    train = standard_steps(coordinates, split.train)
     history = CONTEXT if network is None else network.history
+    history = max([history, *(one.network.history for one in suggestions)])
     horizon, context = window_sizes(
         held_out, settings.horizon, settings.history, label, max(history, CONTEXT)
     )
-    notes = []
     if settings.horizon is None and horizon < HORIZON:
         notes.append(f"The horizon shrank from {HORIZON} to {horizon} steps to fit short episodes.")
     if settings.history is None and context < history:
@@ -129,45 +152,66 @@ def plan_fit(
             f"The loss's horizon is {loss_horizon:,}, but the longest unbroken training stretch of "
             f"{label} has {longest:,} steps. Lower `loss_horizon`."
         )
-    # About 57 passes over the training rows.
-    steps = settings.steps or int(
-        np.clip(round(split.train.num_transitions / 18, -2), 2000, 12_000)
-    )
-    log_every = int(np.clip(steps // 20, 1, 150))
-    plain = settings.loss in ("mse", "nll")
-    objective: Any = {"loss" if plain else "method": settings.loss}
-    template = (EnsembleLearner if plain else OBJECTIVES[settings.loss])(
-        **objective,
-        network=network,
-        members=settings.members,
-        hidden=settings.hidden,
-        rollout=settings.rollout,
-        precision=settings.precision,
+    # About 57 passes over the training rows, of which Muon needs half.
+    steps = int(np.clip(round(split.train.num_transitions / 18, -2), 2000, 12_000))
+    adamw = settings.optimiser == "adamw" or settings.loss not in ("mse", "nll")
+    steps = settings.steps or (steps if adamw else steps // 2)
+    candidates, one_step = Field(
+        settings=settings,
+        coordinates=coordinates,
+        train=train,
+        horizon=horizon,
+        context=context,
+        batch_transitions=batch_transitions or scaled_batch(BATCH_TRANSITIONS),
         # Most of the gain comes as the learning rate falls, so stopping must not be hasty.
-        patience=max(10, steps // log_every // 2),
-    )
-    shapes = dict.fromkeys(
-        (settings.history or min(history, context), loss_horizon or min(reach, horizon))
-        for history, reach in CANDIDATES
-    )
-    candidates = [one for shape in shapes for one in _candidates(settings, template, *shape)]
-    one_step = _candidates(settings, template, 1, 1)
-    budget = max(learner.batch_size * _cost(learner) for learner in candidates)
+        patience=max(10, steps // log_every(steps) // 2),
+    ).candidates(suggestions)
+    newton_steps = min(steps, NEWTON_STEPS) if is_auto(settings) else settings.steps or NEWTON_STEPS
+    if all(isinstance(one, GaussNewtonLearner) for one in candidates):
+        refuse_idle(settings, FitSettings, {"Gauss-Newton": ("learning_rate",)})
+        steps = newton_steps
     plan = Plan(
+        settings=settings,
+        feedthrough=coordinates.feedthrough,
+        data=data,
         split=split,
         test=test,
         folds=folds,
         horizon=horizon,
         context=context,
         windows=most_windows(context, horizon, len(data.schema.observations)),
-        candidates=list(dict.fromkeys(candidates)),
-        one_step=[replace(one, batch_size=budget // _cost(one)) for one in one_step],
+        candidates=candidates,
+        one_step=one_step,
         steps=steps,
-        log_every=log_every,
+        newton_steps=newton_steps,
         notes=notes,
         warnings=_warnings(split, test, horizon),
     )
-    return replace(plan, demand=_demand(plan, runs))
+    return replace(plan, demand=_demand(plan, coordinates, runs))
+
+
+def _first_look(
+    settings: FitSettings, train: Trajectories
+) -> tuple[Coordinates, list[Suggestion], list[str]]:
+    """The coordinates, the state-space networks to try, and notes on what was assumed."""
+    coordinates, schema = known_coordinates(settings, train, settings.feedthrough), train.schema
+    if not suits_state_space(settings, schema, stretch_lengths(train).max()):
+        return coordinates, [], []
+    notes = []
+    if schema.actions and not (
+        schema.num_actions or settings.feedthrough or settings.no_feedthrough
+    ):
+        direct = coordinates.replace(feedthrough=True)
+        signals = StateSpace().with_coordinates(direct).signals(standard_steps(direct, train))
+        if suggests_feedthrough(signals):
+            coordinates = direct
+            notes.append(
+                "A row's action seems to show in that row's observation, so the models have "
+                "feedthrough. If a controller chose it from that row, give `no_feedthrough`."
+            )
+    thorough = not is_auto(settings) or coordinates.size <= FEW_OBSERVATIONS
+    steps = standard_steps(coordinates, train)
+    return coordinates, suggest(coordinates, steps, settings.order, thorough=thorough), notes
 
 
 def _warnings(split: Split, test: Trajectories, horizon: int) -> list[str]:
@@ -187,43 +231,25 @@ def _warnings(split: Split, test: Trajectories, horizon: int) -> list[str]:
     return warnings
 
 
-def _candidates(
-    settings: FitSettings, template: EnsembleLearner, history: int, loss_horizon: int
-) -> list[EnsembleLearner]:
-    """Those of one shape. A network other than ``mlp`` keeps its own history."""
-    learners = [replace(template, loss_horizon=loss_horizon)]
-    if template.network is None:
-        gated = ("gated",) * (loss_horizon <= LONGEST_GATED)
-        kinds: Any = ("silu", *gated) if settings.activation == "auto" else (settings.activation,)
-        learners = [replace(learners[0], history=history, activation=kind) for kind in kinds]
-    return [
-        replace(one, batch_size=settings.batch_size or max(BATCH_TRANSITIONS // _cost(one), 8))
-        for one in learners
-    ]
-
-
-def _cost(learner: EnsembleLearner) -> int:
-    """The steps of a network for each window. ``mlp`` reads its whole context in one pass."""
-    return learner.loss_horizon + (0 if learner.network is None else learner.history - 1)
-
-
-def _demand(plan: Plan, runs: int) -> Demand:
+def _demand(plan: Plan, coordinates: Coordinates, runs: int) -> Demand:
     """Refuses a plan that cannot fit in memory."""
-    schema = plan.test.schema
-    width = len(schema.observations) + action_size(schema)
+    width = coordinates.size + coordinates.action_size
 
     def floats(learner: EnsembleLearner) -> tuple[int, int]:
         sizes = (width, *learner.hidden, width)
         weights = sum(a * b for a, b in pairwise(sizes)) * (1 + (learner.history > 1))
         if learner.network is not None:
-            weights = _count_weights(learner.architecture, schema)
+            weights = count_weights(learner.architecture, coordinates)
         rows = learner.batch_size * (
             4 * learner.loss_horizon * sum(sizes) + learner.history * width
         )
+        if isinstance(learner, GaussNewtonLearner):
+            terms = learner.batch_size * learner.loss_horizon * (coordinates.size + 1)
+            rows = (2 * terms + 8 * weights) * weights
         validation = 128 * (plan.horizon * width + sum(sizes))
         # The weights, their best copy and two moments are kept. Training adds a gradient, and a
         # copy for the checkpoint.
-        return learner.members * (6 * weights + rows + validation), learner.members * 4 * weights
+        return learner.starts * (6 * weights + rows + validation), learner.starts * 4 * weights
 
     working, kept = 4 * np.max(list(map(floats, [*plan.candidates, *plan.one_step])), axis=0)
     remedy = "fewer runs or `members`, or a smaller `hidden`, `batch_size` or `horizon`"
@@ -238,9 +264,3 @@ def _demand(plan: Plan, runs: int) -> Demand:
         programs=len(learners) * (1 + len(plan.folds)),
         stages=len(learners) * max(len(plan.folds), 1) + 2 * bool(plan.folds),
     )
-
-
-def _count_weights(network: DynamicsNetwork, schema: Schema) -> int:
-    sizes = len(schema.observations), action_size(schema)
-    params = jax.eval_shape(lambda: network.init(jax.random.key(0), *sizes))
-    return sum(leaf.size for leaf in jax.tree.leaves(params))

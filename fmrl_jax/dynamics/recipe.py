@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar, cast
 
 import flax.linen as nn
@@ -12,10 +13,13 @@ from fmrl_jax.data import Trajectories, load_trajectories
 from fmrl_jax.data.segments import align
 from fmrl_jax.dynamics.ensemble import Ensemble
 from fmrl_jax.dynamics.fitted import FittedModel
+from fmrl_jax.dynamics.folds import Fitted, Fold
 from fmrl_jax.dynamics.plan import Plan, plan_fit, run_hparams
+from fmrl_jax.dynamics.refits import all_rows, refit
 from fmrl_jax.dynamics.scoring import Scores, calibrate, score
-from fmrl_jax.dynamics.selection import Choice, Fold, choose
+from fmrl_jax.dynamics.selection import Choice, choose
 from fmrl_jax.dynamics.settings import FitSettings
+from fmrl_jax.dynamics.training_data import TrainingData
 from fmrl_jax.errors import DivergedError
 from fmrl_jax.interfaces import DynamicsNetwork
 from fmrl_jax.runs import Run, Trainer
@@ -38,14 +42,16 @@ def fit_dynamics(
     """Learn a calibrated model of a system, as ``fmrl fit`` does, and with the same numbers.
 
     The data is split into training, validation and test rows. Validation chooses among the
-    candidates and calibrates the winner. The test rows are left untouched.
+    candidates and calibrates the winner. The test rows are left untouched, unless
+    ``refit`` asks to train the winner again on all the rows.
 
     Args:
         trajectories: From ``data.load_trajectories``, or arrays that it reads.
         network: The members' architecture: a ``DynamicsNetwork``, a flax module, the class of
-            either, or a name such as ``"gru"``. By default an ``MLP`` chosen on validation data.
+            either, or a name such as ``"gru"``. By default validation chooses an ``MLP``
+            or, on a machine's log, a ``StateSpace``.
         horizon: The steps to validate and calibrate over: 100, or fewer for short episodes.
-        steps: Gradient steps for each candidate; by default 2,000 to 12,000, growing with the data.
+        steps: Those of the optimiser for each candidate. By default they grow with the data.
         seed: That of the weights and the batches.
         test: Held-out recordings of your own. With them, no test rows are split off.
         trainer: One with a folder adds checkpoints, a log and progress.
@@ -68,7 +74,8 @@ def fit_dynamics(
     (choice,) = fitting.choose()
     if choice.fitted.model is None:
         raise DivergedError("Training diverged, so there is no model. Lower `learning_rate`.")
-    return fitting.calibrate(choice.fitted.model)
+    model = fitting.calibrate(choice.fitted.model)
+    return fitting.refit(choice.fitted, model, 0) if chosen.refit else model
 
 
 @dataclass(frozen=True)
@@ -96,6 +103,16 @@ class Fitting:
         """The model with intervals that hold on the validation windows."""
         key, _ = jax.random.split(jax.random.key(0))
         return cast(Model, calibrate(model, key, self.main.validation))
+
+    def refit(self, fitted: Fitted, calibrated: Ensemble, index: int) -> Ensemble:
+        """A run's winner, trained on all the rows. No rows are left to calibrate it on, so it keeps
+        the calibration that it had. If training diverges, it stays as it was."""
+        model = refit(self.main, self.all_rows, fitted, index)
+        return calibrated if model is None else model.replace(calibration=calibrated.calibration)
+
+    @cached_property
+    def all_rows(self) -> TrainingData:
+        return all_rows(self.main, self.plan.data)
 
     def score(self, model: FittedModel) -> Scores:
         """Its scores on the test windows."""

@@ -38,12 +38,14 @@ class Scores:
         r2: For each step and dimension, ``[horizon, obs]``; NaN for a constant dimension.
         coverage: The share of truths inside the central 90% interval at each step, ``[horizon]``.
         reliability: The share of truths below each of evenly spaced quantiles, ``[levels]``.
+        window_errors: The mean squared error of each window, in the order of time, ``[windows]``.
     """
 
     metrics: dict[str, float]
     r2: Float[np.ndarray, "horizon obs"] = field(repr=False)
     coverage: Float[np.ndarray, " horizon"] = field(repr=False)
     reliability: Float[np.ndarray, " levels"] = field(repr=False)
+    window_errors: Float[np.ndarray, " windows"] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -145,12 +147,15 @@ def score(
     }
     if rewards is not None and windows.rewards is not None:
         figures["reward_r2"] = _mean(metrics.r2(rewards, np.asarray(windows.rewards)))
-    return Scores({k: float(v) for k, v in figures.items()}, r2, by_step, shares)
+    by_window = np.nan_to_num(_mean_where(errors.astype(float) ** 2, counted, axis=(1, 2)))
+    return Scores({k: float(v) for k, v in figures.items()}, r2, by_step, shares, by_window)
 
 
-def mean_r2(model: FittedModel, key: PRNGKeyArray, windows: Window) -> float:
-    """``r2_mean`` alone, which needs no calibration."""
-    return _mean(_r2(model, _errors(model, key, windows), windows))
+def mean_scores(model: FittedModel, key: PRNGKeyArray, windows: Window) -> tuple[float, float]:
+    """``r2_mean`` and ``mse`` alone, which need no calibration."""
+    errors = _errors(model, key, windows)
+    mse = _mean_where(errors.astype(float) ** 2, _counted(model, windows), axis=(0, 1, 2))
+    return _mean(_r2(model, errors, windows)), float(mse)
 
 
 def example_forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) -> Examples:
@@ -244,6 +249,9 @@ def _forecasts(
         errors, deviations, rewards = _raw_forecasts(model, path_keys, part)
         if calibration is not None:
             deviations = _calibrated(calibration, noise_keys, deviations)
+            if model.coordinates.bounds is not None:
+                means = (part.targets - errors)[:, None]
+                deviations = model.coordinates.bounded(means + deviations) - means
         real = slice(count - first)
         yield jax.tree.map(itemgetter(real), jax.device_get((errors, deviations, rewards)))
 

@@ -1,8 +1,12 @@
 """The settings of ``fit_dynamics`` and of ``fmrl fit``. Nothing here imports JAX."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
+from tyro.conf import arg
+
+Columns = Annotated[tuple[str, ...], arg(metavar="COL [COL ...]")]
+Bounds = Annotated[tuple[str, ...], arg(metavar="COL=LOW,HIGH [...]")]
 if TYPE_CHECKING:
     Network: TypeAlias = object
 else:
@@ -20,9 +24,20 @@ class FitSettings:
     """Steps to predict: 100, or fewer if the episodes are short."""
 
     network: Network = "auto"
-    """The members' architecture: mlp, gru, or MODULE:NAME for a DynamicsNetwork or flax module of
-    your own. auto is mlp. Only mlp has `history`, `hidden`, `activation`, `loss`, `rollout` and
-    `precision`."""
+    """The members' architecture: mlp, gru, state-space, or MODULE:NAME for a DynamicsNetwork or
+    flax module of your own. auto chooses between mlp and, on a machine's log, state-space. Only mlp
+    has `history`, `hidden`, `activation`, `loss`, `rollout` and `precision`."""
+    order: int | None = None
+    """The latent variables of state-space. By default chosen on validation data."""
+    feedthrough: bool = False
+    """A row's action already shows in that row's observation. auto and state-space assume so by
+    themselves where the data says it."""
+    no_feedthrough: bool = False
+    """Never assume that."""
+    integrators: Columns = ()
+    """Observations that add up a rate and that nothing depends on, such as a free position."""
+    bounds: Bounds = ()
+    """Values that an observation never passes, such as level=0,10. Either end may be left empty."""
     history: int | None = None
     """Observations that the starting state is estimated from; 1 starts from the last one as it is.
     By default chosen on validation data."""
@@ -47,13 +62,23 @@ class FitSettings:
     """Gated units multiply, which suits clean mechanics. For a loss of up to 4 steps, auto chooses
     on validation data; past that it is silu."""
     steps: int | None = None
-    """Gradient steps for each candidate; by default 2,000 to 12,000, growing with the data."""
+    """Steps of the optimiser for each candidate. By default 1,000 to 6,000 of Muon, growing with
+    the data; twice as many of AdamW; and 80 of Gauss-Newton."""
+    optimiser: Literal["auto", "muon", "adamw", "gauss-newton"] = "auto"
+    """auto is Gauss-Newton for state-space, and otherwise Muon. Gauss-Newton takes networks of up
+    to 2,000 weights."""
+    selection: Literal["auto", "race", "full"] = "auto"
+    """In a race, which auto is, a candidate stops once it is clearly behind. full trains them all
+    to the end."""
+    refit: bool = False
+    """Train the winner again on all the rows, those of validation too."""
     batch_size: int | None = None
-    """Windows in a batch; by default as many as hold 1,024 transitions."""
+    """Windows in a batch; by default as many as hold 1,024 transitions, or on an
+    accelerator 4,096."""
     learning_rate: float = 1e-2
-    """AdamW's peak rate."""
+    """The peak rate of Muon or AdamW."""
     weight_decay: float = 1e-2
-    """AdamW's decay."""
+    """Their decay, or the strength of Gauss-Newton's prior."""
     precision: Literal["float32", "bfloat16"] = "float32"
     """Of the factors in training's matrix products. bfloat16 is faster for wide networks, where
     the hardware has it. The model is float32 either way."""

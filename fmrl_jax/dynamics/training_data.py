@@ -38,11 +38,33 @@ class TrainingData(Node):
         Returns:
             The data for an ``EnsembleLearner``.
         """
-        coordinates = Coordinates.fit(train)
+        return cls.in_coordinates(Coordinates.fit(train), train, validation, context, horizon)
+
+    @classmethod
+    def in_coordinates(
+        cls,
+        coordinates: Coordinates,
+        train: Trajectories,
+        validation: Trajectories,
+        context: int,
+        horizon: int,
+    ) -> "TrainingData":
+        """Do as ``from_trajectories`` does, with scales that are known already.
+
+        Args:
+            coordinates: Those of a model, which may also hold feedthrough, integrators and bounds.
+            train: The rows to train on.
+            validation: The rows that stop members early.
+            context: The rows that each validation forecast starts from.
+            horizon: The steps that it predicts.
+
+        Returns:
+            The data for an ``EnsembleLearner``.
+        """
         windows = standard_windows(
             coordinates, validation, context, horizon, EARLY_STOPPING_WINDOWS
         )
-        return cls(coordinates, _standard_steps(coordinates, train), windows)
+        return cls(coordinates, standard_steps(coordinates, train), windows)
 
     def with_steps(self, steps: Steps) -> "TrainingData":
         """Replace the steps to train on.
@@ -60,7 +82,7 @@ def standard_windows(
     coordinates: Coordinates, data: Trajectories, context: int, horizon: int, limit: int
 ) -> Window:
     """At most ``limit`` whole windows, evenly spread, in standard units on the host."""
-    steps = _standard_steps(coordinates, data)
+    steps = standard_steps(coordinates, data)
     starts = steps.whole_starts(context, horizon, limit)
     if not len(starts):
         raise InputError(
@@ -70,5 +92,5 @@ def standard_windows(
     return steps.window(starts, context, horizon)
 
 
-def _standard_steps(coordinates: Coordinates, data: Trajectories) -> Steps:
+def standard_steps(coordinates: Coordinates, data: Trajectories) -> Steps:
     return jax.device_get(coordinates).standardise(Steps.from_trajectories(data))

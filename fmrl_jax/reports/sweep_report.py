@@ -13,7 +13,7 @@ from fmrl_jax.reports.numbers import value_text
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.summaries import metric_of
 from fmrl_jax.reports.verdict import swept
-from fmrl_jax.runs.files import csv_text
+from fmrl_jax.runs.files import csv_text, flat_metrics
 
 
 def runs_csv(result: dict[str, Any]) -> str:
@@ -33,7 +33,7 @@ def _cells(run: dict[str, Any], varied: Sequence[str]) -> Iterator[tuple[str, An
         (k, value_text(x)) for k, x in run["hparams"].items() if k in varied and isinstance(x, list)
     )
     checks = {name: x for name, x in run.items() if name.startswith("validation_")}
-    for part in (run["hparams"], run["metrics"], checks):
+    for part in (run["hparams"], flat_metrics(run["metrics"]), checks):
         yield from ((name, x) for name, x in part.items() if isinstance(x, Real | str))
 
 

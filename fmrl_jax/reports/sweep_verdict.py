@@ -8,6 +8,7 @@ import numpy as np
 from fmrl_jax.reports.numbers import amount, metric_words, settings_text
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.reports.verdict import best_setting
+from fmrl_jax.runs.files import flat_metrics
 
 _DATA = ("sources", "task", "file", "data", "demos", "test", "noise", "physics", "episodes", "dt")
 _SCORING = ("data_seed", "split", "target", "observations", "reward_fn", "done_fn", "missing")
@@ -71,7 +72,7 @@ def _baselines(result: dict[str, Any], runs: list[int]) -> dict[str, Any]:
     gathered: dict[str, dict[str, list[Any]]] = {}
     for part, count in counts.items():
         for name, metrics in result["parts"][part]["baselines"].items():
-            for key, value in metrics.items():
+            for key, value in flat_metrics(metrics).items():
                 if value is not None and not isinstance(value, list):
                     gathered.setdefault(name, {}).setdefault(key, []).extend([value] * count)
     return {

@@ -6,7 +6,7 @@ import json
 import math
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -64,3 +64,16 @@ def check_output(path: Path, suffix: str) -> None:
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"{path} cannot be written: {parent} is no writable folder. Change `out`.")
+
+
+def flat_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """The metrics, with one that has a value for each column as several.
+
+    >>> flat_metrics({"mse": 1, "rmse": {"x": 2}})
+    {'mse': 1, 'rmse/x': 2}
+    """
+    found = {}
+    for name, value in metrics.items():
+        nested = isinstance(value, Mapping)
+        found |= {f"{name}/{k}": x for k, x in value.items()} if nested else {name: value}
+    return found

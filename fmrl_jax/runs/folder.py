@@ -27,6 +27,11 @@ NOT_CONFIGURATION = ("dry_run", "coordinator", "processes", "process_id", "log")
 """Those of every job that trains."""
 ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
     "network": (None, "auto", "mlp"),
+    "optimiser": ("auto", "adamw"),
+    "selection": ("auto", "full"),
+    "order": (None,),
+    **dict.fromkeys(("feedthrough", "no_feedthrough", "refit"), (False,)),
+    **dict.fromkeys(("integrators", "bounds"), ([], ())),
     "physics": ("auto", "mjx"),
     "continuous": (False,),
     "first_axis": ("auto",),

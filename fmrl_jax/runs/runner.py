@@ -19,7 +19,7 @@ from fmrl_jax.runs.identity import Identity, identify, in_run_folder, of_seeds
 from fmrl_jax.runs.programs import Programs, programs_of, select_run
 from fmrl_jax.runs.protocols import Resumes
 from fmrl_jax.runs.sharding import BY_RUN, SHARED, Layout
-from fmrl_jax.runs.sweeps import Run
+from fmrl_jax.runs.sweeps import Run, stack_hparams
 from fmrl_jax.runs.termination import deferred_termination
 from fmrl_jax.runs.waves import Waves
 from fmrl_jax.settings import local_path
@@ -140,10 +140,7 @@ class _WaveRunner:
         Its chunks have the ``ends`` of earlier waves', which may have begun with fewer steps.
         """
         seeds = np.array([run.seed for run in runs], np.uint32)
-        hparams = jax.tree.map(
-            lambda *values: np.stack(values),
-            *({name: np.asarray(value) for name, value in run.hparams.items()} for run in runs),
-        )
+        hparams = stack_hparams(runs)
         programs, specs, measured = self.programs, self.programs.specs, self.waves.can_shrink(wave)
         members = programs.members(hparams, self.data)
         if len(runs) * members > 1:

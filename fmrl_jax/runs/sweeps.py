@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+import jax
+import numpy as np
 from jaxtyping import ArrayLike
 
 from fmrl_jax.interfaces import Hparams
@@ -20,6 +22,14 @@ class Run:
 
     seed: int = 0
     hparams: Hparams = field(default_factory=dict)
+
+
+def stack_hparams(runs: Sequence[Run]) -> dict[str, np.ndarray]:
+    """Their hparams, with the runs first."""
+    return jax.tree.map(
+        lambda *values: np.stack(values),
+        *({name: np.asarray(value) for name, value in run.hparams.items()} for run in runs),
+    )
 
 
 def grid(

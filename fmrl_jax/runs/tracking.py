@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import require_extra
+from fmrl_jax.runs.files import flat_metrics
 
 Line = Mapping[str, Any]
 """One of ``metrics.jsonl``: a ``stage``, a ``run``, a ``step`` and numbers."""
@@ -30,7 +31,7 @@ def _numbers(line: Line) -> dict[str, float]:
 
 
 def _final(run: Mapping[str, Any]) -> dict[str, float]:
-    rows = (("hparams", run["hparams"]), ("test", run["metrics"]))
+    rows = (("hparams", run["hparams"]), ("test", flat_metrics(run["metrics"])))
     return {f"{kind}/{k}": x for kind, row in rows for k, x in row.items() if type(x) is float}
 
 

@@ -1,4 +1,6 @@
 from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -6,17 +8,19 @@ from fmrl_jax import InputError
 from fmrl_jax.commands.common.episode_cache import EpisodeCache
 from fmrl_jax.commands.common.sources import read_fit_sources
 from fmrl_jax.data import load_trajectories
+from fmrl_jax.dynamics.folds import Fold
 from fmrl_jax.dynamics.plan import plan_fit, run_hparams
-from fmrl_jax.dynamics.selection import Fold
 from fmrl_jax.jobs import FitConfig
 from fmrl_jax.runs import grid
+from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.trainer import Trainer
 from tests.systems import spring
 
 
 def plan_for(data, **settings):
     config = FitConfig(**settings)
-    sources = read_fit_sources(config, None, data, None, EpisodeCache(BytesIO()))
+    with TemporaryDirectory() as out, open_folder(Path(out), "fit", {}) as folder:
+        sources = read_fit_sources(config, folder, data, None, EpisodeCache(BytesIO()))
     return plan_fit(config, sources.data)
 
 

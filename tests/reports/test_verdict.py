@@ -1,6 +1,6 @@
 import pytest
 
-from fmrl_jax.commands.fit.report import fit_verdict
+from fmrl_jax.commands.fit.verdict import fit_verdict
 from fmrl_jax.reports.verdict import best_runs
 
 
@@ -35,6 +35,29 @@ def verdict(*runs, dt=0.02):
 )
 def test_says_how_it_went(ours, phrase):
     assert phrase in verdict(ours)
+
+
+@pytest.mark.parametrize(
+    ("r2", "free", "ties", "start"),
+    [
+        (0.9, 0.85, [], "The ensemble beats every baseline: over 50 steps its mean R² is 0.900"),
+        (0.9, 0.85, ["linear"], "The ensemble ties with the linear baseline"),
+        (0.99, 0.7, [], "The ensemble drifts in a free run of up to 900 steps: x is off by 2.5 mm"),
+        (0.9, 0.1, [], "The ensemble drifts and loses to the linear model in a free run"),
+        (0.5, 0.1, [], "The linear baseline wins: over 50 steps its mean R² is 0.600, and the"),
+    ],
+)
+def test_a_drift_a_loss_or_a_tie_is_in_the_first_sentence(r2, free, ties, start):
+    ours = run(r2)
+    ours["metrics"] |= {"free_run_r2": free, "free_run_rmse": {"x (mm)": 2.5}}
+    linear = {"r2_mean": 0.6, "free_run_r2": 0.5, "free_run_rmse": {"x (mm)": 4.0}}
+    result = {"runs": [ours], "baselines": {"linear": linear}, "ties": ties}
+    result |= {"free_run": {"worst": "x (mm)", "steps": 900, "tie": False}}
+    data = {"dt": None, "units": [["x (mm)", "mm"]]}
+    text = fit_verdict(result | {"config": {"horizon": 50}, "data": data})
+    assert text.startswith(start)
+    assert "x is off by 2.5 mm (RMSE), against 4 mm for the linear model" in text
+    assert ("loses to the linear model" in text.split(". ")[0]) == (free < 0.5)
 
 
 def test_has_no_seconds_without_a_clock():

@@ -1,79 +1,37 @@
-"""The verdict and the figures of ``fmrl fit``."""
+"""The figures and the tables of ``fmrl fit``."""
 
-from statistics import fmean
 from typing import Any
 
 import numpy as np
 from matplotlib.ticker import LogLocator
 
-from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.commands.fit.free_run_plots import COLOURS, free_run_figures
+from fmrl_jax.commands.fit.scores import Scored
+from fmrl_jax.data.trajectories import Schema, Trajectories
+from fmrl_jax.dynamics.folds import kind_in_words
 from fmrl_jax.dynamics.scoring import Examples, Scores
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import number
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.tables import COLUMNS, Table, runs_table
-from fmrl_jax.reports.verdict import best_runs, coverage_text, horizon_text, swept
-
-COLOURS = {"ensemble": "#0072b2", "one-step": "#d55e00", "linear": "#009e73", "persistence": "#888"}
-
-
-TIE = 0.001
-"""R² closer than this is a tie."""
-
-
-def fit_verdict(result: dict[str, Any]) -> str:
-    runs = [result["runs"][index] for index in best_runs(result["runs"])]
-    if not runs:
-        return "Training diverged, so there is no model. Lower --learning-rate."
-    if any(run["metrics"]["r2_mean"] is None for run in runs):
-        return "The test rows never change, so they cannot score a model. Give other --test data."
-    ours, covered = (
-        fmean(run["metrics"][name] for run in runs) for name in ("r2_mean", "coverage_90")
-    )
-    span = horizon_text(result)
-    scores = {name: row["r2_mean"] for name, row in result["baselines"].items() if row}
-    rival = max(scores, key=lambda name: scores[name])
-    theirs = scores[rival]
-
-    if theirs > ours + TIE:
-        verdict = (
-            f"The {rival} baseline wins: over {span} its mean R² is {theirs:.3f}, and the "
-            f"ensemble's only {ours:.3f}."
-        )
-    elif theirs >= ours - TIE:
-        verdict = (
-            f"The ensemble ties with the {rival} baseline: over {span} both have a mean R² of "
-            f"about {ours:.3f}."
-        )
-    else:
-        verdict = (
-            f"The ensemble beats every baseline: over {span} its mean R² is {ours:.3f}, against "
-            f"{theirs:.3f} for {rival}, the best of them."
-        )
-    if ours <= 0:
-        verdict += " That is no better than a constant, so do not rely on it."
-    verdict += coverage_text(covered)
-    if len(runs) < len(result["runs"]) and result["config"]["sweep"]:
-        setting = ", ".join(f"{name} = {runs[0]['hparams'][name]:g}" for name in swept(result))
-        verdict += f" That is for {setting}, the best setting on validation data."
-    if len(runs) > 1:
-        verdict += f" The figures are means over {len(runs)} seeds."
-    return verdict
+from fmrl_jax.reports.units import duration, time_axis
 
 
 def fit_figures(
-    schema: Schema,
-    scores: dict[str, Scores],
+    test: Trajectories,
+    scored: dict[str, Scored],
     examples: Examples,
     curves: dict[str, dict[str, np.ndarray]],
 ) -> list[Plot]:
-    """``scores`` and ``curves`` are under each model's name, and ours is ``ensemble``."""
+    """``scored`` and ``curves`` are under each model's name, and ours is ``ensemble``."""
+    schema, scores = test.schema, {name: one.scores for name, one in scored.items()}
     r2 = np.ma.masked_invalid(scores["ensemble"].r2).mean(axis=0)
     ranked = np.argsort(r2.filled(np.inf))[: max(r2.count(), 1)]
     with drawing.house_style():
         return [
             _accuracy(schema, scores, ranked),
             _forecasts(schema, examples, ranked),
+            *free_run_figures(test, {name: one.free for name, one in scored.items()}, ranked),
             _calibration(scores),
             _training(curves),
         ]
@@ -88,7 +46,7 @@ def _accuracy(schema: Schema, scores: dict[str, Scores], ranked: np.ndarray) -> 
     figure, left, right = drawing.pair()
     for name, found in scores.items():
         drawing.by_step(left, np.ma.masked_invalid(found.r2).mean(axis=1), **_line(name))
-    clock = f" of {schema.dt:.3g} s" if schema.dt else ""
+    clock = f" of {duration(1, schema.dt, schema.time_unit)}" if schema.dt else ""
     left.set(xlabel=f"Steps{clock} ahead", ylabel="R²", ylim=(max(left.get_ylim()[0], -0.5), 1.02))
     left.legend(loc="lower left")
 
@@ -108,17 +66,18 @@ def _accuracy(schema: Schema, scores: dict[str, Scores], ranked: np.ndarray) -> 
 def _forecasts(schema: Schema, examples: Examples, ranked: np.ndarray) -> Plot:
     shown, horizon = drawing.spread_over(ranked), examples.mean.shape[1]
     figure, grid = drawing.panels(len(shown), 3)
-    times = (np.arange(-examples.truth.shape[1], 0) + horizon + 1) * (schema.dt or 1)
+    step, ahead = time_axis(schema)
+    times = (np.arange(-examples.truth.shape[1], 0) + horizon + 1) * step
     for row, dimension in zip(grid, shown, strict=True):
         for example, axes in enumerate(row):
             pick = (example, slice(None), dimension)
             paths = examples.mean[pick], examples.lower[pick], examples.upper[pick]
             drawing.recording(axes, times, examples.truth[pick])
             drawing.forecast_band(axes, times[-horizon:], paths, COLOURS["ensemble"])
-        row[0].set_ylabel(drawing.short(schema.observations[dimension]))
+        row[0].set_ylabel(drawing.column_label(schema, dimension))
     for top, bottom, title in zip(grid[0], grid[-1], ("Good", "Typical", "Bad"), strict=True):
         top.set_title(title)
-        bottom.set_xlabel("Seconds ahead" if schema.dt else "Steps ahead")
+        bottom.set_xlabel(ahead)
     caption = (
         "The recording in black, and the forecast with its 90% interval in blue, for the test "
         "windows at the 10th, 50th and 90th percentile of the error."
@@ -152,33 +111,35 @@ def _training(curves: dict[str, dict[str, np.ndarray]]) -> Plot:
     ):
         for name, log in curves.items():
             axes.plot(log["step"], log[key], ".-", color=COLOURS[name], label=name)
-        axes.set(xlabel="Gradient steps", ylabel=label)
+        axes.set(xlabel="Steps of the optimiser", ylabel=label)
         if all((log[key] > 0).all() for log in curves.values()):
             drawing.log_axis(axes, "y")
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
             axes.yaxis.set_minor_formatter("")
     right.legend()
     caption = (
-        "Means over the members, each of which keeps its best weights. A multi-step loss takes in "
-        "more steps over the first 30% of training, so it may rise there. Only the validation "
-        "errors compare across models."
+        "Means over the members, each of which keeps its best weights. Under Muon or AdamW, a "
+        "multi-step loss takes in more steps over the first 30% of training, so it may rise there. "
+        "Only the validation errors compare across models."
     )
     return Plot.of(figure, "Training", caption)
 
 
 def score_table(result: dict[str, Any]) -> Table:
-    return runs_table(result, COLUMNS)
+    return runs_table(result, COLUMNS | {"free_run_r2": "R² free"})
 
 
 def selection_table(result: dict[str, Any]) -> Table:
     """Each candidate of each run."""
-    return [["Run", "Network", "History", "Loss horizon", "Activation", "Validation R²", ""]] + [
+    header = ["Run", "Network", "History", "Loss horizon", "Validation R²", "Free-run MSE", ""]
+    return [header] + [
         [
             str(row["run"]),
-            row.get("network", "mlp"),
-            *(str(row[name] or "") for name in ("history", "loss_horizon", "activation")),
-            number(row["validation_r2_mean"], 4),
-            "chosen" * row["chosen"],
+            kind_in_words(row),
+            *(str(row[name]) for name in ("history", "loss_horizon")),
+            number(row["validation_r2_mean"], 5),
+            number(row.get("validation_free_run_mse")),
+            f"dropped at step {x:,}" if (x := row.get("dropped_at")) else "chosen" * row["chosen"],
         ]
         for row in result["selection"]
     ]

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fmrl_jax.backend.default_sizes import scaled_batch
 from fmrl_jax.commands.common.episode_cache import EpisodeCache
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
@@ -19,7 +20,9 @@ from fmrl_jax.commands.common.sources import (
     source_settings,
 )
 from fmrl_jax.commands.fit.config import FitConfig
-from fmrl_jax.commands.fit.report import fit_figures, fit_verdict
+from fmrl_jax.commands.fit.report import fit_figures
+from fmrl_jax.commands.fit.scores import Scored, Scorer, average, comparison
+from fmrl_jax.commands.fit.verdict import fit_verdict
 from fmrl_jax.commands.reward.report import unsolved
 from fmrl_jax.commands.sweeps.driver import Sweep
 from fmrl_jax.commands.sweeps.growth import open_sweep
@@ -27,18 +30,19 @@ from fmrl_jax.commands.sweeps.points import plan_grid, read_points
 from fmrl_jax.data import Trajectories, Window
 from fmrl_jax.data.overlap import fingerprints
 from fmrl_jax.dynamics import Ensemble, effective_horizon, horizon_weights, implied_weights
-from fmrl_jax.dynamics.baselines import fit_linear
+from fmrl_jax.dynamics.candidates import BATCH_TRANSITIONS, chosen_network
 from fmrl_jax.dynamics.ensemble import standard_uncertainty
-from fmrl_jax.dynamics.fitted import FittedModel
+from fmrl_jax.dynamics.folds import Fold, describe
 from fmrl_jax.dynamics.networks import network_fingerprint
 from fmrl_jax.dynamics.plan import Plan, plan_fit, run_hparams
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.dynamics.recipe import Fitting
-from fmrl_jax.dynamics.scoring import Scores, example_forecasts
-from fmrl_jax.dynamics.selection import Choice, Fold, describe
+from fmrl_jax.dynamics.scoring import example_forecasts
+from fmrl_jax.dynamics.selection import Choice
 from fmrl_jax.interfaces import Env
 from fmrl_jax.reports.verdict import best_runs
 from fmrl_jax.runs.files import plain
+from fmrl_jax.runs.folder import RunFolder
 from fmrl_jax.runs.models import save_models, save_seen
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -47,6 +51,10 @@ from fmrl_jax.runs.trainer import Trainer
 
 SWEPT = ("beta", "entropy", "learning_rate", "weight_decay")
 """The settings that are traced, so that one program sweeps them."""
+REFIT_NOTE = (
+    "The saved model was trained again on all the rows, and the scores are from before that. To "
+    "score it as it is, give other recordings as `test`."
+)
 
 
 @command
@@ -77,9 +85,14 @@ def _fit(
     with Stopwatch() as stopwatch, open_sweep(config, "fit", settings) as (folder, growth):
         runs = growth.arrange(runs)
         sources = read_fit_sources(config, folder, data, test, cache)
-        plan = plan_fit(config, sources.data, sources.test, runs=len(runs), label=sources.label)
+        config = _with_stored_defaults(config, folder)
+        batch = folder.resolve(
+            "batch_transitions", scaled_batch(BATCH_TRANSITIONS), BATCH_TRANSITIONS
+        )
+        sizes: dict[str, Any] = {"runs": len(runs), "batch_transitions": batch}
+        plan = plan_fit(config, sources.data, sources.test, label=sources.label, **sizes)
         collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())
-        network = network_fingerprint(plan.candidates[0].network, sources.data.schema)
+        network = network_fingerprint(chosen_network(config), sources.data.schema)
         folder.begin(
             sources.digest,
             demand=replace(plan.demand, data=collected),
@@ -97,30 +110,35 @@ def _fit(
         one_steps = [choice.fitted for choice in fitting.choose(one_step=True)]
 
         say("Calibrating and scoring")
-        scored = _Scorer(fitting)
-        models, scores = zip(*(scored(choice.fitted.model) for choice in choices), strict=True)
-        save_seen(folder.path, fingerprints(plan.split.train, plan.split.validation))
+        # Test rows that were split off join a refit too, and then cannot score it.
+        scorer = Scorer(fitting, refit=config.refit and sources.test is not None)
+        scored = [scorer.of_run(choice.fitted, index) for index, choice in enumerate(choices)]
+        models = [one and one.model for one in scored]
+        if config.refit and sources.test is None:
+            notes.append(REFIT_NOTE)
+            models = [
+                model and fitting.refit(choice.fitted, model, index)
+                for index, (choice, model) in enumerate(zip(choices, models, strict=True))
+            ]
+        seen = [plan.data] if config.refit else [plan.split.train, plan.split.validation]
+        save_seen(folder.path, fingerprints(*seen))
         save_models(folder.path, models)
-        entries = [
-            _entry(run, choice, model, found, main.validation)
-            for run, choice, model, found in zip(runs, choices, models, scores, strict=True)
-        ]
+        entries = [_entry(*one, main.validation) for one in zip(runs, choices, scored, strict=True)]
         best = best_runs(entries)
         warnings += unsolved([entries[index].get("linear_residual", 0) for index in best])
-        linear = fit_linear(main.data.coordinates, main.data.train, main.data.validation)
-        baselines = {
-            "persistence": [scored(linear.persistence())[1]],
-            "linear": [scored(linear)[1]],
-            # The same seeds and rates as the runs that the verdict is about.
-            "one-step": [scored(one_steps[index].model)[1] for index in best or [0]],
-        }
+        baselines = {name: [one] for name, one in scorer.linear_baselines().items()}
+        # The same seeds and rates as the runs that the verdict is about.
+        found = (scorer.of_run(one_steps[index], index) for index in best or [0])
+        baselines["one-step"] = list(filter(None, found))
+        ours = list(filter(None, (scored[index] for index in best)))
         result: dict[str, Any] = {
             "command": "fit",
             "config": asdict(config) | sources.chosen | _resolved(plan, choices),
             "data": _describe(sources, plan, main.test_windows),
             "runs": entries,
             "best_runs": best,
-            "baselines": {name: _average(found) for name, found in baselines.items()},
+            "baselines": {name: average(found) for name, found in baselines.items()},
+            **(comparison(ours, baselines, fitting) if ours else {}),
             "selection": [row for choice in choices for row in choice.selection],
             "notes": notes,
             "warnings": warnings,
@@ -131,36 +149,24 @@ def _fit(
 
         figures = []
         if best:
-            shown = best[0]
-            by_name = {"ensemble": scores[shown]} | {k: v[0] for k, v in baselines.items()}
+            by_name = {"ensemble": ours[0]} | {k: v[0] for k, v in baselines.items() if v}
             figures = fit_figures(
-                plan.test.schema,
-                {name: found for name, found in by_name.items() if found is not None},
-                example_forecasts(models[shown], jax.random.key(0), main.test_windows),
-                {"ensemble": choices[shown].fitted.curves, "one-step": one_steps[shown].curves},
+                plan.test,
+                by_name,
+                example_forecasts(ours[0].model, jax.random.key(0), main.test_windows),
+                {"ensemble": choices[best[0]].fitted.curves, "one-step": one_steps[best[0]].curves},
             )
         return write_result(result, figures, stopwatch, trainer.resumed_steps)
 
 
-class _Scorer:
-    """Calibrates and scores each model once, though it may be several runs' and a baseline too."""
-
-    def __init__(self, fitting: Fitting) -> None:
-        self._fitting = fitting
-        self._seen: dict[int, tuple[FittedModel, Any, Scores]] = {}
-
-    def __call__(self, model: FittedModel | None) -> tuple[Any, Scores | None]:
-        if model is None:
-            return None, None
-        if id(model) not in self._seen:
-            calibrated = self._fitting.calibrate(model)
-            self._seen[id(model)] = model, calibrated, self._fitting.score(calibrated)
-        return self._seen[id(model)][1:]
+def _with_stored_defaults(config: FitConfig, folder: RunFolder) -> FitConfig:
+    """A folder resumes with the meaning that ``auto`` had when it was begun."""
+    defaults: dict[str, Any] = {"network": "auto", "optimiser": "auto", "selection": "race"}
+    unset = {name: x for name, x in defaults.items() if getattr(config, name) == "auto"}
+    return replace(config, **{name: folder.resolve(name, x) for name, x in unset.items()})
 
 
-def _entry(
-    run: Run, choice: Choice, model: Ensemble | None, scores: Scores | None, validation: Window
-) -> dict[str, Any]:
+def _entry(run: Run, choice: Choice, scored: Scored | None, validation: Window) -> dict[str, Any]:
     learner = choice.fitted.learner
     weights = run.hparams.get("weights")
     if weights is None:
@@ -169,8 +175,8 @@ def _entry(
         "name": "ensemble",
         "seed": run.seed,
         "hparams": dict(run.hparams),
-        "status": "diverged" if scores is None else "finished",
-        "metrics": {} if scores is None else scores.metrics,
+        "status": "diverged" if scored is None else "finished",
+        "metrics": {} if scored is None else scored.metrics,
         **describe(learner),
         "effective_horizon": effective_horizon(weights),
         "validation_r2_mean": choice.validation_r2,
@@ -179,7 +185,8 @@ def _entry(
         entry["linear_residual"] = np.median(choice.fitted.curves["linear_residual"])
     if choice.cross_validation:
         entry["cross_validation"] = choice.cross_validation
-    if model is not None and scores is not None:
+    if scored is not None:
+        model, scores = scored.model, scored.scores
         entry["r2_by_step"] = np.ma.masked_invalid(scores.r2).mean(axis=1).filled(np.nan)
         entry["coverage_90_by_step"] = scores.coverage
         if learner.loss == "nll":
@@ -200,10 +207,11 @@ def _implied_weights(model: Ensemble, windows: Window, loss_horizon: int) -> Any
 def _resolved(plan: Plan, choices: list[Choice]) -> dict[str, Any]:
     """The settings that were left unset, where all runs ended up with the same."""
     settings: dict[str, Any] = {"horizon": plan.horizon, "steps": plan.steps}
+    settings["feedthrough"] = plan.feedthrough
     learners = [choice.fitted.learner for choice in choices]
     chosen = [describe(learner) | {"batch_size": learner.batch_size} for learner in learners]
     # With any other network these two are no settings, and a config that has them is refused.
-    sizes = ("history", "activation") if learners[0].network is None else ()
+    sizes = ("history", "activation") if all(one.network is None for one in learners) else ()
     for name in (*sizes, "loss_horizon", "batch_size"):
         values = {one[name] for one in chosen}
         if len(values) == 1:
@@ -223,11 +231,6 @@ def _describe(sources: Sources, plan: Plan, windows: Window) -> dict[str, Any]:
         "context": plan.context,
         "test_windows": len(windows.targets),
     }
-
-
-def _average(scores: list[Scores | None]) -> dict[str, Any]:
-    finished = [found.metrics for found in scores if found is not None]
-    return {name: np.mean([row[name] for row in finished]) for name in (finished or [{}])[0]}
 
 
 def _test_outside_range(fold: Fold, test: Trajectories) -> list[str]:

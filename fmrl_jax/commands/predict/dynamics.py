@@ -21,7 +21,9 @@ from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.errors import InputError
 from fmrl_jax.transforms.scaling import never_negative
 
-SAMPLES = 1000
+SAMPLES, FEWEST_SAMPLES = 1000, 100
+SAMPLED_VALUES = 10**7
+"""A longer forecast gets fewer samples."""
 
 
 def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
@@ -33,10 +35,11 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
     scored = len(model.calibration.spread)
     rows, horizon, notes = _choose_rows(config, query, scored, model.history)
     size = len(model.schema.observations)
-    check_size("The forecast", SAMPLES * horizon, size, "Lower --horizon.")
+    check_size("The forecast", FEWEST_SAMPLES * horizon, size, "Lower --horizon.")
 
     first = max(rows - model.history, 0)
-    actions = None if query.actions is None else query.actions[first : rows - 1 + horizon]
+    stop = rows - 1 + horizon + model.coordinates.feedthrough
+    actions = None if query.actions is None else query.actions[first:stop]
     context = _context(model, query, first, rows)
     warnings = [
         f"The input leaves the training range, so do not trust this forecast: {finding}."
@@ -130,7 +133,8 @@ def _forecast_columns(
 ) -> dict[str, np.ndarray]:
     """``[horizon, obs]`` values under the suffix of their column names."""
     key = jax.random.key(config.seed)
-    forecast = model.forecast(key, context, actions, horizon=horizon, num_samples=SAMPLES)
+    samples = int(np.clip(SAMPLED_VALUES // (horizon * context.shape[1]), FEWEST_SAMPLES, SAMPLES))
+    forecast = model.forecast(key, context, actions, horizon=horizon, num_samples=samples)
     lower, upper = model.coordinates.interval(forecast, config.level)
     mean = np.asarray(forecast.mean)
     # A column that has never been negative, such as a level or a count, gets no negative bound.

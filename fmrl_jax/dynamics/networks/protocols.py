@@ -2,9 +2,10 @@
 
 from typing import Literal, NamedTuple, Protocol, Self
 
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
 from fmrl_jax.backend.columns import Precision
+from fmrl_jax.data.windows import Steps
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.interfaces import DynamicsNetwork, Params, State
 
@@ -19,6 +20,32 @@ class Prediction(NamedTuple):
 
     mean: Float[Array, " outputs"]
     log_std: Float[Array, " outputs"] | None
+
+
+class Recorded(NamedTuple):
+    """A part of a state through which no weight affects a later step, such as past actions.
+
+    Gauss-Newton carries no derivatives for it, which saves time.
+    """
+
+    value: PyTree
+
+
+class StartsFromData(Protocol):
+    """A network, after ``with_coordinates``, that finds some of its first weights in the data."""
+
+    def starting_weights(self, steps: Steps) -> Params:
+        """Any part of the tree that ``init`` gives, from NumPy steps in standard units."""
+
+
+class HasLinearPart(Protocol):
+    """A network, after ``with_coordinates``, that is a linear model plus a correction.
+
+    Gauss-Newton trains that part first, and puts no decay on it.
+    """
+
+    def linear_part(self, params: Params) -> PyTree:
+        """For each leaf of the weights, whether it belongs to the linear model."""
 
 
 class UsesCoordinates(Protocol):
