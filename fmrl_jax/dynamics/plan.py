@@ -253,7 +253,10 @@ def _demand(plan: Plan, coordinates: Coordinates, runs: int) -> Demand:
 
     working, kept = 4 * np.max(list(map(floats, [*plan.candidates, *plan.one_step])), axis=0)
     remedy = "fewer runs or `members`, or a smaller `hidden`, `batch_size` or `horizon`"
-    demand = check_memory(remedy, runs=runs, working=float(working), kept=float(kept))
+    members = min(learner.starts for learner in plan.candidates)
+    demand = check_memory(
+        remedy, runs=runs, working=float(working), kept=float(kept), members=members
+    )
     scoring = check_memory(remedy, shared=64 * plan.windows * (plan.context + plan.horizon) * width)
     learners = {*plan.candidates, *plan.one_step}
     return replace(
