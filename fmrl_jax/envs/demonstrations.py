@@ -127,7 +127,8 @@ def _read(sources: list[Source], spec: EnvSpec, columns: dict[str, Any]) -> Traj
             schema=replace(recording.schema, rewards=recording.schema.rewards or "reward"),
         )
 
-    data = load_amended(sources, amend, **columns | {"holes": "cut"})
+    columns = columns | {"holes": "cut"}
+    data = load_amended(sources, amend, **columns)
     if all(complete):
         return data
     return replace(data, rewards=None, schema=replace(data.schema, rewards=None))
@@ -215,7 +216,7 @@ def _with_actions_of(label: str, data: Trajectories, spec: EnvSpec) -> Trajector
     if count is not None:
         first, counts = np.array(spec.first_action or 0), np.array(counts_of(count))
         from_zero, as_own = (
-            taken.shape[1] == len(counts) and are_indices(taken - x, count).all()
+            taken.shape[1] == len(counts) and bool(are_indices(taken - x, count).all())
             for x in (0, first)
         )
         if not (from_zero or as_own):
@@ -244,7 +245,7 @@ def _numbered(
         note = (
             f"The actions of {label} are taken as indices from 0. If they are {own}, convert them."
         )
-        return replace(data, notes=data.notes + (note,) * bool(as_own))
+        return replace(data, notes=data.notes + (note,) * as_own)
     indices = np.asarray(data.actions) - spec.first_action
     indices[data.bounds[1:] - 1] = 0
     return replace(data, actions=indices, notes=(*data.notes, f"The actions of {label} are {own}."))

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.files.sources import SUFFIXES
@@ -90,12 +90,12 @@ def find_task(name: str, physics: str = "mjx") -> Env:
     return without_auto_reset(env)
 
 
-def choose_physics(task: str, episodes: float = 1) -> str:
+def choose_physics(task: str, episodes: float = 1) -> Literal["mjx", "mujoco"]:
     """What ``physics="auto"`` stands for: C MuJoCo on a CPU where that is quicker, and else MJX.
 
     Args:
         task: The task's name or file. Any other name gives MJX.
-        episodes: How many are to be played side by side. An agent's training counts as infinite.
+        episodes: How many are to be collected. An agent's training counts as infinite.
 
     Returns:
         ``"mujoco"`` or ``"mjx"``, by a fixed rule.
@@ -105,8 +105,9 @@ def choose_physics(task: str, episodes: float = 1) -> str:
     if is_mjcf(task):
         return "mujoco"
     maker = TASKS[entry] if (entry := _entry_of(task)) else None
-    is_ours = isinstance(maker, type) and _is_ours(maker) and issubclass(maker, Task)
-    return "mujoco" if is_ours and episodes <= maker.mujoco_episodes else "mjx"
+    if isinstance(maker, type) and _is_ours(maker) and issubclass(maker, Task):
+        return "mujoco" if episodes <= maker.mujoco_episodes else "mjx"
+    return "mjx"
 
 
 def task_choices() -> str:

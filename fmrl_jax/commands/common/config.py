@@ -39,6 +39,10 @@ class ColumnConfig:
     """The observations that wrap at 2π."""
     discrete: bool = False
     """Each action column holds choices numbered from 0."""
+    continuous: bool = False
+    """The actions are amounts, such as a duty cycle, even if they are stored as integers."""
+    first_axis: Literal["auto", "episodes", "steps"] = "auto"
+    """Whether stacked arrays are [episodes, steps, dim] or [steps, envs, dim]."""
     dt: float | None = None
     """Resample the recordings to steps of this many seconds, holding the actions. For recordings
     without a clock, it states their step."""
@@ -89,7 +93,7 @@ class SourceConfig(ColumnConfig):
     """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""
     noise: float = 0.0
     """A task's observation noise, as a share of each dimension's range."""
-    physics: Physics = "mjx"
+    physics: Physics = "auto"
     """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
     num_envs: int | None = None
     """Environments stepped side by side; by default one for each episode, up to 256 for each CPU

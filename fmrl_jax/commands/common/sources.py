@@ -36,7 +36,17 @@ FIT_EPISODES = 50
 CONTEXT_EPISODES = 8
 COLLECTED = "episodes.npz"
 _SELECTING = ("observations", "actions", "angles", "dt")
-_TABLE_ONLY = ("rewards", "episode", "episode_start", "id", "time", "time_unit", "discrete")
+_TABLE_ONLY = (
+    "rewards",
+    "episode",
+    "episode_start",
+    "id",
+    "time",
+    "time_unit",
+    "discrete",
+    "continuous",
+    "first_axis",
+)
 _NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
 _TASK_ONLY = ("noise", "physics", "num_envs")
 

@@ -47,7 +47,7 @@ def describe_frames(table: Table, path: Path) -> OpenedSource:
     """The roles of LeRobot's columns. A file inside a data set gets the names that the set has."""
     root = next((x for x in (path, *path.absolute().parents[:3]) if is_data_set(x)), None)
     fps, labels, stated = _read_info(root) if root else (None, {}, None)
-    vectors, renamed = vectors_of(table), {}
+    vectors, renamed = vectors_of(table), dict[str, str]()
     for name, columns in vectors.items():
         if len(set(labels.get(name, ()))) == len(labels.get(name, ())) == len(columns):
             vectors[name] = tuple(f"{name}.{label}" for label in labels[name])

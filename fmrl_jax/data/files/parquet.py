@@ -29,7 +29,8 @@ def read_parquet(path: Path, wanted: Sequence[str] = (), files: Sequence[Path] =
     and so on, if it is ``wanted`` or is named like an observation or an action.
     """
     parameters: list[Any] = [[file_pattern(file) for file in files or [path]]]
-    names, values, kinds, origins = [], [], [], list[int | None]()
+    names, values = list[str](), list[np.ndarray]()
+    kinds, origins = list[np.ndarray | None](), list[int | None]()
     with connect() as connection:
         columns = connection.execute(f"DESCRIBE FROM {_RELATION}", parameters).fetchall()
         relation = f"{_RELATION} AS file({', '.join(f'c{i}' for i in range(len(columns)))})"
