@@ -13,7 +13,7 @@ from fmrl_jax.runs.files import plain
 FOLDERS = {
     "speed": (
         "ensemble", "multistep", "sweep", "planning", "sac", "sac-seeds", "physics", "incontext",
-        "adapter", "bilevel", "scale", "harmonic-cost", "time-to-accuracy",
+        "adapter", "bilevel", "scale", "harmonic-cost", "time-to-accuracy", "reading",
     ),
     "papers": (
         "case-studies", "table-b3", "table-b3-replay", "offline-loss", "dicl-errors",
@@ -41,6 +41,7 @@ def main(
             transitions; control and imitation give returns; harmonic tests that paper's claim, and
             harmonic-cost times its transform; which-model ranks the world models; machines scores
             free runs on real logs; the others reproduce the thesis.
+            reading times a CSV file of a million rows and of ten million, or of the rows given.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
             forgetting, table-61, imitation, which-model and machines, which also takes some of its
@@ -52,7 +53,8 @@ def main(
     study = family in ("dicl", "adapts")
     reads = study or name in ("forgetting", "table-61", "table-62", "imitation", "which-model")
     reads |= name == "machines"
-    if reads != bool(arguments) and name not in ("control", "countdown", "harmonic", "ensemble"):
+    optional = name in ("control", "countdown", "harmonic", "ensemble", "reading")
+    if reads != bool(arguments) and not optional:
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()
     module = f"{family}_studies" if study else name.replace("-", "_")
