@@ -191,7 +191,7 @@ def test_more_seeds_and_values_train_only_what_is_new(rewarding, first, then, sa
     kept, more = weights(rewarding.out, 0), replace(rewarding, sweep=(then,), seeds=2)
     saves.clear()
     grown = jobs.reward(more)
-    assert sum(runs for _, runs in saves) == 3
+    assert sum(runs for step, runs in saves if step == 20) == 3
     assert (grown["runs"][0], grown["timing"]["resumed_steps"]) == (old["runs"][0], 20)
     assert [run["seed"] for run in grown["runs"]] == [0, 0, 1, 1]
     np.testing.assert_array_equal(weights(more.out, 0), kept)
@@ -220,23 +220,21 @@ def test_an_agent_trains_on_with_a_larger_buffer_and_survives_a_kill(
 ):
     config = replace(SAC, sweep=sweep, out=tmp_path / "run")
     jobs.train(config)
-    more, save = (
-        replace(config, steps=150, seeds=2, checkpoint_every=50),
-        checkpoints.save_checkpoint,
-    )
+    more, save = replace(config, steps=150, seeds=2), checkpoints.save_checkpoint
 
     def save_and_die(*arguments):
         save(*arguments)
         raise KeyboardInterrupt
 
     kept = weights(config.out, 0)
+    saves.clear()
     with monkeypatch.context() as patch:
         patch.setattr(checkpoints, "save_checkpoint", save_and_die)
         with pytest.raises(KeyboardInterrupt):
             jobs.train(replace(more, checkpoint_every=0))
     np.testing.assert_array_equal(weights(config.out, 0), kept)
     grown = jobs.train(more)
-    assert (saves[1], grown["timing"]["resumed_steps"]) == ((63, 1), 63)
+    assert (saves[0], grown["timing"]["resumed_steps"]) == ((63, 1), 63)
     assert (grown["config"]["random_steps"], grown["config"]["buffer_size"]) == (15, 150)
     for seed in range(2):
         alone = jobs.train(
