@@ -18,7 +18,7 @@ from fmrl_jax.rewards.models import EmbeddingReward, OneHot, QuadraticReward
 from fmrl_jax.rewards.objectives import Reward, exact_loss, reinforce_loss, reparameterised_loss
 from fmrl_jax.rewards.outer_step import RewardState, is_due
 from fmrl_jax.rewards.policies import Prediction, RowPolicy
-from fmrl_jax.rewards.settings import Estimator, Form, RewardSettings
+from fmrl_jax.rewards.settings import BATCH_SIZE, Estimator, Form, RewardSettings
 from fmrl_jax.runs.protocols import Phase
 from fmrl_jax.settings import freeze
 
@@ -80,7 +80,7 @@ class RewardLearner:
     """The reward's. With a full one, a Gaussian policy is correlated."""
     estimator: Estimator = RewardSettings.estimator
     hidden: tuple[int, ...] = RewardSettings.hidden
-    batch_size: int = RewardSettings.batch_size
+    batch_size: int = BATCH_SIZE
 
     hparam_names: ClassVar[tuple[str, ...]] = (*DEFAULTS, "decay_steps", "reward_matrix")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fmrl_jax.backend.default_sizes import scaled_batch
 from fmrl_jax.backend.memory import Demand, check_memory
 from fmrl_jax.data.files.tables import Table, fold, listed
 from fmrl_jax.data.series_windows import PARTS
@@ -13,7 +14,7 @@ from fmrl_jax.data.splits import part_edges
 from fmrl_jax.errors import InputError
 from fmrl_jax.rewards.learner import Rows
 from fmrl_jax.rewards.policies import TableModel
-from fmrl_jax.rewards.settings import RewardSettings
+from fmrl_jax.rewards.settings import BATCH_SIZE, RewardSettings
 from fmrl_jax.runs.runner import Training
 from fmrl_jax.transforms.features import WORDS, Features, cells_of
 from fmrl_jax.transforms.scaling import Scaler
@@ -48,6 +49,7 @@ class Plan:
 
 def make_plan(settings: RewardSettings, table: Table, runs: int) -> Plan:
     """``runs`` is how many will train side by side."""
+    settings = replace(settings, batch_size=settings.batch_size or default_batch_size(table))
     targets, names, notes = _roles(settings, table)
     classifies = _classifies(settings, table, targets)
     _check_estimator(settings, classifies)
@@ -91,6 +93,11 @@ def make_plan(settings: RewardSettings, table: Table, runs: int) -> Plan:
     )
 
 
+def default_batch_size(table: Table) -> int:
+    """A small table keeps a small batch on any device, whose noise guards against overfitting."""
+    return scaled_batch(BATCH_SIZE, most=len(table) / 16)
+
+
 def _decided(settings: RewardSettings, classifies: bool) -> RewardSettings:
     chosen: dict[str, Any] = {"problem": "regression", "covariance": "full", "spread": "residuals"}
     if classifies:
@@ -115,7 +122,7 @@ def _check_memory(
 ) -> Demand:
     widths = [inputs, *settings.hidden]
     weights = np.dot(widths, [*settings.hidden, 2 * outputs]) + outputs**2
-    batch = max(16 * settings.batch_size, validation_rows) * (sum(widths) + 8 * outputs)
+    batch = max(16 * (settings.batch_size or 0), validation_rows) * (sum(widths) + 8 * outputs)
     return check_memory(
         "fewer runs or columns, or a smaller `hidden` or `batch_size`",
         shared=12 * rows * inputs,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+BATCH_SIZE = 256
 HPARAMS = ("entropy", "learning_rate", "weight_decay")
 """The settings that are traced, so that one compiled program sweeps them."""
 Form: TypeAlias = Literal["isotropic", "diagonal", "full"]
@@ -42,8 +43,8 @@ class RewardSettings:
     """The network's hidden layers."""
     steps: int = 4000
     """Gradient steps, for the method and for maximum likelihood."""
-    batch_size: int = 256
-    """Rows in a batch."""
+    batch_size: int | None = None
+    """Rows in a batch: 256, or up to four times that on an accelerator."""
     learning_rate: float = 1e-2
     """AdamW's peak rate."""
     weight_decay: float = 0.1

@@ -55,7 +55,7 @@ class PolicyTraining:
             form=self._form,
             estimator=settings.estimator,
             hidden=settings.hidden if settings.architecture == "network" else (),
-            batch_size=settings.batch_size,
+            batch_size=cast(int, settings.batch_size),
         )
         title = "Maximum likelihood" if method == "nll" else f"The method {method}"
         every = -(-settings.steps // VALIDATIONS)

@@ -38,6 +38,8 @@ ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
 }
 """Settings that a folder may predate, or whose default has changed since. Each has the values that
 resume such a folder, of which the last says what its release did."""
+ONCE_FIXED: Mapping[str, Mapping[str, Any]] = {"reward": {"batch_size": 256}}
+"""For each command, the first release's defaults of settings that are now left unset."""
 UNSET = (None, "auto")
 Fingerprint = str | Sequence[float]
 """A digest of files, or what code computes from fixed input, which rounding may move a little."""
@@ -161,7 +163,7 @@ class RunFolder:
     def _same_setting(self, name: str, theirs: Mapping[str, Any], value: Any) -> bool:
         if name in self._resolved:
             return value in (theirs.get(name), self._resolved[name])
-        old = ADDED_SETTINGS.get(name, ())
+        old = ADDED_SETTINGS.get(name, (None, ONCE_FIXED.get(self._command, {}).get(name)))
         return theirs.get(name) == value or (value in old and theirs.get(name, value) in old)
 
     def resolve(self, name: str, default: Value, released: Value | None = None) -> Value:

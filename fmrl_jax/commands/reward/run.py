@@ -11,6 +11,7 @@ import numpy as np
 
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
+from fmrl_jax.commands.common.sizes import with_sizes
 from fmrl_jax.commands.reward.config import RewardConfig
 from fmrl_jax.commands.reward.report import Curves, reward_figures, reward_verdict, reward_warnings
 from fmrl_jax.commands.sweeps.driver import sweeping
@@ -21,9 +22,9 @@ from fmrl_jax.data.files.sources import open_table
 from fmrl_jax.errors import InputError
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.verdict import best_runs
-from fmrl_jax.rewards.plan import Plan, make_plan
+from fmrl_jax.rewards.plan import Plan, default_batch_size, make_plan
 from fmrl_jax.rewards.scoring import constant_policy, score
-from fmrl_jax.rewards.settings import HPARAMS, Method
+from fmrl_jax.rewards.settings import BATCH_SIZE, HPARAMS, Method
 from fmrl_jax.rewards.training import PolicyTraining
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.models import save_models
@@ -55,7 +56,10 @@ def reward(
     with Stopwatch() as stopwatch, open_sweep(config, "reward", settings) as (folder, growth):
         runs = growth.arrange(runs)
         table = open_table(Path(config.file or "") if data is None else data, config.target)
+        sizes = {"batch_size": default_batch_size(table)}, {"batch_size": BATCH_SIZE}
+        config, chosen = with_sizes(config, folder, *sizes)
         plan, stages = make_plan(config, table, len(runs)), len({"nll", config.method})
+        plan.notes.extend(chosen)
         folder.begin(_digest(plan), demand=replace(plan.demand, programs=stages, stages=stages))
         announce(config, plan.notes, plan.warnings, folder.path)
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)

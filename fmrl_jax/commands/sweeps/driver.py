@@ -38,6 +38,7 @@ from fmrl_jax.runs.folder import (
     ADDED_SETTINGS,
     CONFIG,
     NOT_CONFIGURATION,
+    ONCE_FIXED,
     RESULT,
     part_folder,
     read_config,
@@ -188,6 +189,7 @@ class Sweep:
         folder.begin(digest(digests[: len(first)]))
         # Shards of one sweep may come from releases with and without an added setting.
         shared = {k: v for k, v in settings.items() if v not in ADDED_SETTINGS.get(k, ())}
+        shared |= {k: v for k, v in ONCE_FIXED.get(self.command, {}).items() if settings[k] is None}
         if settings.get("physics") in ("auto", "mjx"):
             shared["physics"] = "mjx"  # The first release's shards have it in theirs.
         # Shards that grew in other ways have divided the runs in other ways.
