@@ -27,12 +27,12 @@ def jax_sysid(data: Any, settings: dict[str, Any]) -> Iterator[Simulate]:
 
     order, context, began = settings["order"], settings["context"], time.monotonic()
 
-    def transition(x: Any, u: Any, weights: Any) -> Any:
-        a, b, state_in, action_in, bias, head, offset = weights[:7]
+    def transition(x: Any, u: Any, params: Any) -> Any:
+        a, b, state_in, action_in, bias, head, offset = params[:7]
         return a @ x + b @ u + head @ jax.nn.sigmoid(state_in @ x + action_in @ u + bias) + offset
 
-    def output(x: Any, u: Any, weights: Any) -> Any:
-        c, d, state_in, bias, head, offset = weights[7:]
+    def output(x: Any, u: Any, params: Any) -> Any:
+        c, d, state_in, bias, head, offset = params[7:]
         direct = settings["feedthrough"] * d @ u
         return c @ x + direct + head @ jax.nn.sigmoid(state_in @ x + bias) + offset
 

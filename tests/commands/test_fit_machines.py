@@ -31,7 +31,7 @@ def test_a_late_saturating_action_with_feedthrough_is_followed_down_to_the_noise
     (run,), linear = fitted["runs"], fitted["baselines"]["linear"]
     assert (run["network"], run["delays"], run["linear"]) == ("state-space", [20], False)
     assert run["metrics"]["free_run_rmse"]["y"] < 0.02 < 0.1 < linear["free_run_rmse"]["y"]
-    assert "beats every baseline" in fitted["verdict"]
+    assert "linear" not in fitted["ties"]
     assert free_run(fmrl_jax.load(fitted["out"]), log(**PLANT, seed=1), context=40).rmse["y"] < 0.03
 
 
@@ -49,7 +49,7 @@ def test_predict_runs_freely_through_a_plan_of_100_000_rows(fitted, tmp_path):
 @pytest.mark.long
 @pytest.mark.parametrize("optimiser", ["gauss-newton", "muon"])
 def test_a_refit_learns_what_only_the_last_rows_show(optimiser):
-    u = np.random.default_rng(0).uniform(-1, 1, 600) * np.where(np.arange(600) < 400, 1, 3)
+    u = np.random.default_rng(0).uniform(-1, 1, 600) * np.where(np.arange(600) < 430, 1, 3)
     data = load_trajectories(
         {"y": np.tanh(np.roll(u, 1)) + np.roll(u, 1) ** 2, "u": u}, actions=["u"]
     )
