@@ -18,6 +18,7 @@ from fmrl_jax.adapters.rows import SeriesRows
 from fmrl_jax.backend.window_batches import at_once, over_windows
 from fmrl_jax.data.series_windows import spread
 from fmrl_jax.metrics.calibration import LEVELS
+from fmrl_jax.metrics.ties import block_means
 
 SAMPLES = 32
 CALIBRATION_WINDOWS = 512
@@ -63,6 +64,7 @@ def score(
     # Calibrated samples need no predictor, so one program serves the model and its baselines.
     sampler = model if model.calibration is None else model.replace(predictor=None)
     key, size, squares = jax.random.key(0), 0, np.zeros((2, len(varying)))
+    by_window = []
     for starts, means in _batches(model.predictor, rows, windows, model.context):
         count, size = len(starts), size or len(starts)
         contexts, targets = rows.contexts(starts, model.context), rows.cut(starts, 0, horizon)
@@ -77,6 +79,7 @@ def score(
         cells = np.arange(horizon)[:, None] * (SAMPLES + 1) + rank
         ranks += np.bincount(cells[counted], minlength=ranks.size).reshape(ranks.shape)
         squares[:, varying] += np.sum([terms[0], counted], axis=(1, 2), dtype=float)
+        by_window.append(terms[0].sum(axis=(1, 2)) / np.maximum(counted.sum(axis=(1, 2)), 1))
         done += count
         on_progress(done / len(windows))
     edges = np.arange(SAMPLES + 2) / (SAMPLES + 1)
@@ -100,6 +103,7 @@ def score(
     return {
         "metrics": figures,
         "mse_by_step": sums[0] / whole_windows,
+        "mse_by_block": block_means(np.concatenate(by_window), 1 + len(windows) // horizon),
         "rmse_by_dimension": np.sqrt(squares[0] / np.maximum(squares[1], 1)) * scale,
         "coverage_by_step": covered_by_step,
         "reliability_early": below[:quarter].mean(axis=0),

@@ -14,21 +14,24 @@ MARGIN = 0.05
 def outside_range(coordinates: Coordinates, observations: np.ndarray, actions: Any) -> list[str]:
     """A phrase for each column of these rows that leaves the range of the training rows."""
     schema = coordinates.schema
-    found = _findings(coordinates.observations, observations, schema.observations, schema.angles)
+    found = outside_scaler(
+        coordinates.observations, observations, schema.observations, schema.angles
+    )
     if coordinates.actions is not None and actions is not None:
-        found += _findings(coordinates.actions, actions, schema.actions, ())
+        found += outside_scaler(coordinates.actions, actions, schema.actions)
     return found
 
 
-def _findings(
-    scaler: Scaler, rows: np.ndarray, names: tuple[str, ...], angles: tuple[str, ...]
+def outside_scaler(
+    scaler: Scaler, rows: np.ndarray, names: tuple[str, ...], angles: tuple[str, ...] = ()
 ) -> list[str]:
+    """The same for the columns that a scaler was fitted on. Empty cells do not count."""
     found = []
     for name, values, low, high in zip(names, rows.T, *scaler.extremes(), strict=True):
         offsets = values - (low + high) / 2
         if name in angles:
             offsets = offsets - TURN * np.round(offsets / TURN)
-        worst = np.abs(offsets).argmax()
+        worst = np.nan_to_num(np.abs(offsets)).argmax()
         if abs(offsets[worst]) > (0.5 + MARGIN) * (high - low) + 1e-12 * abs(high):
             digits = 4 + int(np.clip(np.log10((abs(high) + 1e-300) / (high - low + 1e-300)), 0, 8))
             found.append(

@@ -10,6 +10,12 @@ SMALL = 0.02
 """Mean errors that differ by less than this share are a tie, however steadily they differ."""
 
 
+def block_means(errors: Float[np.ndarray, " cases"], blocks: int) -> Float[np.ndarray, " blocks"]:
+    """The means of successive blocks: about so many, but from 4 to 16."""
+    count = min(int(np.clip(blocks, FEWEST_BLOCKS, MOST_BLOCKS)), len(errors))
+    return np.array([part.mean(dtype=float) for part in np.array_split(errors, count)])
+
+
 def is_tie(
     ours: Float[np.ndarray, " cases"],
     theirs: Float[np.ndarray, " cases"],
@@ -25,9 +31,8 @@ def is_tie(
     (False, True)
     """
     overall = np.log((ours.mean() + 1e-30) / (theirs.mean() + 1e-30))
-    count = min(int(np.clip(blocks, FEWEST_BLOCKS, MOST_BLOCKS)), len(ours))
-    if count < 2 or not abs(overall) >= SMALL:
+    if len(ours) < 2 or not abs(overall) >= SMALL:
         return True
-    parts = zip(np.array_split(ours, count), np.array_split(theirs, count), strict=True)
-    low, high = mean_interval([np.log((a.mean() + 1e-30) / (b.mean() + 1e-30)) for a, b in parts])
+    ratios = (block_means(ours, blocks) + 1e-30) / (block_means(theirs, blocks) + 1e-30)
+    low, high = mean_interval(np.log(ratios))
     return bool(high >= 0 if overall < 0 else low <= 0)

@@ -49,7 +49,8 @@ def conclude(result: dict[str, Any]) -> dict[str, Any]:
             choice = "by each algorithm's best setting on validation data, "
             ranked = sorted(chosen, key=lambda row: -row["mean"])
             ours = ", ".join(f"{amount(x['mean'])} for {x['setting']['algorithm']}" for x in ranked)
-        sentences.append(opening + choice * (tried > 1) + _against(ours, theirs, metric))
+        interval = chosen[0]["interval"] if len(chosen) == 1 else None
+        sentences.append(opening + choice * (tried > 1) + _against(ours, interval, theirs, metric))
     told = [text[0].upper() + text[1:] for text in sentences]
     if len(told) > MOST_TOLD:
         told[MOST_TOLD:] = [f"The table marks the best for {len(told) - MOST_TOLD:,} more."]
@@ -81,9 +82,12 @@ def _baselines(result: dict[str, Any], runs: list[int]) -> dict[str, Any]:
     }
 
 
-def _against(ours: str, baselines: dict[str, Any], metric: str) -> str:
+def _against(
+    ours: str, interval: list[float] | None, baselines: dict[str, Any], metric: str
+) -> str:
     text = f"the test {metric_words(metric)} is {ours}"
     if scores := {name: row[metric] for name, row in baselines.items() if metric in row}:
         rival = (min if metric == "mse" else max)(scores, key=lambda name: scores[name])
         text += f", against {amount(scores[rival])} for {rival}, the best baseline"
+        text += ", which is a tie" * bool(interval and interval[0] <= scores[rival] <= interval[1])
     return text + "."

@@ -1,7 +1,7 @@
 """A table's columns as a network's inputs, whatever text or gaps they hold."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,9 +82,8 @@ class Features(Node):
 
     def encode(self, table: Table) -> Float[np.ndarray, "rows features"]:
         found = np.zeros((len(table), self.size), np.float32)
-        numeric = (column for column in self.columns if column.numeric)
-        for index, (column, scaler) in enumerate(zip(numeric, self.scalers, strict=True)):
-            found[:, index] = np.nan_to_num(scaler.transform(_finite(table, column.name)))
+        for index, (_, scaler, values) in enumerate(self.numbers(table)):
+            found[:, index] = np.nan_to_num(scaler.transform(values))
         first = len(self.scalers)
         for column in (column for column in self.columns if column.categories):
             places = {cell: first + index for index, cell in enumerate(column.categories)}
@@ -92,6 +91,12 @@ class Features(Node):
             found[at >= 0, at[at >= 0]] = 1
             first += len(places)
         return found
+
+    def numbers(self, table: Table) -> Iterator[tuple[str, Scaler, np.ndarray]]:
+        """Each numeric column's name, its scaler, and its values with NaN where there is none."""
+        numeric = (column.name for column in self.columns if column.numeric)
+        for name, scaler in zip(numeric, self.scalers, strict=True):
+            yield name, scaler, _finite(table, name)
 
     def surprises(self, table: Table) -> dict[str, int]:
         """How many cells of each column are missing or hold a text, for which it has no input."""

@@ -128,6 +128,10 @@ def test_predict_repeats_the_forecast_and_goes_over_rows_with_missing_values(mad
     assert read(out)[0]["date"] == "2024-02-07T12:00:00"
     assert "lack values" in result["warnings"][0]
 
+    table["=price"][-1] = 1e9
+    result = predict(replace(asked, file=save(tmp_path / "far.csv", table)))
+    assert "leaves the training range" in result["warnings"][-1]
+
 
 def test_the_same_command_resumes_to_the_same_numbers(made):
     config, result = made

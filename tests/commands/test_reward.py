@@ -122,6 +122,9 @@ def test_classes_from_a_messy_file_to_predictions(tmp_path):
     fmrl_jax.save(model, tmp_path / "saved")
     predict(PredictConfig(tmp_path / "saved", new, out=tmp_path / "saved.csv"))
     assert (tmp_path / "saved.csv").read_text() == (tmp_path / "p.csv").read_text()
+    huge = write(tmp_path / "huge.csv", {"size": [0, 90], "colour": ["red", "red"]})
+    (warning,) = predict(PredictConfig(out, huge, out=tmp_path / "p.csv"))["warnings"]
+    assert "training range, so do not trust those rows: size reaches 90" in warning
     with pytest.raises(InputError, match="no column 'size'"):
         predict(PredictConfig(out, write(tmp_path / "few.csv", {"colour": ["red"], "a": [1]})))
 

@@ -33,7 +33,7 @@ def compare_verdict(result: dict[str, Any]) -> str:
     )
     gap = second["mse_above_best"]
     if gap is None or gap[0] <= 0:
-        verdict += f" {counted(windows, 'window')} cannot tell these two apart."
+        verdict += f" That is a tie: {counted(windows, 'window')} cannot tell these two apart."
     if best["name"] in result["baselines"]:
         if {row["name"] for row in (second, *rest)} - set(result["baselines"]):
             verdict += " None of your models beats that baseline."

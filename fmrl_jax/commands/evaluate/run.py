@@ -4,6 +4,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.common.sources import (
@@ -20,6 +22,7 @@ from fmrl_jax.incontext.evaluation import BASELINE, EpisodeStarts, check_model
 from fmrl_jax.incontext.fingerprints import built_in_fingerprints
 from fmrl_jax.incontext.named import from_settings, is_built_in
 from fmrl_jax.interfaces import Env, WorldModel
+from fmrl_jax.metrics.ties import is_tie
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.ledger import Ledger
@@ -77,6 +80,7 @@ def evaluate(
                 "data": sources.describe() | {"episodes_used": len(starts.rows)},
                 "runs": [{"name": name, "seed": config.seed, "hparams": {}, **entry}],
                 "baselines": {BASELINE: baseline["metrics"]},
+                "ties": [BASELINE] * _is_tie(entry, baseline),
                 "notes": notes,
                 "warnings": starts.warnings,
                 "out": folder.path,
@@ -86,3 +90,15 @@ def evaluate(
         entries = {name: entry, BASELINE: baseline}
         figures = evaluate_figures(starts, entries, ours) if entry["metrics"] else []
         return write_result(result, figures, stopwatch, 0, resumed_items=ledger.resumed_items)
+
+
+def _is_tie(*entries: dict[str, Any]) -> bool:
+    """Whether two estimates miss the episodes' recorded returns by amounts within the noise."""
+    if not all("relative_error" in entry["metrics"] for entry in entries):
+        return False
+    ours, theirs = (
+        np.abs([row["estimated_return"] - row["recorded_return"] for row in entry["episodes"]])
+        for entry in entries
+    )
+    known = ~np.isnan(ours)
+    return is_tie(ours[known], theirs[known])

@@ -27,7 +27,9 @@ def finetune_verdict(result: dict[str, Any]) -> str:
     margin = 2 * ((before * (1 - before) + after * (1 - after)) / count) ** 0.5
     change = "stayed at" if after == before else f"went from {before:.1%} to"
     verdict = f"Accuracy on {counted(count, 'held-out prompt')} {change} {after:.1%}"
-    verdict += ", which may be chance." if 0 < abs(after - before) <= margin else "."
+    verdict += (
+        ", which is a tie, as it may be chance." if 0 < abs(after - before) <= margin else "."
+    )
     if "sft" in baselines:
         verdict += f" Supervised fine-tuning reaches {baselines['sft']['accuracy']:.1%}."
     return verdict

@@ -18,6 +18,7 @@ from fmrl_jax.data.files.calendars import Clock
 from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.holes import complete_rows, hold
 from fmrl_jax.data.limits import check_size
+from fmrl_jax.dynamics.ranges import outside_scaler
 from fmrl_jax.errors import InputError
 from fmrl_jax.runs.files import csv_text
 
@@ -149,5 +150,12 @@ def forecast_after(
         warnings.append(
             f"{listed(list(np.array(series.schema.observations)[moved]))} never changed in the "
             "training rows, and has since. Its last value is repeated, with no interval."
+        )
+    # A long table's series is scaled by all its own rows, so it cannot leave their range.
+    if findings := outside_scaler(model.scaler, context, series.schema.observations):
+        others = f", and so do {len(findings) - 1:,} more" * (len(findings) > 1)
+        warnings.append(
+            "The context leaves the training range, where the intervals are untested: "
+            f"{findings[0]}{others}."
         )
     return FutureRows(series, paths[:, skipped:], warnings)

@@ -1,9 +1,13 @@
 """``fmrl predict`` with a model of a table."""
 
+import jax
+import numpy as np
+
 from fmrl_jax.commands.predict.config import PredictConfig
 from fmrl_jax.commands.predict.prediction import Prediction, refuse_flags, run_settings
 from fmrl_jax.data.files.sources import open_table
 from fmrl_jax.data.files.tables import fold
+from fmrl_jax.dynamics.ranges import outside_scaler
 from fmrl_jax.rewards import TableModel
 from fmrl_jax.runs.files import csv_text
 from fmrl_jax.transforms.features import WORDS
@@ -32,5 +36,10 @@ def predict_table(config: PredictConfig, model: TableModel) -> Prediction:
             f"{count:,} cell(s) of {name} are empty or hold a text that training hardly saw, and "
             "count as no information."
             for name, count in model.features.surprises(table).items()
+        ]
+        + [
+            f"The input leaves the training range, so do not trust those rows: {finding}."
+            for name, scaler, values in model.features.numbers(table)
+            for finding in outside_scaler(jax.tree.map(np.ravel, scaler), values[:, None], (name,))
         ],
     )

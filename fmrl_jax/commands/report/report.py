@@ -46,7 +46,7 @@ def _task_verdict(rows: list[dict[str, Any]]) -> str:
     if not (best["interval"] and second["interval"]):
         return verdict + " One seed cannot show that the gap is more than luck."
     lows, highs = zip(best["interval"], second["interval"], strict=True)
-    return verdict + " Their intervals overlap." * (max(lows) <= min(highs))
+    return verdict + " That is a tie: their intervals overlap." * (max(lows) <= min(highs))
 
 
 def _across_verdict(across: dict[str, Any]) -> str:
@@ -68,7 +68,9 @@ def _across_verdict(across: dict[str, Any]) -> str:
     )
     if not pair["interval"]:
         return verdict + " One seed on a task cannot show that the gap is more than luck."
-    return verdict + " That may be luck." * (pair["interval"][0] <= 0.5 <= pair["interval"][1])
+    return verdict + " That is a tie: it may be luck." * (
+        pair["interval"][0] <= 0.5 <= pair["interval"][1]
+    )
 
 
 def report_figures(result: dict[str, Any]) -> list[Plot]:

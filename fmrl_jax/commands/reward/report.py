@@ -39,12 +39,25 @@ def reward_verdict(result: dict[str, Any]) -> str:
     name = names.get(method, f"Policy gradient on the {method} reward")
     verdict = f"{name} reaches {scores_text([run['metrics'] for run in runs])}"
     verdict += f", over {len(runs)} seeds" * (len(runs) > 1) + ". "
-    verdict += f"Maximum likelihood reaches {scores_text([baselines['nll']])}. " * (method != "nll")
+    if method != "nll":
+        tie = ", which is a tie" * _is_tie(result, runs)
+        verdict += f"Maximum likelihood reaches {scores_text([baselines['nll']])}{tie}. "
     if "commonest" in baselines:
         return (
             verdict + f"The commonest class is right in {baselines['commonest']['accuracy']:.1%}."
         )
     return verdict + f"The mean has an MSE of {number(baselines['mean']['mse'])}."
+
+
+def _is_tie(result: dict[str, Any], runs: list[dict[str, Any]]) -> bool:
+    """Whether maximum likelihood's score is within twice the standard error of ours."""
+    key = "accuracy" if result["data"]["classes"] else "mse"
+    if (theirs := result["baselines"]["nll"].get(key)) is None:
+        return False
+    ours = fmean(run["metrics"][key] for run in runs)
+    # The variance of a right or wrong answer, or of the square of a Gaussian error.
+    variance = ours * (1 - ours) if key == "accuracy" else 2 * ours**2
+    return abs(ours - theirs) <= 2 * (variance / result["data"]["split"]["test"]["rows"]) ** 0.5
 
 
 def reward_warnings(result: dict[str, Any]) -> list[str]:

@@ -55,7 +55,8 @@ def train_verdict(result: dict[str, Any]) -> str:
     theirs = scores[rival]
     whose = {"random": "random actions", "bc": "plain cloning"}.get(rival, "the recorded episodes")
     how = "beats" if best["mean"] > theirs else "does not beat"
-    verdict += f". That {'equals' if best['mean'] == theirs else how} {whose}, at {amount(theirs)}."
+    how = "ties with" if abs(best["mean"] - theirs) <= _noise(result, best, rival) else how
+    verdict += f". That {how} {whose}, at {amount(theirs)}."
     if shown is not None:
         verdict += f" The demonstrations earned {amount(shown)}."
     if len(finished) > 1:
@@ -63,6 +64,18 @@ def train_verdict(result: dict[str, Any]) -> str:
     if metric != "return":
         verdict += " No real system has checked it, and a policy exploits its model's errors."
     return verdict
+
+
+def _noise(result: dict[str, Any], best: dict[str, Any], rival: str) -> float:
+    """Twice the standard error of a difference of mean returns, over episodes and seeds."""
+    key, episodes = f"{result['metric']}_std", result["config"]["test_episodes"]
+    ours = [result["runs"][index]["metrics"] for index in best["runs"]]
+    variance = np.mean([row.get(key, 0) ** 2 for row in ours]) / episodes
+    if len(ours) > 1:
+        variance = max(variance, np.var([row[result["metric"]] for row in ours], ddof=1)) / len(
+            ours
+        )
+    return 2 * float(np.sqrt(variance + result["baselines"][rival].get(key, 0) ** 2 / episodes))
 
 
 def train_figures(result: dict[str, Any], episodes_of: Callable[[int], Any]) -> list[Plot]:
