@@ -12,7 +12,7 @@ from flax import struct
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
-from fmrl_jax.backend.batching import map_members
+from fmrl_jax.backend.batching import LARGE_ARRAY, map_members
 from fmrl_jax.backend.columns import Precision
 from fmrl_jax.data.windows import Steps, Window
 from fmrl_jax.dynamics.batch_loss import batch_loss
@@ -185,7 +185,7 @@ class EnsembleLearner:
         hparams, coordinates = {**DEFAULTS, **hparams}, state.coordinates
         network = bind(self.architecture, coordinates)
 
-        def one(member: MemberState) -> tuple[MemberState, Info]:
+        def gradient(member: MemberState) -> tuple[Info, Any, Any]:
             def on_batch(params: Any, *gaussian: Any, stream: int = 0) -> Array:
                 key = jax.random.fold_in(member.key, ~np.uint32(stream)) if stream else member.key
                 batch_key, noise_key = (
@@ -196,19 +196,24 @@ class EnsembleLearner:
                 trained = Member(network, coordinates, params)
                 return batch_loss(trained, noise_key, windows, weights, self.precision, *gaussian)
 
-            info, gradients, objective = self.gradient(member, hparams, on_batch)
+            return self.gradient(member, hparams, on_batch)
+
+        def update(member: MemberState, gradients: Params, objective: PyTree) -> MemberState:
             updates, optimiser = make_optimiser(self.optimiser, hparams).update(
                 gradients, member.optimiser, member.params
             )
             params = optax.apply_updates(member.params, updates)
             member = member.replace(count=member.count + 1, params=params, optimiser=optimiser)
-            return member.replace(objective=objective), info
+            return member.replace(objective=objective)
 
-        if self.loss_horizon > 1:
-            members, info = map_members(one, state.members)
+        # Only the gradients take turns. The optimiser's state would be copied in and out for each.
+        width = max(self.hidden, default=1)
+        large = self.loss_horizon > 1 or self.batch_size * width >= LARGE_ARRAY // 2
+        if large:
+            info, gradients, objective = map_members(gradient, state.members)
         else:
-            members, info = jax.vmap(one)(state.members)
-        return state.replace(members=members), info
+            info, gradients, objective = jax.vmap(gradient)(state.members)
+        return state.replace(members=jax.vmap(update)(state.members, gradients, objective)), info
 
     def gradient(
         self, member: MemberState, hparams: Hparams, on_batch: Callable[..., Array]
