@@ -36,13 +36,13 @@ def save_series_model(folder: Path) -> None:
     from chronos.chronos_bolt import ChronosBoltModelForForecasting
 
     config = transformers.T5Config(
-        vocab_size=2,
         d_model=WIDTH,
         d_ff=WIDTH,
         d_kv=WIDTH // 2,
         num_heads=2,
         num_layers=1,
         decoder_start_token_id=0,
+        eos_token_id=0,
         chronos_config={
             "context_length": 64,
             "prediction_length": 8,

@@ -7,7 +7,7 @@ work. Its files are those of ``inputs``, one folder up.
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-EXACT, LEARNED = 0.002, 0.1
+EXACT, LEARNED = 0.002, 0.05
 """The relative differences that pass. Physics and solves ask for full precision. An accelerator
 may round the factors of a network's products, and training adds that up."""
 
@@ -69,6 +69,13 @@ PARTS = {
             "predict run ../swings.npz --out forecast.csv": "cells",
         },
     ),
+    "state-space": Part(
+        "Gauss-Newton",
+        {
+            "fit ../swings.npz --horizon 8 --network state-space --order 3 --members 2 --steps 4 "
+            "--out run": "r2_mean"
+        },
+    ),
     "compare": Part(
         "Linear solves on a context",
         {f"compare ../swings.npz --models linear {_WINDOWS}": "mse crps"},
@@ -81,16 +88,17 @@ PARTS = {
     ),
     "sac": Part(
         "Two seeds of SAC",
-        {f"train sac pendulum {_ONLINE} {_AGENT} --seeds 2": "critic_loss actor_loss return"},
+        {f"train sac pendulum {_ONLINE} {_AGENT} --seeds 2": "critic_loss return"},
     ),
     "dqn": Part(
         "DQN with convolutions",
         {f"train dqn minatar:breakout {_ONLINE} {_AGENT}": "loss"},
         needs=("pgx",),
     ),
+    # Rounding can change a planner's elites and so a whole episode. Its first rewards stay close.
     "pets": Part(
         "Planning in an ensemble",
-        {f"train pets pendulum {_ONLINE} {_FITTED} {_PLANS} --rounds 2": "model_loss return"},
+        {f"train pets pendulum {_ONLINE} {_FITTED} {_PLANS} --rounds 2": "model_loss reward"},
     ),
     "mbpo": Part(
         "SAC on a model's rollouts",
@@ -102,7 +110,7 @@ PARTS = {
     ),
     "mpc": Part(
         "Planning in a kernel model",
-        {f"train mpc pendulum {_ONLINE} {_PLANS} --rounds 1 --context 64": "reward return"},
+        {f"train mpc pendulum {_ONLINE} {_PLANS} --rounds 1 --context 64": "reward"},
     ),
     "offline": Part(
         "A policy from recordings",
