@@ -1,8 +1,9 @@
 """The time to mbrl-lib's own test error on HalfCheetah: its trainer beside ``fit_dynamics``.
 
-Both learn one step from the same clean transitions, and are scored on mbrl-lib's own task: the
-squared error of the ensemble's mean one step ahead, over the variance of each dimension's change.
-The target is the least test error that mbrl-lib reaches before its own rule stops it.
+Both learn one step from the same clean transitions, and are scored as mbrl-lib scores itself: by
+the mean squared error one step ahead, in the task's own units. It is that of the members' mean.
+The target is the least test error that mbrl-lib reaches before its own rule stops it, within
+100 epochs.
 
 Neither side pays for knowing when to stop. mbrl-lib's time ends with the first epoch that meets
 the target. Our learning rate falls over a length that is set beforehand, so we try ever longer
@@ -13,6 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,10 @@ from fmrl_jax.dynamics import Ensemble, fit_dynamics
 from fmrl_jax.envs import collect_episodes, make_env
 from fmrl_jax.runs.stopwatch import Stopwatch
 
-EPISODES = 25
+EPISODES, PIECE = 15, 10
+"""Episodes are split in pieces of so many steps, much as mbrl-lib splits single transitions. A
+whole test episode in which the cheetah lies on its back would measure only extrapolation."""
+MOST_EPOCHS = 100
 MBRL = Peer("mbrl_trainer_worker", TORCH, MBRL_WAYS, "members")
 THEIR_SIZES = {"members": 7, "hidden": PETS_HIDDEN, "batch": 256}
 PATIENCE, IMPROVEMENT = 5, 0.01
@@ -43,15 +48,14 @@ SLACKS = (2.0, 1.5, 1.25, 1.0)
 
 def recordings() -> Trajectories:
     env = make_env("halfcheetah", physics="mujoco")
-    played = dict(collect_episodes(env, jax.random.key(0), episodes=EPISODES))
-    del played["rewards"]
-    return load_trajectories(played)
+    played = collect_episodes(env, jax.random.key(0), episodes=EPISODES)
+    arrays = {name: played[name] for name in ("observations", "actions", "next_observations")}
+    ends = np.arange(1, len(played["actions"]) + 1) % PIECE == 0
+    return load_trajectories(arrays | {"timeouts": ends})
 
 
 def error_of(changes: np.ndarray, test: Steps) -> float:
-    """Of the predicted changes. Always predicting the mean change scores 1."""
-    truth = np.asarray(test.next_observations - test.observations)
-    return float((np.square(changes - truth).mean(axis=0) / truth.var(axis=0)).mean())
+    return float(np.square(test.observations + changes - test.next_observations).mean())
 
 
 def our_error(model: Ensemble, test: Steps) -> float:
@@ -65,7 +69,7 @@ def our_error(model: Ensemble, test: Steps) -> float:
 def until_stale(epochs: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """``ModelTrainer``'s rule for stopping, over the members of all processes together."""
     best, stale = np.inf, 0
-    for epoch in epochs:
+    for epoch in islice(epochs, MOST_EPOCHS):
         yield epoch
         stale += 1
         if np.any(epoch["scores"] < (1 - IMPROVEMENT) * best):
