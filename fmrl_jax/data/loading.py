@@ -78,7 +78,8 @@ def load_trajectories(
     roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}
     roles["time_unit"] = time_unit
     reading = discrete, dt, holes, continuous, first_axis, id
-    return load_amended(path, lambda recording: recording, *reading, **names, **roles)
+    columns: dict[str, Any] = {**names, **roles}
+    return load_amended(path, lambda recording: recording, *reading, **columns)
 
 
 def load_amended(

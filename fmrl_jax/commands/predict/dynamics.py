@@ -12,6 +12,7 @@ from fmrl_jax.commands.predict.prediction import (
     forecast_verdict,
     refuse_flags,
     run_holes,
+    run_settings,
 )
 from fmrl_jax.data.holes import complete_rows, fill_between
 from fmrl_jax.data.limits import check_size
@@ -30,7 +31,11 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
     """The forecast of one episode of the file, from its last rows and the actions that follow."""
     refuse_flags(config, "fit", "missing", "model")
     query = read_query(
-        Path(config.file), model.schema, episode=config.episode_index, holes=run_holes(config)
+        Path(config.file),
+        model.schema,
+        episode=config.episode_index,
+        holes=run_holes(config),
+        first_axis=run_settings(config).get("first_axis", "auto"),
     )
     scored = len(model.calibration.spread)
     rows, horizon, notes = _choose_rows(config, query, scored, model.history)
