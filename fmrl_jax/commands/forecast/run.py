@@ -14,7 +14,7 @@ import numpy as np
 from fmrl_jax.adapters import SeriesForecaster
 from fmrl_jax.adapters.baselines import Ridge, Seasonal
 from fmrl_jax.adapters.forecaster import Predictor
-from fmrl_jax.adapters.plan import CONTEXT, OwnModel, Plan, make_plan, probes
+from fmrl_jax.adapters.plan import OwnModel, Plan, make_plan, probes
 from fmrl_jax.adapters.scoring import score
 from fmrl_jax.adapters.selection import AUTO, Choice, Trial, select
 from fmrl_jax.adapters.settings import HPARAMS
@@ -23,6 +23,7 @@ from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.forecast.config import ForecastConfig
 from fmrl_jax.commands.forecast.future import forecast_futures, futures_csv
+from fmrl_jax.commands.forecast.notes import plan_notes, plan_warnings
 from fmrl_jax.commands.forecast.report import (
     best_run,
     coverage_warnings,
@@ -35,10 +36,8 @@ from fmrl_jax.commands.sweeps.points import plan_grid
 from fmrl_jax.data import Series, load_series
 from fmrl_jax.data.files.dataframes import DataFrame
 from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
-from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.ids import NO_ID
-from fmrl_jax.data.series_windows import FEWEST_WINDOWS, PARTS, spread
-from fmrl_jax.dynamics.window_sizes import FEWEST_HORIZONS
+from fmrl_jax.data.series_windows import PARTS, spread
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import local_digest
 from fmrl_jax.registry import import_named
@@ -129,7 +128,10 @@ def _run(
     config: ForecastConfig, plan: Plan, trainer: Trainer, folder: Path, added: Sequence[range]
 ) -> tuple[dict[str, Any], list[Plot]]:
     series, split = plan.series, plan.split
-    notes, warnings = [*series.notes, *_notes(config, plan)], [*series.warnings, *_rough(plan)]
+    notes, warnings = (
+        [*series.notes, *plan_notes(config, plan)],
+        [*series.warnings, *plan_warnings(plan)],
+    )
     horizon = config.horizon or split.horizon
     announce(config, notes, warnings, folder)
 
@@ -257,47 +259,3 @@ def _described(config: ForecastConfig, plan: Plan) -> dict[str, Any]:
         "split": parts,
         "folds": len(plan.data.counts),
     }
-
-
-def _notes(config: ForecastConfig, plan: Plan) -> list[str]:
-    notes, split, names = [], plan.split, np.array(plan.series.schema.observations)
-    if config.context is None and split.context < CONTEXT:
-        notes.append(f"The context is {split.context:,} rows, to fit the data and the model.")
-    if split.recorded < split.context:
-        notes.append(
-            f"Some windows have only {split.recorded:,} rows before them, and the model reads "
-            f"{split.context:,}. The rest is filled with each column's mean and seasonal pattern."
-        )
-    if config.adapter == "auto" and not plan.adapts:
-        notes.append(
-            f"No adapter is tried, as {len(names):,} series are too many to learn one from "
-            f"{split.size('training'):,} training rows. --adapter names one all the same."
-        )
-    if config.horizon is None:
-        notes.append(f"The horizon is {split.horizon:,} steps. --horizon sets another.")
-    if constant := list(names[np.asarray(plan.scaler.scale) == 0]):
-        notes.append(
-            f"Constant in the training rows, so kept so and not scored: {listed(constant)}."
-        )
-    return notes
-
-
-def _rough(plan: Plan) -> list[str]:
-    """Warnings of what a short or broken series leaves to score on."""
-    split, warnings = plan.split, []
-    fewest = min(len(split.windows(part)) for part in ("validation", "test"))
-    if fewest < FEWEST_HORIZONS * max(split.horizon, FEWEST_WINDOWS) - split.horizon:
-        warnings.append(
-            f"Validation or test has only {fewest:,} overlapping windows for a horizon of "
-            f"{split.horizon:,}, so scores and intervals are rough. Give more rows, or lower "
-            "`horizon`."
-        )
-    if split.horizon < (plan.settings.horizon or 0):
-        warnings.append(f"The series is so short that only {split.horizon:,} steps are scored.")
-    gaps = np.sum(~plan.series.follows) - len(plan.series.starts)
-    if gaps and np.median(split.unbroken[split.windows("test") - 1]) < split.context / 2:
-        warnings.append(
-            f"{gaps:,} gap(s) in the clock leave the model little context. If the rows should be "
-            "joined across them, give `gaps='ignore'`."
-        )
-    return warnings
