@@ -120,10 +120,8 @@ def _regression(
         base = _level(lagged, level)
         return (lagged - base)[..., 0], (targets - base)[..., 0]
 
-    channels = range(rows.channels)
-    training = spread(
-        split.between(*split.limits("training"), lags), max(FITTED_SERIES // len(channels), 64)
-    )
+    channels, (first, stop) = range(rows.channels), split.limits("training")
+    training = spread(split.between(first, stop, lags), max(FITTED_SERIES // len(channels), 64))
     validation = spread(split.windows("validation"), VALIDATION_WINDOWS)
 
     def moments(windows: np.ndarray, channel: int) -> np.ndarray:

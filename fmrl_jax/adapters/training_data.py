@@ -84,7 +84,8 @@ class SeriesData(Node):
             basis = np.asarray(PCA.fit(((contexts - mean) / scale).reshape(-1, len(basis))).encoder)
         if len(windows) < split.recorded:
             # A short series also learns from its first rows, whose contexts are padded.
-            windows = split.between(*split.limits("training"), max(split.recorded // 4, 1))
+            first, stop = split.limits("training")
+            windows = split.between(first, stop, max(split.recorded // 4, 1))
         checks = split.folds()[:folds]
         trains = np.array([split.trains_on(fold, windows) for fold in range(len(checks))])
         windows, counts = (

@@ -81,7 +81,11 @@ class Series:
         return np.array([*self.starts, len(self.values)])
 
     def parts(self) -> Iterator["Series"]:
-        """Each series of a long table by itself, or else the whole."""
+        """Take a long table apart.
+
+        Returns:
+            Each of its series by itself. Any other table is one part.
+        """
         for index, (first, stop) in enumerate(pairwise(self.limits)):
             yield replace(self.take(slice(first, stop)), ids=self.ids[index : index + 1])
 

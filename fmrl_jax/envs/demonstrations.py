@@ -73,7 +73,7 @@ def load_demonstrations(
         # A filled observation is not the one that the expert acted on.
         data = path
         if path.observed is not None:
-            data = replace(take_rows(path, path.observed.all(axis=1)), notes=path.notes)
+            data = replace(take_rows(path, path.observed.min(axis=1)), notes=path.notes)
     else:
         data = _read(
             [_with_frame_indices(label, one, spec, store) for one in sources], spec, columns

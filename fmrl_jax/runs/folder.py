@@ -35,6 +35,7 @@ ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
     "physics": ("auto", "mjx"),
     "continuous": (False,),
     "first_axis": ("auto",),
+    "id": (None,),
 }
 """Settings that a folder may predate, or whose default has changed since. Each has the values that
 resume such a folder, of which the last says what its release did."""

@@ -152,3 +152,18 @@ def test_never_overwrites_its_input(folder, tmp_path):
     with pytest.raises(InputError, match="overwrite"):
         predict(PredictConfig(folder, path, out=path))
     assert path.read_bytes() == before
+
+
+def test_empty_cells_cost_neither_the_context_nor_the_plan(folder, tmp_path):
+    table, rows = recording(1, 1), np.arange(60)
+    _, whole = predicted(folder, tmp_path, table, horizon=8)
+    gone = {"X": np.isin(rows, [10, 49, 51]), "=V": np.isin(rows, [50, 55])}
+    holed = table | {name: np.where(cells, np.nan, table[name]) for name, cells in gone.items()}
+    out = tmp_path / "holed.csv"
+    result = predict(
+        PredictConfig(folder, write_csv(tmp_path / "log.csv", holed), horizon=8, out=out)
+    )
+    found = list(csv.DictReader(out.read_text().splitlines()))
+    assert result["config"]["context"] == 52
+    assert [row["'=V_recorded"] == "" for row in found] == gone["=V"][52:].tolist()
+    np.testing.assert_allclose([float(row["X"]) for row in found], whole["X"], rtol=0, atol=0.03)

@@ -52,7 +52,7 @@ class FutureRows:
             times = times[len(series.values) :][:steps]
         known = times is not None and len(times) > 0
         table = forecast_cells(series.schema, columns, times if known else None, clock)
-        return [(str(series.schema.episode), [name] * steps) for name in series.ids] + table
+        return [(str(series.schema.episode), list[object]([x] * steps)) for x in series.ids] + table
 
 
 def futures_csv(futures: Sequence[FutureRows]) -> str:

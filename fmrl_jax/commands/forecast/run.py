@@ -118,7 +118,8 @@ def _begin(config: ForecastConfig, plan: Plan, folder: RunFolder, own_model: boo
         fingerprint = spread(outputs.ravel(), _FINGERPRINT_VALUES).tolist()
     else:
         fingerprint = local_digest(config.model)
-    tried = len(AUTO) if config.adapter == "auto" else 1  # at most: the budget may end the search
+    # At most so many, as the budget may end the search.
+    tried = len(AUTO) if config.adapter == "auto" and plan.adapts else 1
     weights = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(model))
     demand = replace(plan.demand, programs=tried, stages=tried, data=weights)
     folder.begin(digest.hexdigest(), demand=demand, fingerprints={"model": fingerprint})
