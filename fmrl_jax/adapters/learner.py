@@ -13,7 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from fmrl_jax.adapters.adapter import VARIATIONAL, Adapter, Design
 from fmrl_jax.adapters.forecaster import Adapted
 from fmrl_jax.adapters.rows import observed_mean
-from fmrl_jax.adapters.settings import ForecastSettings
+from fmrl_jax.adapters.settings import BATCH_SIZE, ForecastSettings
 from fmrl_jax.adapters.training_data import SeriesData
 from fmrl_jax.backend.batching import mean_of_parts
 from fmrl_jax.interfaces import Hparams, Info, Params
@@ -54,7 +54,7 @@ class AdapterLearner:
     """Whether the adapter has a ``head``, even a frozen one."""
     objective: Objective = "forecast"
     """Whether the error is that of the forecast, or of the context decoded again."""
-    batch_size: int = ForecastSettings.batch_size
+    batch_size: int = BATCH_SIZE
     """Windows in a batch."""
     batch_parts: int = 8
     """The batch is worked through in so many parts, which devices can share."""

@@ -15,8 +15,9 @@ from fmrl_jax.adapters.forecaster import Adapted, Predictor, SeriesForecaster
 from fmrl_jax.adapters.learner import AdapterLearner
 from fmrl_jax.adapters.rows import SeriesRows, fit_scaler, standardise
 from fmrl_jax.adapters.scoring import CALIBRATION_WINDOWS, calibrate
-from fmrl_jax.adapters.settings import ForecastSettings
+from fmrl_jax.adapters.settings import BATCH_SIZE, ForecastSettings
 from fmrl_jax.adapters.training_data import SeriesData
+from fmrl_jax.backend.default_sizes import scaled_batch
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.backend.memory import Demand, check_memory
 from fmrl_jax.data.limits import check_size
@@ -97,6 +98,7 @@ def make_plan(
     A folder of the first release is planned ``as_released``: a short series' context shrinks, and
     a wide table is searched like any other.
     """
+    settings = replace(settings, batch_size=settings.batch_size or scaled_batch(BATCH_SIZE))
     pretrained, channels = _open_model(model), series.values.shape[1]
     split = _split(settings, series, source, pretrained, as_released)
     scaler = fit_scaler(series, *split.limits("training"))
@@ -192,8 +194,9 @@ def _check_memory(
     fixed = (4096 * split.horizon + 4 * calibrated) * channels + 64 * split.recorded**2
     # A CPU takes the parts of a batch in turn. With nothing to train, it keeps no activation.
     in_turn = on_cpu() and not (model and isinstance(model.family, HostFamily))
-    parts = np.gcd(settings.batch_size, AdapterLearner.batch_parts) if in_turn else 1
-    working = settings.batch_size // parts * window if adapts else window // 4
+    batch = settings.batch_size or BATCH_SIZE
+    parts = np.gcd(batch, AdapterLearner.batch_parts) if in_turn else 1
+    working = batch // parts * window if adapts else window // 4
     return check_memory(
         "fewer runs, or a smaller `batch_size` or `horizon`",
         shared=4 * fixed,

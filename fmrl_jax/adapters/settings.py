@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 DEFAULT_MODEL = "ibm-granite/granite-timeseries-ttm-r2"
+BATCH_SIZE = 16
 HPARAMS = ("learning_rate", "dropout", "kl_weight", "sigma")
 """The settings that are traced, so that one compiled program sweeps them."""
 Kind: TypeAlias = Literal[
@@ -53,8 +54,8 @@ class ForecastSettings:
     """Samples from the validation errors at each step, or from the adapter's own noise."""
     steps: int = 120
     """Gradient steps in each stage of training."""
-    batch_size: int = 16
-    """Windows in a batch."""
+    batch_size: int | None = None
+    """Windows in a batch: 16, or up to four times that on an accelerator."""
     learning_rate: float = 1e-2
     """Adam's peak rate."""
     seed: int = 0

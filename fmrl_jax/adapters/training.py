@@ -17,7 +17,7 @@ from fmrl_jax.adapters.learner import AdapterLearner, Objective
 from fmrl_jax.adapters.plan import Plan
 from fmrl_jax.adapters.rows import observed_mean
 from fmrl_jax.adapters.scoring import errors_of
-from fmrl_jax.adapters.settings import Kind
+from fmrl_jax.adapters.settings import BATCH_SIZE, Kind
 from fmrl_jax.adapters.training_data import SeriesData
 from fmrl_jax.pretrained.series_loading import HostFamily
 from fmrl_jax.runs.progress import progress_bar
@@ -148,7 +148,7 @@ class AdapterTraining:
             trains=trains,
             head="head" in first.params,
             objective=objective,
-            batch_size=settings.batch_size,
+            batch_size=settings.batch_size or BATCH_SIZE,
         )
         # Where the model's input stays the series itself, its forecasts are cached. Steps are then
         # so cheap that there are more of them, at several rates.

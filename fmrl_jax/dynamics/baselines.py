@@ -94,7 +94,8 @@ def fit_linear(
         return total
 
     order, ridge = min(
-        itertools.product(orders, RIDGES), key=lambda x: error(x[0], solve(*x, gram, moments))
+        itertools.product(orders, RIDGES),
+        key=lambda x: error(x[0], solve(x[0], x[1], gram, moments)),
     )
     if refit is not None:
         gram, moments = _moments(coordinates, jax.device_get(refit), orders[-1])
@@ -108,7 +109,7 @@ def _rows(windows: Window) -> int:
 
 def _moments(coordinates: Coordinates, train: Steps, order: int) -> tuple[np.ndarray, np.ndarray]:
     starts = train.whole_starts(order, 1, MOST_ROWS)
-    rows = train.observations
+    rows: Any = train.observations
     if train.origins is not None:
         # One regression serves all columns, so it takes the steps between complete rows, and a
         # slow sensor's change is that along the line between its readings.

@@ -88,7 +88,7 @@ def _batches(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
 def mean_paths(model: FittedModel, contexts: Any, actions: Any, horizon: int) -> jax.Array:
     """The mean forecasts ``[windows, horizon, obs]`` of a batch, in standard units."""
 
-    def one(context: jax.Array, actions: Any) -> jax.Array:
+    def one(context: jax.Array, actions: Any) -> Any:
         return model._paths(jax.random.key(0), context, actions, horizon, 1).mean
 
     return jax.numpy.nan_to_num(jax.vmap(one)(contexts, actions), nan=1e6, posinf=1e6, neginf=-1e6)

@@ -72,7 +72,7 @@ def flat_metrics(metrics: Mapping[str, Any]) -> dict[str, Any]:
     >>> flat_metrics({"mse": 1, "rmse": {"x": 2}})
     {'mse': 1, 'rmse/x': 2}
     """
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in metrics.items():
         nested = isinstance(value, Mapping)
         found |= {f"{name}/{k}": x for k, x in value.items()} if nested else {name: value}

@@ -39,7 +39,10 @@ ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
 }
 """Settings that a folder may predate, or whose default has changed since. Each has the values that
 resume such a folder, of which the last says what its release did."""
-ONCE_FIXED: Mapping[str, Mapping[str, Any]] = {"reward": {"batch_size": 256}}
+ONCE_FIXED: Mapping[str, Mapping[str, Any]] = {
+    "forecast": {"batch_size": 16},
+    "reward": {"batch_size": 256},
+}
 """For each command, the first release's defaults of settings that are now left unset."""
 UNSET = (None, "auto")
 Fingerprint = str | Sequence[float]

@@ -8,6 +8,7 @@ import pytest
 
 from fmrl_jax import jobs
 
+WAVE = np.sin(np.arange(400) / 3)
 ROWS = np.random.default_rng(0).normal(size=(2, 9000))
 JOBS = {
     "train": lambda out: jobs.train(jobs.SacConfig("pendulum", out=out)),
@@ -15,12 +16,15 @@ JOBS = {
         jobs.ImitateConfig("pendulum", out=out),
         {"observations": np.ones((1, 9, 3)).cumsum(1), "actions": np.ones((1, 9, 1))},
     ),
+    "forecast": lambda out: jobs.forecast(
+        jobs.ForecastConfig(model="linear", horizon=4, context=8, out=out), {"wave": WAVE}
+    ),
     "reward": lambda out: jobs.reward(
         jobs.RewardConfig(target=("y",), out=out), {"x": ROWS[0], "y": ROWS[1]}
     ),
 }
-ON_CPU = {"train": 128, "imitate": 128, "reward": 256}
-ON_GPU = {"train": 512, "imitate": 512, "reward": 512}
+ON_CPU = {"train": 128, "imitate": 128, "forecast": 16, "reward": 256}
+ON_GPU = {"train": 512, "imitate": 512, "forecast": 64, "reward": 512}
 pytestmark = pytest.mark.slow
 
 
@@ -53,7 +57,7 @@ def test_a_folder_keeps_its_sizes_on_another_device(command, begun, tmp_path):
     for platform in ("cpu", "gpu"):
         assert begun(command, platform, tmp_path / "small") == (ON_CPU[command], [])
 
-    # The first release recorded no choice, and had a fixed default for reward.
+    # The first release recorded no choice, and had fixed defaults for forecast and reward.
     record = json.loads((path := tmp_path / "small" / "config.json").read_text())
     del record["resolved"]
     record["config"]["batch_size"] = None if envs else ON_CPU[command]

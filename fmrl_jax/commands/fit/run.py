@@ -113,7 +113,7 @@ def _fit(
         # Test rows that were split off join a refit too, and then cannot score it.
         scorer = Scorer(fitting, refit=config.refit and sources.test is not None)
         scored = [scorer.of_run(choice.fitted, index) for index, choice in enumerate(choices)]
-        models = [one and one.model for one in scored]
+        models: list[Any] = [one and one.model for one in scored]
         if config.refit and sources.test is None:
             notes.append(REFIT_NOTE)
             models = [

@@ -10,6 +10,7 @@ from fmrl_jax.adapters import Adapted, SeriesForecaster
 from fmrl_jax.adapters.plan import Plan
 from fmrl_jax.commands.forecast.future import FutureRows, forecast_after
 from fmrl_jax.data.series_windows import spread
+from fmrl_jax.metrics.ties import is_tie
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.numbers import counted, number
 from fmrl_jax.reports.page import Plot
@@ -19,7 +20,6 @@ from fmrl_jax.reports.verdict import validation_score
 
 BLUE, ORANGE = drawing.PALETTE[:2]
 LATENT_WINDOWS, LATENT_ROWS = 24, 40
-TIE = 0.005
 """Errors closer than this share are a tie."""
 LEAST_COVERAGE, MOST_COVERAGE = 0.85, 0.95
 """A 90% interval that covers less or more gets a warning."""
@@ -43,8 +43,7 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     """How the best setting compares with the bare model and with the best baseline."""
     if (best := result["forecast_run"]) is None:
         return "Training diverged, so there is no forecast. Lower --learning-rate."
-    run = result["runs"][best]
-    seeds = [one for one in result["runs"] if one["hparams"] == run["hparams"] and one["metrics"]]
+    run, seeds = result["runs"][best], _best_seeds(result)
     ours, covered = (fmean(one["metrics"][key] for one in seeds) for key in ("mse", "coverage_90"))
     kept = {one["name"] for one in seeds}
     name = run["name"] if len(kept) == 1 else "each seed's own choice"
@@ -53,10 +52,11 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     span += f" and {len(seeds)} seeds" * (len(seeds) > 1)
     if name != "identity":
         change = ours / max(identity, 1e-30) - 1
+        tie = ", which is a tie" * ("identity" in result["ties"])
         against = f"{abs(change):.1%} {'above' if change > 0 else 'below'}"
         verdict = (
             f"With {name}, the MSE over {span} is {number(ours)}, "
-            f"{'the same as' if abs(change) < TIE else against} that of the bare model."
+            f"{against} that of the bare model{tie}."
         )
     elif len({row["name"] for row in result["selection"]}) > 1:
         verdict = (
@@ -66,12 +66,24 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     else:
         verdict = f"The model's MSE over {span} is {number(ours)}."
     rival = min(others, key=lambda name: others[name])
-    outcome = "wins" if others[rival] < (1 - TIE) * ours else "is next"
-    outcome = "ties" if abs(others[rival] - ours) <= TIE * ours else outcome
+    outcome = "ties" if rival in result["ties"] else "wins" if others[rival] < ours else "is next"
     return (
         f"{verdict} The {rival} baseline {outcome}, with {number(others[rival])}. The 90% "
         f"intervals hold {covered:.0%} of the test values."
     ) + ("" if result["data"]["id"] else error_text(result["data"], seeds, "Our"))
+
+
+def tied_baselines(result: dict[str, Any], baselines: dict[str, dict[str, Any]]) -> list[str]:
+    """Those whose errors are within the noise of the best setting's. They come with all scores."""
+    if result["forecast_run"] is None:
+        return []
+    ours = np.mean([run["mse_by_block"] for run in _best_seeds(result)], axis=0)
+    return [k for k, x in baselines.items() if x["metrics"] and is_tie(ours, x["mse_by_block"])]
+
+
+def _best_seeds(result: dict[str, Any]) -> list[dict[str, Any]]:
+    best = result["runs"][result["forecast_run"]]
+    return [run for run in result["runs"] if run["hparams"] == best["hparams"] and run["metrics"]]
 
 
 def coverage_warnings(result: dict[str, Any]) -> list[str]:

@@ -17,10 +17,12 @@ from fmrl_jax.adapters.forecaster import Predictor
 from fmrl_jax.adapters.plan import OwnModel, Plan, make_plan, probes
 from fmrl_jax.adapters.scoring import score
 from fmrl_jax.adapters.selection import AUTO, Choice, Trial, select
-from fmrl_jax.adapters.settings import HPARAMS
+from fmrl_jax.adapters.settings import BATCH_SIZE, HPARAMS
 from fmrl_jax.adapters.training import AdapterTraining
+from fmrl_jax.backend.default_sizes import scaled_batch
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
+from fmrl_jax.commands.common.sizes import with_sizes
 from fmrl_jax.commands.forecast.config import ForecastConfig
 from fmrl_jax.commands.forecast.future import forecast_futures, futures_csv
 from fmrl_jax.commands.forecast.notes import plan_notes, plan_warnings
@@ -29,6 +31,7 @@ from fmrl_jax.commands.forecast.report import (
     coverage_warnings,
     forecast_figures,
     forecast_verdict,
+    tied_baselines,
 )
 from fmrl_jax.commands.sweeps.driver import sweeping
 from fmrl_jax.commands.sweeps.growth import open_sweep
@@ -98,10 +101,12 @@ def forecast(
         if model is None and ":" in name and not Path(name).exists():
             model = import_named("model", name)
         frozen = name if model is None else model
+        sizes = {"batch_size": scaled_batch(BATCH_SIZE)}, {"batch_size": BATCH_SIZE}
+        config, chosen = with_sizes(config, folder, *sizes)
         plan = make_plan(config, data, frozen, runs, _source(config), as_released)
         _begin(config, plan, folder, own_model=model is not None)
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
-        result, figures = _run(config, plan, trainer, folder.path, growth.added)
+        result, figures = _run(config, plan, trainer, folder.path, growth.added, chosen)
         return write_result(result, figures, stopwatch, trainer.resumed_steps)
 
 
@@ -126,11 +131,16 @@ def _begin(config: ForecastConfig, plan: Plan, folder: RunFolder, own_model: boo
 
 
 def _run(
-    config: ForecastConfig, plan: Plan, trainer: Trainer, folder: Path, added: Sequence[range]
+    config: ForecastConfig,
+    plan: Plan,
+    trainer: Trainer,
+    folder: Path,
+    added: Sequence[range],
+    chosen: list[str],
 ) -> tuple[dict[str, Any], list[Plot]]:
     series, split = plan.series, plan.split
     notes, warnings = (
-        [*series.notes, *plan_notes(config, plan)],
+        [*series.notes, *chosen, *plan_notes(config, plan)],
         [*series.warnings, *plan_warnings(plan)],
     )
     horizon = config.horizon or split.horizon
@@ -163,6 +173,7 @@ def _run(
         }
     )
     result["forecast_run"] = best = best_run(result["runs"])
+    result["ties"] = tied_baselines(result, baselines)
     figures, later = [], coverage_warnings(result)
     if best is not None and (model := scored[best][0]) is not None:
         futures, doubts = forecast_futures(

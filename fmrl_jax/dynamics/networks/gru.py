@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
+from fmrl_jax.backend.precision import network_precision
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.interfaces import Params
 from fmrl_jax.nets.mlp import MLP
@@ -115,6 +116,7 @@ class ScaledGRU:
             "head": self._head.init(keys[2], jnp.zeros(self.hidden + inputs))["params"],
         }
 
+    @network_precision
     def encode(self, params: Params, observations: Array, actions: Array, mask: Array) -> State:
         coordinates, scale = self.coordinates, jnp.maximum(self.coordinates.step_scale, 1e-6)
         changes = coordinates.difference(observations[1:], observations[:-1]) / scale
@@ -127,6 +129,7 @@ class ScaledGRU:
         units, _ = jax.lax.scan(read, jnp.zeros(self.hidden), (steps, mask[:-1]))
         return units, observations[-1] + coordinates.step_scale * (units @ params["correction"])
 
+    @network_precision
     def step(self, params: Params, state: State, action: Array) -> tuple[State, Array]:
         (units, observation), limits = state, self.coordinates.limits()
         # With the network's input held, a stray rollout can drift but cannot explode.

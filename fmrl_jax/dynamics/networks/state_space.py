@@ -212,7 +212,7 @@ class ScaledStateSpace:
 
         def correct(carry: Any, row: tuple[Array, Array, Array]) -> tuple[Any, None]:
             action, output, real = row
-            latent, waiting, expected = self._advance(params, *carry, action)
+            latent, waiting, expected = self._advance(params, carry[0], carry[1], action)
             latent = jnp.clip(latent + small_product(output - expected, params["gain"]), -FAR, FAR)
             return jax.tree.map(
                 lambda *both: jnp.where(real, *both), (latent, waiting), carry
