@@ -8,7 +8,7 @@ from fmrl_jax.data.choices import counts_of
 from fmrl_jax.data.cutting import fill_holes
 from fmrl_jax.data.files.actions import check_choices
 from fmrl_jax.data.files.axes import FirstAxis
-from fmrl_jax.data.files.calendars import Clock
+from fmrl_jax.data.files.calendars import DAILY, Clock
 from fmrl_jax.data.files.clocks import time_unit_as_run
 from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.recordings import Recording, read_recording
@@ -48,10 +48,19 @@ class Query:
         """The date that ``times`` count from, where the clock is made of dates."""
         return self.clock.origin if isinstance(self.clock.origin, np.datetime64) else None
 
-    @property
-    def utc(self) -> bool:
-        """Whether those dates named a time zone, and so were turned into UTC."""
-        return self.clock.utc
+    def times_after(self, rows: int, steps: int, dt: float | None) -> np.ndarray | None:
+        """The file's own numbers or dates for so many steps after its first ``rows``."""
+        if not dt or self.times is None:
+            return None
+        stamps, known = self.clock.stamps, self.times[: rows + steps]
+        ahead, later = np.arange(1, rows + steps + 1 - len(known)), None
+        if self.origin is not None and dt > DAILY and len(ahead):
+            # Months and working days have no one length.
+            past = np.append(self.earlier[np.isfinite(self.earlier)], known)
+            later = self.clock.after(stamps(past), len(ahead))
+        if later is None:
+            return stamps(np.append(known[rows:], known[-1] + dt * ahead))
+        return np.append(stamps(known[rows:]), later)
 
 
 def read_query(
@@ -62,6 +71,7 @@ def read_query(
     holes: Holes = "mask",
     first_axis: FirstAxis = "auto",
     id: str | None = None,
+    time_unit: str | None = None,
 ) -> Query:
     """The last unbroken stretch of a file's last episode, or of the one given, counting from 0."""
     # Only a run of the first release cuts at each hole, and it read arrays in its own way.
@@ -76,7 +86,7 @@ def read_query(
         schema,
         rewards=None,
         time=(time := if_present(schema.time)),
-        time_unit=time_unit_as_run(schema) if time or not schema.dt else None,
+        time_unit=time_unit or (time_unit_as_run(schema) if time or not schema.dt else None),
         episode=if_present(schema.episode),
         episode_start=if_present(schema.episode_start),
     )
@@ -204,7 +214,7 @@ def _resample(
         f"{source} at the model's step of {dt:g} s",
         (times[-1] + step - times[0]) / dt,
         len(schema.observations) + len(schema.actions),
-        "Check that its clock has the unit of the training data.",
+        "Give the unit of its clock as `time_unit`.",
     )
     axis = in_steps(np.append(times, times[-1] + step) - now, dt)
     past = np.arange(np.ceil(axis[0]), 1)

@@ -10,7 +10,7 @@ from fmrl_jax.runs.files import csv_text
 
 
 def forecast_csv(
-    schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, clock: Clock | bool
+    schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, clock: Clock
 ) -> str:
     """``columns`` has ``[steps, obs]`` values under the suffix of their names."""
     table = forecast_cells(schema, columns, times, clock)
@@ -18,7 +18,7 @@ def forecast_csv(
 
 
 def forecast_cells(
-    schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, clock: Clock | bool
+    schema: Schema, columns: Mapping[str, np.ndarray], times: np.ndarray | None, clock: Clock
 ) -> list[tuple[str, list[object]]]:
     """The name and the cells of each column of that CSV."""
     own = [
@@ -31,6 +31,5 @@ def forecast_cells(
         ("forecast_step" if "step" in taken else "step", steps)
     ]
     if schema.time and times is not None:
-        clock = clock if isinstance(clock, Clock) else Clock(utc=clock)
         table.append((schema.time, clock.cells(times, schema.dt)))
     return [(name, [*cells, *[""] * len(steps)][: len(steps)]) for name, cells in (*table, *own)]

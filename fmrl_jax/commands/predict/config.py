@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from fmrl_jax.commands.common.config import Function, Name, Out
+from fmrl_jax.commands.common.config import Function, Name, Out, TimeUnit
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class PredictConfig:
     """The column that names the series of a long table, or none; by default as in the run."""
     level: float = 0.9
     """The share of outcomes that the interval holds."""
+    time_unit: TimeUnit = None
+    """What the file's numeric clock counts, if not what the run's did."""
     missing: tuple[float, ...] = ()
     """For a run of forecast: values that stand for a missing one, as well as the run's own."""
     model: Function = None

@@ -10,8 +10,10 @@ from fmrl_jax.commands.predict.config import PredictConfig
 from fmrl_jax.commands.predict.prediction import (
     Prediction,
     forecast_verdict,
+    last_values,
     refuse_flags,
     run_holes,
+    run_id,
     run_settings,
 )
 from fmrl_jax.data.holes import complete_rows, fill_between
@@ -35,6 +37,8 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
         model.schema,
         episode=config.episode_index,
         holes=run_holes(config),
+        id=run_id(config),
+        time_unit=config.time_unit,
         first_axis=run_settings(config).get("first_axis", "auto"),
     )
     scored = len(model.calibration.spread)
@@ -68,11 +72,12 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
     if rows < len(query.observations):
         columns["_recorded"] = np.where(query.observed, query.observations, np.nan)[rows:][:horizon]
 
-    times = _times(model.schema.dt, query, rows, horizon)
+    times = query.times_after(rows, horizon, model.schema.dt)
+    ends = last_values(model.schema, (columns[suffix] for suffix in ("", "_lower", "_upper")))
     return Prediction(
-        csv=forecast_csv(model.schema, columns, times, query.utc),
+        csv=forecast_csv(model.schema, columns, times, query.clock),
         name="ensemble",
-        verdict=forecast_verdict(config, rows, horizon, " of the episode"),
+        verdict=forecast_verdict(config, rows, horizon, " of the episode") + ends,
         notes=[*query.notes, *notes],
         warnings=warnings,
         context=rows,
@@ -146,13 +151,3 @@ def _forecast_columns(
     unsigned = never_negative(model.coordinates.observations, context) & ~model.coordinates.is_angle
     lower = np.where(unsigned, np.maximum(lower, np.minimum(mean, 0)), lower)
     return {"": mean, "_lower": lower, "_upper": upper}
-
-
-def _times(dt: float | None, query: Query, rows: int, horizon: int) -> np.ndarray | None:
-    if not dt or query.times is None:
-        return None
-    recorded = query.times[rows - 1 : rows + horizon]
-    times = np.append(recorded[1:], recorded[-1] + dt * np.arange(1, horizon + 2 - len(recorded)))
-    if query.origin is None:
-        return times
-    return query.origin + np.round(times * 1e9).astype("timedelta64[ns]")

@@ -1,13 +1,19 @@
 """What ``predict`` makes of any kind of model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fmrl_jax.commands.predict.config import PredictConfig
 from fmrl_jax.data.holes import Holes
 from fmrl_jax.data.ids import NO_ID
+from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.errors import InputError
+from fmrl_jax.reports.numbers import amount
+from fmrl_jax.reports.units import joined, name_and_unit
 from fmrl_jax.runs.folder import locate, read_config
 
 
@@ -32,6 +38,19 @@ def forecast_verdict(config: PredictConfig, rows: int | None, horizon: int, of: 
     level = f"{100 * config.level:g}%"
     row = "the last row" if rows is None else f"row {rows:,}"
     return f"Forecast {horizon:,} steps after {row}{of}, with {level} intervals."
+
+
+def last_values(schema: Schema, paths: Iterable[np.ndarray]) -> str:
+    """A sentence on where a forecast ends in the first columns whose unit is known, if any.
+
+    ``paths`` are the mean and the interval's two ends, each ``[horizon, obs]``.
+    """
+    ends = []
+    for column, *values in zip(schema.observations, *(path[-1] for path in paths), strict=True):
+        name, unit = name_and_unit(column, schema.units)
+        mean, lower, upper = map(amount, values)
+        ends += [f"{name} at {mean} {unit} ({lower} to {upper})"] * bool(unit)
+    return f" It ends with {joined(ends)}." if ends else ""
 
 
 def run_settings(config: PredictConfig) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from fmrl_jax.adapters import SeriesForecaster
 from fmrl_jax.commands.common.messages import command
 from fmrl_jax.commands.predict.config import PredictConfig
 from fmrl_jax.commands.predict.dynamics import predict_dynamics
-from fmrl_jax.commands.predict.prediction import Prediction, refuse_flags
+from fmrl_jax.commands.predict.prediction import Prediction
 from fmrl_jax.commands.predict.series import predict_series
 from fmrl_jax.commands.predict.table import predict_table
 from fmrl_jax.dynamics.ensemble import Ensemble
@@ -69,7 +69,6 @@ def _predict(config: PredictConfig) -> Prediction:
     own = import_named("model", config.model)
     model = load(config.folder, config.run, model=own, network=config.network)
     if isinstance(model, Ensemble):
-        refuse_flags(config, "fit", "id")
         return predict_dynamics(config, model)
     if isinstance(model, SeriesForecaster):
         return predict_series(config, model)

@@ -11,6 +11,7 @@ from fmrl_jax.commands.predict.config import PredictConfig
 from fmrl_jax.commands.predict.prediction import (
     Prediction,
     forecast_verdict,
+    last_values,
     refuse_flags,
     run_holes,
     run_id,
@@ -34,7 +35,7 @@ def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction
         config.file,
         observations=schema.observations,
         time=schema.time,
-        time_unit=time_unit_as_run(schema),
+        time_unit=config.time_unit or time_unit_as_run(schema),
         id=run_id(config) or schema.episode,
         missing=(*settings.get("missing", ()), *config.missing),
         gaps=settings.get("gaps", "cut"),
@@ -57,7 +58,7 @@ def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction
     shown = (part.take(slice(rows)) for part in parts.values())
     futures, warnings = forecast_futures(model, shown, horizon, config.level, config.seed)
     futures = [replace(one, recorded=_after(parts[one.series.ids], rows)) for one in futures]
-    verdict = forecast_verdict(config, rows, horizon)
+    verdict = forecast_verdict(config, rows, horizon) + last_values(schema, futures[0].paths)
     if series.ids:
         verdict = forecast_verdict(config, config.context, horizon, f" of {len(futures):,} series")
     kind = model.predictor.adapter.design.kind if isinstance(model.predictor, Adapted) else "own"
