@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from benchmarks.speed.peers.environment import TORCH
@@ -61,7 +62,7 @@ def error_of(changes: np.ndarray, test: Steps) -> float:
 def our_error(model: Ensemble, test: Steps) -> float:
     def change(observation: jax.Array, action: jax.Array) -> jax.Array:
         found = model.forecast(jax.random.key(0), observation[None], action[None], horizon=1)
-        return found.mean[0] - observation
+        return jnp.asarray(found.mean)[0] - observation
 
     return error_of(np.asarray(jax.jit(jax.vmap(change))(test.observations, test.actions)), test)
 
@@ -85,7 +86,7 @@ def _epochs(processes: Processes, way: str, folder: Path, test: Steps) -> Iterat
     while True:
         answers = processes.receive()
         scores = np.concatenate([answer["scores"] for answer in answers])
-        changes = sum(map(np.load, folder.glob("changes-*.npy"))) / len(scores)
+        changes = np.sum([np.load(x) for x in folder.glob("changes-*.npy")], axis=0) / len(scores)
         taken = max(answer["seconds"] for answer in answers)
         yield {"seconds": taken, "scores": scores, "error": error_of(changes, test)}
         processes.send()

@@ -19,12 +19,12 @@ from benchmarks.speed.peers.processes import (
 )
 from benchmarks.speed.timing import ROUNDS, Turns, hardware, matrix_peak
 from fmrl_jax.backend.devices import on_cpu
-from fmrl_jax.commands.bench.measuring import Calls, Updates, time_rounds
+from fmrl_jax.commands.bench.measuring import time_rounds
 from fmrl_jax.commands.bench.workloads import ACTIONS, OBSERVATIONS
 from fmrl_jax.runs.stopwatch import Stopwatch
 
-Build = partial[Updates | Calls]
-"""A function of a module with its arguments, so that another process can make the work too."""
+Build = partial[Any]
+"""What makes ``Updates`` or ``Calls``: a module's function, so that another process can call it."""
 
 PYTORCH = Peer(
     "multistep_worker",

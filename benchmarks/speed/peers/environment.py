@@ -46,7 +46,7 @@ def python_with(packages: Packages) -> Path:
         theirs = sysconfig.get_path("purelib", "venv", {"base": str(folder)})
         Path(theirs, "ours.pth").write_text("\n".join(ours))
         for arguments in packages:
-            pip = [python, "-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts"]
-            subprocess.run([*pip, *arguments], check=True, stdout=sys.stderr)
+            pip = ["-m", "pip", "install", "--quiet", "--no-compile", "--no-warn-conflicts"]
+            subprocess.run([python, *pip, *arguments], check=True, stdout=sys.stderr)
         ready.touch()
     return python

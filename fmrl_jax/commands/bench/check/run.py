@@ -96,7 +96,7 @@ def _run_parts(names: tuple[str, ...], platform: str, work: Path) -> list[dict[s
         runs = []
         for name, sides in started.items():
             found = sides if isinstance(sides, dict) else _judge(PARTS[name], *sides)
-            blank = {"metrics": {}, "numbers": [], "reason": None, "log": ""}
+            blank: dict[str, Any] = {"metrics": {}, "numbers": [], "reason": None, "log": ""}
             runs.append(
                 {"name": name, "seed": 0, "hparams": {}, **_about(PARTS[name]), **blank} | found
             )
