@@ -72,7 +72,7 @@ def usable_cells(
     """The cells that have a value, or that lie in a short run of empty ones after a value."""
     usable, stretches = observed.copy(), np.cumsum(~follows)
     # Empty rows at the end of a stretch hold nothing to learn from, as in a plan of actions.
-    ahead = next_readings(observed.any(axis=1), follows) >= 0
+    ahead = next_readings(np.asarray(observed.any(axis=1)), follows) >= 0
     for index in _with_holes(observed):
         column = observed[:, index]
         runs = np.cumsum(column) + stretches
@@ -137,7 +137,7 @@ def complete_rows(observed: Bool[np.ndarray, "rows obs"]) -> Bool[np.ndarray, " 
 
     A held value is one step late or more, and a forecast from it would carry that error along.
     """
-    complete = observed[:, observed.mean(axis=0) >= 1 - SLOW_SHARE].all(axis=1)
+    complete = np.asarray(observed[:, observed.mean(axis=0) >= 1 - SLOW_SHARE].all(axis=1))
     return complete if complete.mean() >= FEWEST_ORIGINS else np.ones_like(complete)
 
 

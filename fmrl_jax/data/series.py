@@ -264,8 +264,8 @@ def _find_clock(
     for name in sorted(free, key=table.is_numeric):
         if not (as_released and table.is_numeric(name)) and holds_dates(table, name):
             return name
-    if not as_released and (name := named_clock(table, free)):
-        return name
+    if not as_released and (clock := named_clock(table, free)):
+        return clock
     first = table.names[0] if ids is None else next(filter(None, table.names), "")
     if first not in free or len(table.names) < 2 or not table.is_numeric(first):
         return None

@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
+from fmrl_jax.backend.compiling import brief_jit
 from fmrl_jax.data.segments import align
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.data.windows import Steps
@@ -84,7 +85,7 @@ def _batches(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
             yield np.resize(segments[first : first + size], size), horizon
 
 
-@partial(jax.jit, static_argnums=3)
+@partial(brief_jit, static_argnums=3)
 def mean_paths(model: FittedModel, contexts: Any, actions: Any, horizon: int) -> jax.Array:
     """The mean forecasts ``[windows, horizon, obs]`` of a batch, in standard units."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 STAGES = 20
 _SHARES = np.arange(1, STAGES + 1) / STAGES
-_BESIDE = np.where(_SHARES < 0.35, np.inf, np.interp(_SHARES, [0.35, 0.6], [3.0, 1.3]))
+_BESIDE = np.where(_SHARES < 0.35, np.inf, np.interp(_SHARES, [0.35, 0.6], [3.0, 1.2]))
 """The margin over a rival with the same schedule, at the same stage of its own training."""
 _AFTER = np.where(_SHARES < 0.25, np.inf, 10 ** np.interp(_SHARES, [0.25, 0.75], [1.5, 0.5]))
 """The margin over the final error of any rival."""

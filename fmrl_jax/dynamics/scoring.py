@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float, PRNGKeyArray
 
 from fmrl_jax import metrics
+from fmrl_jax.backend.compiling import brief_jit
 from fmrl_jax.data.segments import align
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.data.windows import Window
@@ -256,13 +257,13 @@ def _forecasts(
         yield jax.tree.map(itemgetter(real), jax.device_get((errors, deviations, rewards)))
 
 
-@jax.jit
+@brief_jit
 @partial(jax.vmap, in_axes=(None, 0))
 def _keys(key: PRNGKeyArray, index: Any) -> tuple[Any, ...]:
     return tuple(jax.vmap(jax.random.fold_in, (None, 0))(key, 2 * index + np.arange(2)))
 
 
-@jax.jit
+@brief_jit
 @partial(jax.vmap, in_axes=(None, 0, 0))
 def _raw_forecasts(model: FittedModel, key: PRNGKeyArray, window: Window) -> tuple[Any, ...]:
     paths: Any = model._paths(key, window.context, window.actions, len(window.targets), SAMPLES)
@@ -273,7 +274,7 @@ def _raw_forecasts(model: FittedModel, key: PRNGKeyArray, window: Window) -> tup
     )
 
 
-_calibrated = jax.jit(jax.vmap(Calibration.apply, (None, 0, 0)))
+_calibrated = brief_jit(jax.vmap(Calibration.apply, (None, 0, 0)))
 
 
 def _gather(batches: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:

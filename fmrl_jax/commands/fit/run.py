@@ -1,6 +1,7 @@
 """``fmrl fit``."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
 from typing import Any
@@ -112,7 +113,9 @@ def _fit(
         say("Calibrating and scoring")
         # Test rows that were split off join a refit too, and then cannot score it.
         scorer = Scorer(fitting, refit=config.refit and sources.test is not None)
-        scored = [scorer.of_run(choice.fitted, index) for index, choice in enumerate(choices)]
+        with ThreadPoolExecutor(1) as thread:  # Scoring is mostly NumPy, on one core.
+            linear = thread.submit(scorer.linear_baselines)
+            scored = [scorer.of_run(choice.fitted, index) for index, choice in enumerate(choices)]
         models: list[Any] = [one and one.model for one in scored]
         if config.refit and sources.test is None:
             notes.append(REFIT_NOTE)
@@ -126,7 +129,7 @@ def _fit(
         entries = [_entry(*one, main.validation) for one in zip(runs, choices, scored, strict=True)]
         best = best_runs(entries)
         warnings += unsolved([entries[index].get("linear_residual", 0) for index in best])
-        baselines = {name: [one] for name, one in scorer.linear_baselines().items()}
+        baselines = {name: [one] for name, one in linear.result().items()}
         # The same seeds and rates as the runs that the verdict is about.
         found = (scorer.of_run(one_steps[index], index) for index in best or [0])
         baselines["one-step"] = list(filter(None, found))
