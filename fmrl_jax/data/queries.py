@@ -225,6 +225,7 @@ def _resample(
     observations, observed = observations_at(
         query.observations, query.observed, np.arange(rows) > 0, axis[:rows], past, schema
     )
+    assert observed is not None
     return replace(
         query,
         observations=observations,

@@ -2,11 +2,12 @@
 
 from typing import Any, Literal
 
+import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array
 
-from fmrl_jax.interfaces import Hparams
+from fmrl_jax.interfaces import Hparams, Params
 
 WARM_UP = 0.3
 """The share of training after which the rate falls, and the loss has its full horizon."""
@@ -38,5 +39,12 @@ def make_optimiser(
             adam_b2=0.99,
             adam_weight_decay=decay,
             adam_learning_rate=rate,
+            muon_weight_dimension_numbers=_matrices,
         )
     return optax.chain(optax.clip_by_global_norm(1.0), update)
+
+
+def _matrices(params: Params) -> Any:
+    """The weights that Muon takes. It would divide by zero for those of absent actions."""
+    axes = optax.contrib.MuonDimensionNumbers()
+    return jax.tree.map(lambda leaf: axes if leaf.ndim == 2 and leaf.size else None, params)

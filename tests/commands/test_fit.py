@@ -175,8 +175,12 @@ def test_the_score_is_that_of_the_saved_model_and_test_data_changes_no_weight(tm
     assert first["runs"][0]["metrics"]["r2_mean"] == pytest.approx(expected, abs=1e-5)
 
 
-def test_a_swept_run_is_the_run_alone_and_a_diverged_one_is_a_status(clean, tmp_path):
-    result = fit_table(tmp_path, spring_table(20), seeds=2, sweep=("learning_rate=1e30,0.01",))
+def test_a_swept_run_is_the_run_alone_and_a_diverged_one_is_a_status(tmp_path_factory):
+    def run(**settings):  # Muon would magnify the rounding.
+        folder = tmp_path_factory.mktemp("run")
+        return fit_table(folder, spring_table(20), optimiser="adamw", **settings)
+
+    result = run(seeds=2, sweep=("learning_rate=1e30,0.01",))
     assert [
         (run["hparams"]["learning_rate"], run["seed"], run["status"]) for run in result["runs"]
     ] == [
@@ -185,7 +189,7 @@ def test_a_swept_run_is_the_run_alone_and_a_diverged_one_is_a_status(clean, tmp_
         (0.01, 0, "finished"),
         (0.01, 1, "finished"),
     ]
-    swept, alone = (flat_metrics(x["metrics"]) for x in (result["runs"][2], clean["runs"][0]))
+    swept, alone = (flat_metrics(x["metrics"]) for x in (result["runs"][2], run()["runs"][0]))
     assert swept == pytest.approx(alone, rel=0.02)
     assert result["runs"][2]["metrics"] != result["runs"][3]["metrics"]
     assert "learning_rate = 0.01" in result["verdict"]

@@ -17,6 +17,7 @@ from tests.systems import spring_table, write_csv
 
 pytestmark = pytest.mark.slow
 SIZES = {"horizon": 5, "history": 1, "loss_horizon": 1, "members": 2, "steps": 100}
+SIZES |= {"optimiser": "adamw"}  # Muon would magnify the rounding between a sweep and a lone run.
 SWEEP = ("learning_rate=0.02,1e-7", "hidden=4,8x8")
 PLAYED = jobs.FitConfig(("pendulum",), episodes=5, activation="silu", **SIZES)
 
