@@ -13,6 +13,7 @@ from fmrl_jax.commands.common.goals import Goal
 from fmrl_jax.commands.train.offline import _read, _recorded_return
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.envs import collect_episodes, make_env
+from fmrl_jax.runs.folder import RunFolder
 
 PENDULUM = make_env("pendulum")
 
@@ -29,11 +30,12 @@ def test_the_fingerprint_tells_thresholds_apart():
     assert first != goals[0].digest("pendulum", PENDULUM.spec, "data")
 
 
-def test_observations_keep_their_names_where_an_action_has_another():
+def test_observations_keep_their_names_where_an_action_has_another(tmp_path):
     names = PENDULUM.spec.observation_names
     table = {name: np.arange(9.0) + index for index, name in reversed(list(enumerate(names)))}
     config = jobs.OfflineConfig("pendulum", actions=("u",))
-    data, _ = _read(config, "log", table | {"u": np.ones(9)}, PENDULUM)
+    folder = RunFolder(tmp_path, "train", {})
+    data, _ = _read(config, folder, "log", table | {"u": np.ones(9)}, PENDULUM)
     assert data.observations[0].tolist() == [0, 1, 2]
 
 
