@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
 from fmrl_jax.data.holes import complete_rows
@@ -91,6 +92,8 @@ class Steps(Node):
             ``[steps, obs]``. This and the next two are None if there is no such cell.
         next_observed: The same for the next observations, whose empty cells are interpolated.
         origins: For each transition, the nearest from it on that starts at a complete row.
+        open_ended: Whether each segment's last observation is no target, because it depends on an
+            action that was not recorded.
     """
 
     observations: Float[Array, "steps obs"]
@@ -103,6 +106,7 @@ class Steps(Node):
     observed: Bool[Array, "steps obs"] | None = None
     next_observed: Bool[Array, "steps obs"] | None = None
     origins: Int[Array, " steps"] | None = None
+    open_ended: bool = struct.field(pytree_node=False, default=False)
 
     @classmethod
     def from_trajectories(cls, data: Trajectories) -> "Steps":
@@ -180,14 +184,19 @@ class Steps(Node):
             closed = xp.cumsum(seen[..., ::-1, :], axis=-2)[..., ::-1, :] > 0
             between = ~seen & closed & (past > steps.first[start])[..., None]
             context = xp.where(between, steps.next_observations[past - 1], context)
+        targets = steps.next_observations[future]
+        observed = None if steps.next_observed is None else steps.next_observed[future]
+        if self.open_ended:
+            known = xp.broadcast_to((future < steps.last[start])[..., None], targets.shape)
+            observed = known if observed is None else observed & known
         return Window(
             context=context,
             context_mask=real[..., :history],
             actions=None if steps.actions is None else steps.actions[rows],
-            targets=steps.next_observations[future],
+            targets=targets,
             rewards=None if steps.rewards is None else steps.rewards[future],
             mask=real[..., history - 1 :],
-            observed=None if steps.next_observed is None else steps.next_observed[future],
+            observed=observed,
         )
 
     def training_window(

@@ -109,6 +109,8 @@ def _rows(windows: Window) -> int:
 
 def _moments(coordinates: Coordinates, train: Steps, order: int) -> tuple[np.ndarray, np.ndarray]:
     starts = train.whole_starts(order, 1, MOST_ROWS)
+    if train.open_ended and (known := starts < train.last[starts]).any():
+        starts = starts[known]
     rows: Any = train.observations
     if train.origins is not None:
         # One regression serves all columns, so it takes the steps between complete rows, and a

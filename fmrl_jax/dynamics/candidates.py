@@ -16,6 +16,7 @@ from fmrl_jax.dynamics.networks.lookup import make_network, name_of
 from fmrl_jax.dynamics.networks.state_space import StateSpace
 from fmrl_jax.dynamics.settings import MLP_ONLY, FitSettings
 from fmrl_jax.dynamics.structure import Suggestion
+from fmrl_jax.dynamics.subspace import LAGS
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import DynamicsNetwork
 from fmrl_jax.registry import OBJECTIVES
@@ -106,7 +107,9 @@ class Field:
         return list(dict.fromkeys(machines + others if few else others + machines)), one_step
 
     def _fitted(self, network: StateSpace) -> StateSpace:
-        return replace(network, history=min(network.history, self.context))
+        """A short context shortens the history, but never to less than the dead time needs."""
+        needed = max(network.delays, default=-LAGS) + LAGS
+        return replace(network, history=min(network.history, max(self.context, needed)))
 
     def _reach(self, suggestion: Suggestion) -> int:
         """A loss horizon of a few of the machine's time constants, if Gauss-Newton trains on it."""

@@ -153,6 +153,7 @@ class Coordinates(Node):
             actions=self.with_next(self.standard_actions(steps.actions), steps.last[:, None]),
             rewards=self.rewards.transform(steps.rewards) if self.rewards and rewarded else None,
             next_observations=self.observations.transform(steps.next_observations),
+            open_ended=self.feedthrough,
         )
 
     def restore(self, standard: Any) -> Any:

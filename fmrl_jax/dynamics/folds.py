@@ -12,6 +12,7 @@ from fmrl_jax.capabilities import follows
 from fmrl_jax.data import Trajectories, Window
 from fmrl_jax.dynamics import race
 from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.free_runs import free_run
 from fmrl_jax.dynamics.gauss_newton import GaussNewtonLearner
 from fmrl_jax.dynamics.learner import EnsembleLearner
 from fmrl_jax.dynamics.member import bind, new_params
@@ -25,6 +26,9 @@ from fmrl_jax.runs.ahead import Ahead
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.trainer import Trainer
 
+LOST = 0.5
+"""Free runs with a greater MSE have all lost the system, and which did so worst is chance."""
+
 
 @dataclass(frozen=True)
 class Fitted:
@@ -36,6 +40,8 @@ class Fitted:
     curves: dict[str, np.ndarray]
     validation_r2: float = -np.inf
     validation_mse: float = np.inf
+    free_run_mse: float = np.nan
+    """On the validation rows, where that helps to choose."""
     dropped_at: int | None = None
     """The step at which it lost a race."""
 
@@ -201,7 +207,14 @@ class Fold:
                 rival.curves["step"], rival.curves["validation_mse"], self.plan.steps
             )
 
-        return race.bar(race.Rival(x.validation_mse, course(x)) for x in rivals if x.model)
+        def drift(rival: Fitted) -> float:
+            if np.isnan(rival.free_run_mse):
+                return 1.0
+            return min(rival.free_run_mse, LOST) / max(rival.validation_mse, 1e-30)
+
+        return race.bar(
+            race.Rival(x.validation_mse, course(x), drift(x)) for x in rivals if x.model
+        )
 
     def _train(self, learner: EnsembleLearner, runs: dict[int, Run]) -> Iterator[Fitted]:
         about, stage, steps = describe(learner), self.stage(learner), self.plan.steps_of(learner)
@@ -226,4 +239,7 @@ class Fold:
                 yield Fitted(learner, None, curves)
             else:
                 scores = mean_scores(model, jax.random.key(0), self.validation)
-                yield Fitted(learner, model, curves, *scores)
+                free = np.nan
+                if self.plan.judges_free_runs:
+                    free = free_run(model, self.held_out, context=self.plan.context).mse
+                yield Fitted(learner, model, curves, *scores, free)

@@ -68,11 +68,15 @@ def free_run(model: FittedModel, data: Trajectories, *, context: int = CONTEXT) 
         for segment, rows in zip(segments, found, strict=True):
             end = data.bounds[segment + 1]
             errors[end - lengths[segment] : end] = rows[: lengths[segment]]
+    scale, varying = coordinates.observations.scale.astype(float), coordinates.varying
+    # A column that was constant in training has no standard unit, and may have moved since.
+    moved = data.observations - coordinates.observations.inverse(np.zeros(coordinates.size))
+    errors = np.where(varying | np.isnan(errors), errors * scale, moved)
     squares = np.ma.masked_array(errors**2, np.isnan(errors)).mean(axis=0).filled(np.nan)
-    scale = coordinates.observations.scale.astype(float)
-    rmse = dict(zip(model.schema.observations, (np.sqrt(squares) * scale).tolist(), strict=True))
-    counted = squares[coordinates.varying & ~np.isnan(squares)]
-    return FreeRun(errors * scale, rmse, float(counted.mean()) if counted.size else np.nan)
+    rmse = dict(zip(model.schema.observations, np.sqrt(squares).tolist(), strict=True))
+    counted = varying & ~np.isnan(squares)
+    mse = np.mean(squares[counted] / scale[counted] ** 2) if counted.any() else np.nan
+    return FreeRun(errors, rmse, float(mse))
 
 
 def _batches(lengths: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:

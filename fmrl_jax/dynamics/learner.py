@@ -82,6 +82,7 @@ class EnsembleLearner:
         precision: That of the factors in an ``MLP``'s matrix products. All else stays float32.
         optimiser: AdamW, or Muon for the matrices, which needs about half of the steps.
         patience: A member stops after this many validations without a new best.
+        brief: Have a CPU compile it quickly, which pays if training takes only some seconds.
     """
 
     network: DynamicsNetwork | str | None = None
@@ -96,6 +97,7 @@ class EnsembleLearner:
     precision: Precision = "float32"
     optimiser: Literal["adamw", "muon"] = "adamw"
     patience: int = 10
+    brief: bool = False
 
     hparam_names: ClassVar[tuple[str, ...]] = (*DEFAULTS, "weights", "decay_steps", "start", "bar")
 

@@ -19,6 +19,7 @@ from fmrl_jax.dynamics.candidates import (
     chosen_network,
     count_weights,
     is_auto,
+    searches_structure,
     suits_state_space,
 )
 from fmrl_jax.dynamics.coordinates import Coordinates
@@ -67,6 +68,11 @@ class Plan:
     notes: list[str]
     warnings: list[str]
     demand: Demand = field(default_factory=Demand)
+
+    @property
+    def judges_free_runs(self) -> bool:
+        """Whether free runs through the validation rows help to choose among the candidates."""
+        return searches_structure(self.settings) and len(self.candidates) > 1
 
     def steps_of(self, learner: EnsembleLearner) -> int:
         return self.newton_steps if isinstance(learner, GaussNewtonLearner) else self.steps
@@ -166,6 +172,10 @@ def plan_fit(
         # Most of the gain comes as the learning rate falls, so stopping must not be hasty.
         patience=max(10, steps // log_every(steps) // 2),
     ).candidates(suggestions)
+    candidates, one_step = (
+        [replace(one, brief=_is_brief(one, runs * steps)) for one in some]
+        for some in (candidates, one_step)
+    )
     newton_steps = min(steps, NEWTON_STEPS) if is_auto(settings) else settings.steps or NEWTON_STEPS
     if all(isinstance(one, GaussNewtonLearner) for one in candidates):
         refuse_idle(settings, FitSettings, {"Gauss-Newton": ("learning_rate",)})
@@ -212,6 +222,13 @@ def _first_look(
     thorough = not is_auto(settings) or coordinates.size <= FEW_OBSERVATIONS
     steps = standard_steps(coordinates, train)
     return coordinates, suggest(coordinates, steps, settings.order, thorough=thorough), notes
+
+
+def _is_brief(learner: EnsembleLearner, steps: int) -> bool:
+    """Whether so many of its steps are at most three times the work of a small default fit."""
+    transitions = steps * learner.members * learner.batch_size * learner.loss_horizon
+    small = transitions * max((64, *learner.hidden)) ** 2 <= 5e10
+    return small and learner.network is None and not isinstance(learner, GaussNewtonLearner)
 
 
 def _warnings(split: Split, test: Trajectories, horizon: int) -> list[str]:

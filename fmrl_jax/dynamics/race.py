@@ -21,6 +21,8 @@ class Rival:
     """The validation MSE of its mean forecast."""
     course: np.ndarray | None
     """Its members' best MSE by each stage, or None if its schedule is another than ours."""
+    drift: float = 1.0
+    """Where free runs count too: the MSE of its own, as a multiple of ``error``."""
 
 
 def course_of(steps: np.ndarray, errors: np.ndarray, total: int) -> np.ndarray:
@@ -32,9 +34,11 @@ def bar(rivals: Iterable[Rival]) -> np.ndarray:
     """The validation error at each stage that some member must be under, for training to go on."""
     bars = [np.full(STAGES, np.inf)]
     for rival in rivals:
-        bars.append(_AFTER * max(rival.error, 1e-30))
+        # The choice is by the product of both errors, and a candidate's may yet be equal.
+        slack = np.sqrt(max(rival.drift, 1))
+        bars.append(_AFTER * slack * max(rival.error, 1e-30))
         if rival.course is not None:
-            bars.append(_BESIDE * np.maximum(rival.course, 1e-30))
+            bars.append(_BESIDE * slack * np.maximum(rival.course, 1e-30))
     found = np.fmin.reduce(bars)
     found[-3:] = np.inf  # So near its end, a candidate may as well finish and be scored.
     return found.astype(np.float32)

@@ -1,7 +1,7 @@
 """The whole of a fit from arrays: split, train the candidates, choose one, and calibrate it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar, cast
 
@@ -75,7 +75,10 @@ def fit_dynamics(
     if choice.fitted.model is None:
         raise DivergedError("Training diverged, so there is no model. Lower `learning_rate`.")
     model = fitting.calibrate(choice.fitted.model)
-    return fitting.refit(choice.fitted, model, 0) if chosen.refit else model
+    model = fitting.refit(choice.fitted, model, 0) if chosen.refit else model
+    if fitting.failed_refits:
+        raise DivergedError("Training on all the rows diverged. Leave out `refit`.")
+    return model
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,8 @@ class Fitting:
     plan: Plan
     main: Fold
     folds: list[Fold]
+    failed_refits: set[int] = field(default_factory=set)
+    """The runs whose ``refit`` diverged."""
 
     @classmethod
     def prepare(cls, plan: Plan, runs: Sequence[Run], trainer: Trainer) -> "Fitting":
@@ -108,7 +113,10 @@ class Fitting:
         """A run's winner, trained on all the rows. No rows are left to calibrate it on, so it keeps
         the calibration that it had. If training diverges, it stays as it was."""
         model = refit(self.main, self.all_rows, fitted, index)
-        return calibrated if model is None else model.replace(calibration=calibrated.calibration)
+        if model is None:
+            self.failed_refits.add(index)
+            return calibrated
+        return model.replace(calibration=calibrated.calibration)
 
     @cached_property
     def all_rows(self) -> TrainingData:

@@ -103,6 +103,7 @@ def _errors(member: Member, means: Array, windows: Window, weights: Weights) -> 
     """The errors ``[windows, horizon, outputs]``, and the factor that makes each a term."""
     coordinates, size = member.coordinates, member.coordinates.size
     unit = jnp.clip(coordinates.step_scale * len(weights), 1e-6, 1.0)
+    unit = jnp.where(coordinates.varying, unit, 1.0)  # A constant would swamp all the damping.
     errors = coordinates.difference(means[..., :size], windows.targets)
     if windows.rewards is not None:
         unit = jnp.append(unit, 1.0)

@@ -13,6 +13,7 @@ def without_runaway(
 
     The farthest member runs away once it is a standard deviation, plus three times the others'
     range, from their mean. Its weight then fades to zero. Short of that, this is the plain mean.
+    Copies of one member count as one.
 
     >>> without_runaway(jnp.array([0.0, 0.5, 1.0, 90.0])[:, None, None])[0].item()
     0.5
@@ -21,14 +22,22 @@ def without_runaway(
     if count == 1:
         return paths[0], paths
     held = jnp.clip(jnp.nan_to_num(paths, nan=FAR), -FAR, FAR)
+    # Members that agree at both ends are copies. Whole paths would be dear to compare.
+    ends = held[:, jnp.array([0, -1])].reshape(count, -1)
+    same = (ends[:, None] == ends).all(axis=-1)
+    shares = 1 / same.sum(axis=1)
+    several = shares.sum() > 2.5
+    centre = jnp.average(held, axis=0, weights=shares)
     # Of two members, the one that is farther from the training rows is the suspect.
-    distances = jnp.abs(held - (held.mean(axis=0) if count > 2 else 0))
-    suspect = jnp.arange(count)[:, None, None] == distances.argmax(axis=0)
+    distances = jnp.abs(held - jnp.where(several, centre, 0))
+    suspect = jnp.moveaxis(same[distances.argmax(axis=0)], -1, 0) & ~same.all()
     others = held.mean(axis=0, where=~suspect)
     deviations = jnp.where(suspect, 0, held - others)
-    spread = jnp.ptp(deviations, axis=0) if count > 2 else 1 + jnp.abs(others)
-    gap, allowed = held.sum(axis=0, where=suspect) - others, 1 + 3 * spread
+    spread = jnp.where(several, jnp.ptp(deviations, axis=0), 1 + jnp.abs(others))
+    suspects = suspect.sum(axis=0)
+    gap = jnp.sum(held - others, axis=0, where=suspect) / jnp.maximum(suspects, 1)
+    allowed = 1 + 3 * spread
     weight = jnp.clip(2 - jnp.abs(gap) / allowed, 0, 1)
-    mean = jnp.where(weight < 1, others + weight * gap / count, held.mean(axis=0))
+    mean = jnp.where(weight < 1, others + weight * gap * suspects / count, held.mean(axis=0))
     near = others + jnp.clip(gap, -allowed, allowed)
     return mean, jnp.where(suspect & (weight < 1), near, held)

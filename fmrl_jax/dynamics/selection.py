@@ -6,14 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from fmrl_jax.dynamics.candidates import searches_structure
-from fmrl_jax.dynamics.folds import Fitted, Fold, describe
-from fmrl_jax.dynamics.free_runs import free_run
+from fmrl_jax.dynamics.folds import LOST, Fitted, Fold, describe
 from fmrl_jax.dynamics.learner import EnsembleLearner
 from fmrl_jax.dynamics.scoring import mean_scores
-
-LOST = 0.5
-"""Free runs with a greater MSE have all lost the system, and which did so worst is chance."""
 
 
 @dataclass(frozen=True)
@@ -38,8 +33,8 @@ def choose(candidates: list[EnsembleLearner], main: Fold, folds: list[Fold]) -> 
     scores = np.array([[[one.validation_r2 for one in row] for row in rows] for rows in fitted])
     means = ranks = scores.mean(axis=0)
     free = None
-    if searches_structure(settings) and len(candidates) > 1:
-        free = np.mean([_free_errors(*pair) for pair in zip(judges, fitted, strict=True)], axis=0)
+    if main.plan.judges_free_runs and len(candidates) > 1:
+        free = np.mean([[[x.free_run_mse for x in row] for row in rows] for rows in fitted], axis=0)
         ranks = -np.maximum(1 - means, 1e-15) * np.clip(np.nan_to_num(free, nan=LOST), 1e-15, LOST)
     # Validation rows that never vary give no R²; they still rank above a divergence.
     winners = np.nan_to_num(ranks, nan=np.finfo(float).min, neginf=-np.inf).argmax(axis=0)
@@ -68,15 +63,6 @@ def choose(candidates: list[EnsembleLearner], main: Fold, folds: list[Fold]) -> 
             spread = {"validation_r2_by_fold": scores[:, winner, index], **tested}
         choices.append(Choice(final, float(means[winner, index]), selection, spread))
     return choices
-
-
-def _free_errors(fold: Fold, fitted: list[list[Fitted]]) -> list[list[float]]:
-    def error(one: Fitted) -> float:
-        if one.model is None:
-            return np.nan
-        return free_run(one.model, fold.held_out, context=fold.plan.context).mse
-
-    return [[error(one) for one in row] for row in fitted]
 
 
 def _test_scores(folds: list[Fold], fitted: list[Fitted]) -> dict[str, Any]:

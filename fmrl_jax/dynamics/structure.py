@@ -133,11 +133,16 @@ def suggest(
         models = identify(seen := signals(network), orders)
         return models, np.array([model.error(seen) for model in models])
 
-    network = StateSpace(order=order or size + 1)
+    # A linear model cannot follow an angle's jumps of a whole turn, so it models the rate.
+    changes = train.next_observations - train.observations
+    jumps = np.abs(coordinates.difference(changes, 0) - changes).max(axis=0) > 0
+    wrapping = tuple(np.flatnonzero(jumps).tolist())
+    network = StateSpace(order=order or size + 1, integrators=wrapping)
     if usable_lags(plain := signals(network)) < 1:
         return [Suggestion(replace(network, units=0), 1.0), Suggestion(network, 1.0)]
     guessed = likely_integrators(plain) if thorough and not coordinates.integrators else ()
-    models, errors = linear_models(network := replace(network, integrators=guessed))
+    network = replace(network, integrators=tuple(sorted({*wrapping, *guessed})))
+    models, errors = linear_models(network)
     # A smooth action says little that is new in each step, which can look like a dead time.
     if delays := dead_times(plain):
         history = max(network.history, max(delays) + LAGS)
@@ -154,9 +159,9 @@ def suggest(
     places = sorted({least, min(least + 1, len(orders) - 1), best})
     networks = [replace(network, order=orders[best], units=0)]
     networks += [replace(network, order=orders[place]) for place in places]
-    if guessed:
+    if set(guessed) - set(wrapping):
         networks.append(
-            replace(network, order=order or orders[least] + len(guessed), integrators=())
+            replace(network, order=order or orders[least] + len(guessed), integrators=wrapping)
         )
     slowest = float(np.median([models[place].time_constant for place in places]))
     return [Suggestion(one, slowest) for one in networks]

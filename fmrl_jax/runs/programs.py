@@ -11,13 +11,14 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jaxtyping import PyTree
 
+from fmrl_jax.backend.compiling import BRIEF
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.backend.manual import shard_map
 from fmrl_jax.backend.precision import network_precision
 from fmrl_jax.capabilities import follows, still_describes
 from fmrl_jax.interfaces import Hparams, Info, Learner, State
 from fmrl_jax.runs.hparams import check_hparams
-from fmrl_jax.runs.protocols import HasMemberAxes, Phase, SplitsBatches, Validates
+from fmrl_jax.runs.protocols import HasMemberAxes, MayBeBrief, Phase, SplitsBatches, Validates
 from fmrl_jax.runs.sharding import (
     BY_MEMBER,
     BY_RUN,
@@ -29,7 +30,7 @@ from fmrl_jax.runs.sharding import (
 
 BLOCK_STEPS = 8
 """So many equal steps of one phase each are started together, to spare the host's time."""
-_RUN_ONCE: Any = {"xla_backend_optimization_level": 0}
+_RUN_ONCE: Any = {**BRIEF, "xla_backend_optimization_level": 0}
 
 Step = Callable[[State, Hparams, PyTree], tuple[State, Info]]
 Arguments = tuple[State, Hparams, PyTree]
@@ -148,7 +149,9 @@ class Programs:
 
         inputs = (self.specs, BY_RUN, SHARED) + (SHARED,) * (length is None)
         outputs = self.specs, self.info_spec, self.info_spec
-        return self._program(length, mesh, _over_runs(chunk), inputs, outputs, donate_argnums=0)
+        brief = self._cpu and follows(self.learner, MayBeBrief) and self.learner.brief
+        options = {"donate_argnums": 0, "compiler_options": BRIEF if brief else None}
+        return self._program(length, mesh, _over_runs(chunk), inputs, outputs, **options)
 
     def _phase(self, mesh: Mesh, phase: Phase, repeats: int) -> Any:
         if ((phase, repeats), mesh) in self._programs:  # This runs for each step.

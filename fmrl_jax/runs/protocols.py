@@ -53,6 +53,14 @@ class HasMemberAxes(Protocol):
         """A prefix of the state, as ``vmap``'s ``in_axes``: 0 where members lie, and else None."""
 
 
+class MayBeBrief(Protocol):
+    """A learner that knows when its whole training takes less time than optimising its code."""
+
+    @property
+    def brief(self) -> bool:
+        """Whether a CPU should compile it quickly, for steps that are a little slower."""
+
+
 class SplitsBatches(Protocol):
     """A learner without members whose devices share each batch."""
 

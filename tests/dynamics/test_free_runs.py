@@ -51,7 +51,21 @@ def test_with_feedthrough_a_further_action_is_read_and_otherwise_the_last_is_hel
     errors = free_run(model, DATA, context=4).errors[:150, 0]
     standard = scales.actions.transform(ROWS["u"][[*range(149), 148], None]).astype(float)
     expected = ROWS["y"][:150] - scales.observations.inverse(standard)[:, 0]
-    np.testing.assert_allclose(errors[4:], expected[4:], atol=1e-5)
+    np.testing.assert_allclose(errors[4:-1], expected[4:-1], atol=1e-5)
+    assert np.isnan(errors[-1])  # The action that shows in that row was not recorded.
+
+
+def test_a_column_that_training_saw_constant_has_its_error_in_its_own_unit():
+    flat, moved = (
+        load_trajectories(
+            machine(200) | {"valve": 7 + step * (np.arange(200) >= 100)}, actions=["u"]
+        )
+        for step in (0.0, 3.0)
+    )
+    coordinates = known_coordinates(FitSettings(), flat, False)
+    model = Linear(coordinates, Calibration.neutral(1, 2), 1, np.zeros((4, 2), np.float32))
+    assert free_run(model, flat, context=50).rmse["valve"] == 0
+    assert free_run(model, moved, context=50).rmse["valve"] == pytest.approx(3 * (2 / 3) ** 0.5)
 
 
 def test_no_mean_or_sample_passes_a_bound_and_nothing_depends_on_an_integrator():
@@ -77,6 +91,13 @@ def test_one_runaway_member_spoils_neither_the_mean_nor_the_samples(members, wil
     np.testing.assert_allclose(mean[1], np.delete(paths[:, 1], 1).mean(), rtol=1e-6)
     np.testing.assert_array_equal(held[:, 0], paths[:, 0])
     assert np.abs(held).max() < 10
+
+
+@pytest.mark.parametrize("members", [[0, 1, 0, 1], [0, 1, 2, 0], [1, 1, 1]])
+def test_copies_of_a_runaway_do_not_vouch_for_it(members):
+    paths = np.array([[1.1, 50.0], [0.9, 1.0], [1.0, 1.2]], np.float32)[members, :, None]
+    sound = paths[np.array(members) > 0, 1].mean()
+    np.testing.assert_allclose(without_runaway(paths)[0].ravel(), [paths[:, 0].mean(), sound], 1e-6)
 
 
 def test_an_error_that_follows_an_action_shows_at_its_lag():

@@ -17,7 +17,7 @@ from fmrl_jax.dynamics.batch_loss import batch_loss
 from fmrl_jax.dynamics.member import Member, bind, new_params
 from fmrl_jax.dynamics.residuals import jacobian, residuals
 from fmrl_jax.runs import Run, train
-from tests.systems import spring
+from tests.systems import machine, spring
 
 KEY = jax.random.key(0)
 SPRING = load_trajectories(spring())
@@ -74,3 +74,12 @@ def test_thirty_steps_beat_a_thousand_of_adamw_in_a_sweep_of_seeds():
     first = train(EnsembleLearner(**sizes), DATA, runs, steps=1000, log_every=1000)
     ours, theirs = (one.history["validation_mse"][-1] for one in (second, first))
     assert jnp.all(ours < theirs / 2)
+
+
+def test_a_constant_column_does_not_swamp_the_others():
+    data = load_trajectories(machine(100) | {"set": np.ones(100)}, actions=["u"])
+    data, network = TrainingData.from_trajectories(data, data), StateSpace(order=2, history=1)
+    params = new_params(KEY, network, data.coordinates)
+    member = Member(bind(network, data.coordinates), data.coordinates, params)
+    terms = residuals(member, data.train.window(np.array([5, 50]), 1, 8), horizon_weights(1.0, 8))
+    assert 0 < np.abs(terms).max() < 10

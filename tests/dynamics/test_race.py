@@ -38,3 +38,8 @@ def test_a_race_drops_a_loser_and_chooses_the_model_of_full_training_in_each_run
     (again, _), trainer = chosen("race", [0, 1], tmp_path)
     assert again.selection == raced.selection
     assert trainer.resumed_steps > 300
+
+
+def test_a_rival_that_drifts_drops_only_what_could_not_win_by_its_free_run():
+    steady, drifting = (race.bar([race.Rival(0.01, None, drift)]) for drift in (1.0, 25.0))
+    np.testing.assert_allclose(drifting, 5 * steady, rtol=1e-6)

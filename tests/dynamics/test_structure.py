@@ -119,3 +119,26 @@ def test_a_batch_of_gauss_newton_stops_growing_with_the_log():
 def test_what_cannot_be_meant_is_refused(settings, phrase):
     with pytest.raises(InputError, match=phrase):
         plan_fit(replace(FitSettings(), **settings), log())
+
+
+def test_a_short_test_file_leaves_the_history_that_a_dead_time_needs():
+    plan = plan_fit(FitSettings(order=2), log(rows=4000, delay=60), log(rows=100, delay=60, seed=1))
+    (network, *_) = (one.architecture for one in plan.candidates)
+    assert plan.context < network.delays[0] == 60 < network.history
+
+
+def test_an_angle_that_wraps_is_modelled_by_its_rate():
+    rows = machine()
+    for level, integrators in ((0.0, ()), (np.pi, (0,))):
+        angle = (level + 0.3 * rows["y"] + np.pi) % (2 * np.pi) - np.pi
+        data = load_trajectories(rows | {"y": angle}, actions=["u"], angles=["y"])
+        assert {one.integrators for one in networks(data, order=2)} == {integrators}
+
+
+def test_a_slow_sensor_s_rate_is_that_between_its_readings():
+    position = np.where(np.arange(300) % 5, np.nan, np.arange(300.0))
+    data = load_trajectories(machine(300) | {"position": position}, actions=["u"])
+    coordinates = Coordinates.fit(data)
+    network = StateSpace(integrators=(1,)).with_coordinates(coordinates)
+    rates = network.signals(standard_steps(coordinates, data)).outputs[:290, 1]
+    np.testing.assert_allclose(rates, rates[0], rtol=1e-3)

@@ -118,11 +118,15 @@ def _fit(
             scored = [scorer.of_run(choice.fitted, index) for index, choice in enumerate(choices)]
         models: list[Any] = [one and one.model for one in scored]
         if config.refit and sources.test is None:
-            notes.append(REFIT_NOTE)
             models = [
                 model and fitting.refit(choice.fitted, model, index)
                 for index, (choice, model) in enumerate(zip(choices, models, strict=True))
             ]
+            notes += [REFIT_NOTE] * (len(fitting.failed_refits) < len(runs))
+        warnings += [
+            f"Training run {index} again on all the rows diverged, so it is saved as it was before."
+            for index in sorted(fitting.failed_refits)
+        ]
         seen = [plan.data] if config.refit else [plan.split.train, plan.split.validation]
         save_seen(folder.path, fingerprints(*seen))
         save_models(folder.path, models)

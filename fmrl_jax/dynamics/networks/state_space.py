@@ -128,7 +128,7 @@ class ScaledStateSpace:
     """A ``StateSpace`` on one data set: a ``PredictiveNetwork`` with a linear part.
 
     The output of an integrator is its change in one step, in units of the typical change. An
-    angle is one too, if it is named so; otherwise it is taken as it is.
+    angle that wraps must be one, and ``fit`` makes it so; any other is taken as it is.
     """
 
     sizes: StateSpace
@@ -193,7 +193,10 @@ class ScaledStateSpace:
         driving, direct = self._split(actions.astype(np.float64))
         index = np.arange(len(driving))[:, None]
         rows = np.maximum(index - np.array(self.sizes.delays or 0), steps.first[:, None])
-        outputs = self._outputs(steps.observations, steps.next_observations).astype(np.float64)
+        # An empty cell is held in the one and interpolated in the other.
+        later = np.asarray(steps.next_observations)
+        before = np.where(index > steps.first[:, None], later[index[:, 0] - 1], steps.observations)
+        outputs = self._outputs(before, later).astype(np.float64)
         driving = np.take_along_axis(driving, rows, axis=0)
         return Signals(driving, direct, outputs, np.asarray(steps.first), np.asarray(steps.last))
 
