@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from fmrl_jax.data.files.amounts import read_amounts, shared_sign
 from fmrl_jax.data.files.cells import Kind, parse_numbers
 from fmrl_jax.data.files.decimal_marks import settle_marks
 from fmrl_jax.data.files.units import split_unit
@@ -73,7 +74,7 @@ class Table:
 
     def unit(self, name: str) -> str:
         """A column's unit, from under its name or from within it. It is empty if there is none."""
-        return self.units.get(name) or split_unit(name)[1]
+        return self._sign(name) or self.units.get(name) or split_unit(name)[1]
 
     def units_of(self, names: Sequence[str | None]) -> tuple[tuple[str, str], ...]:
         """Those of these columns that have a unit, each with it."""
@@ -110,9 +111,11 @@ class Table:
     def numbers(self, name: str, words: bool = False) -> np.ndarray:
         """A column of numbers, with NaN where a cell is missing or, if allowed, is a word."""
         index = self._index(name)
-        kinds = self.kinds[index]
+        values, kinds = self.values[index], self.kinds[index]
         if kinds is None:
-            return self.values[index]
+            return values
+        if sign := self._sign(name):
+            values, kinds = read_amounts(self.texts(name), sign)
         self.refuse_any(
             (kinds == Kind.TEXT) & (not words),
             name,
@@ -124,7 +127,7 @@ class Table:
             "could be a fraction or a number of thousands. "
             "Save the numbers with decimal points and no thousands separator.",
         )
-        return self.values[index]
+        return values
 
     def labels(self, name: str) -> np.ndarray:
         """A float code for each row, equal where the cells are, and NaN where they are missing."""
@@ -141,6 +144,12 @@ class Table:
         if wrong.any():
             row = int(wrong.argmax())
             raise self.refusal(row, name, f"'{self.texts(name)[row][:60]}' {problem}")
+
+    def _sign(self, name: str) -> str:
+        """That of percent or of a currency, which all cells of a column share."""
+        if self.names.count(name) > 1 or not self.holds_text(name) or self.is_numeric(name):
+            return ""
+        return shared_sign(self.texts(name))
 
     def _index(self, name: str) -> int:
         return self.names.index(self.find(name))

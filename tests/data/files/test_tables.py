@@ -195,3 +195,26 @@ def test_a_small_signal_on_a_large_level_survives(write):
     values = 1e6 + np.array([1e-6, 2e-6, 4e-6])
     path = write("x\n" + "\n".join(map(repr, values.tolist())))
     assert load_trajectories(path).observations[:, 0].tolist() == values.tolist()
+
+
+@pytest.mark.parametrize(
+    ("cells", "values", "unit"),
+    [
+        (["12%", "-0.5%", "100%"], [12, -0.5, 100], "%"),
+        (["12,5 %", "0,25 %", "7 %"], [12.5, 0.25, 7], "%"),
+        (["$1,200", "($3)", "-$40"], [1200, -3, -40], "$"),
+        (["1.200,50\xa0€", "3,00\xa0€", "-4,25\xa0€"], [1200.5, 3, -4.25], "€"),
+    ],
+)
+def test_percentages_and_money_are_read_as_they_are_shown(cells, values, unit, tmp_path):
+    rows = [f"{index}\t{cell}" for index, cell in enumerate(cells)]
+    (tmp_path / "a.csv").write_text("\n".join(["x\tamount", *rows]), encoding="utf-8")
+    data = load_trajectories(tmp_path / "a.csv", observations=["amount"])
+    assert data.observations[:, 0].tolist() == values
+    assert read_table(tmp_path / "a.csv").unit("amount") == unit
+
+
+@pytest.mark.parametrize("cells", [["12%", "0.5", "3%"], ["$1", "€2", "$3"]])
+def test_a_column_of_mixed_signs_is_refused(cells):
+    with pytest.raises(InputError, match="is not a number"):
+        load_trajectories({"amount": np.array(cells)}, observations=["amount"])
