@@ -250,7 +250,7 @@ def _roles(
 
 
 def _holds_amounts(table: Table, name: str) -> bool:
-    """Cells such as $5, 3% or 4 kW are meant as numbers: they are read or refused, and not left out."""
+    """Cells such as $5, 3% or 4 kW are meant as numbers, so they are never just left out."""
     first = [text for text in table.texts(name) if text][:20]
     return bool(first) and all(map(_AMOUNT.fullmatch, first))
 

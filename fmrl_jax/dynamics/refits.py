@@ -55,7 +55,7 @@ def refit(fold: Fold, data: TrainingData, fitted: Fitted, index: int) -> Ensembl
 
 def _widened(coordinates: Coordinates, data: Trajectories) -> Coordinates:
     def widen(scaler: Scaler, rows: np.ndarray, kept: np.ndarray | bool = False) -> Scaler:
-        kept = kept | (scaler.scale == 0)  # The model goes on ignoring such a column.
+        kept = kept | np.equal(scaler.scale, 0)  # The model goes on ignoring such a column.
         centred = rows - scaler.offset - scaler.remainder
         low = np.where(kept, scaler.low, np.minimum(scaler.low, centred.min(axis=0)))
         high = np.where(kept, scaler.high, np.maximum(scaler.high, centred.max(axis=0)))

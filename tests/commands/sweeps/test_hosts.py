@@ -15,7 +15,8 @@ from tests.systems import spring_table, write_csv
 pytestmark = pytest.mark.slow
 FLAGS = (
     "fit log.csv --episode trial --horizon 5 --history 1 --loss-horizon 1 --members 2 --hidden 8 "
-    "--activation silu --steps 600 --seeds 2 --sweep learning_rate=0.01,0.003 --json"
+    "--activation silu --steps 600 --seeds 2 --sweep learning_rate=0.01,0.003 --json "
+    "--optimiser adamw"  # With it, no run stops before its last step.
 )
 
 
