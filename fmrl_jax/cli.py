@@ -26,6 +26,7 @@ COMMANDS: dict[str, Any] = {
     "imitate": jobs.ImitateConfig,
     "robustness": jobs.RobustnessConfig,
     "report": jobs.ReportConfig,
+    "render": jobs.RenderConfig,
     "bench": jobs.BenchConfig,
 }
 

@@ -10,9 +10,12 @@ from fmrl_jax.errors import InputError
 _PACKAGES = {
     "arrow": ("pyarrow",),
     "atari": ("ale_py", "cv2"),
+    "dmc": ("dm_control",),
     "finetune": ("torch", "trl", "peft"),
+    "playground": ("mujoco_playground",),
     "pretrained": ("torch", "transformers"),
     "tensorboard": ("tensorboard",),
+    "video": ("imageio", "imageio_ffmpeg"),
     "wandb": ("wandb",),
     "warp": ("warp",),
 }

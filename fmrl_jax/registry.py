@@ -81,6 +81,8 @@ TASKS = Registry(
         "gym:": "fmrl_jax.envs.tasks.gym_task:GymTask",
         "minatar:": "fmrl_jax.envs.tasks.minatar:MinAtarTask",
         "atari:": "fmrl_jax.envs.tasks.atari:AtariTask",
+        "playground:": "fmrl_jax.envs.tasks.playground:PlaygroundTask",
+        "dmc:": "fmrl_jax.envs.tasks.dmc:DmcTask",
     }
 )
 """A name that ends in a colon is that of a family, and what follows it picks the task."""
@@ -134,6 +136,9 @@ CLASSES = Registry(
         "image-encoder": "fmrl_jax.agents.networks:ImageEncoder",
         "iq-policy": "fmrl_jax.imitation.policy:IqPolicy",
         "language-model": "fmrl_jax.pretrained.language_model:LanguageModel",
+        "latent-model": "fmrl_jax.agents.latent_model:LatentModel",
+        "latent-mpc": "fmrl_jax.agents.latent_policies:LatentMPC",
+        "latent-prior": "fmrl_jax.agents.latent_policies:LatentPrior",
         "linear-family": "fmrl_jax.adapters.baselines:LinearFamily",
         "linear": "fmrl_jax.dynamics.baselines:Linear",
         "model-env": "fmrl_jax.dynamics.model_env:ModelEnv",

@@ -18,6 +18,7 @@ from examples import (
     own_network,
     own_objective,
     pca_while_simulating,
+    policy_by_gradient,
     saved_model,
     train_while_simulating,
 )
@@ -37,6 +38,12 @@ pytestmark = pytest.mark.slow
 def test_one_program_simulates_and_learns_with_no_host_transfer():
     losses = train_while_simulating.main()
     assert losses[-1] < losses[0] / 3
+
+
+@pytest.mark.long
+def test_the_gradient_through_a_model_trains_a_policy_for_the_real_task():
+    random, learned = policy_by_gradient.main()
+    assert random < -1000 < -400 < learned
 
 
 @pytest.mark.long

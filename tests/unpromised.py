@@ -5,6 +5,7 @@ import griffe
 RECEIVED = {
     *("Actor", "Demonstrations", "Ensemble", "FilteredActor", "IqPolicy", "OfflineData", "QPolicy"),
     *("Scaler", "SeriesData", "SeriesForecaster", "TableModel", "Training", "TrainingData"),
+    "LatentMPC",
 }
 """Users get these from a function, and never call their constructors."""
 HELPERS = {

@@ -7,6 +7,7 @@ from fmrl_jax.lazy import lazy_exports
 if TYPE_CHECKING:
     from fmrl_jax.agents.dicl_sac import InContextBatches
     from fmrl_jax.agents.dqn import DqnLearner
+    from fmrl_jax.agents.latent_policies import LatentMPC
     from fmrl_jax.agents.mbpo import ModelBatches
     from fmrl_jax.agents.mpc import MpcLearner
     from fmrl_jax.agents.offline import OfflineData, OfflineLearner
@@ -14,7 +15,9 @@ if TYPE_CHECKING:
     from fmrl_jax.agents.online_model import OnlineEnsemble
     from fmrl_jax.agents.pets import PetsLearner
     from fmrl_jax.agents.policies import Actor, FilteredActor, QPolicy
+    from fmrl_jax.agents.ppo import PpoLearner
     from fmrl_jax.agents.sac import Batches, SacLearner
+    from fmrl_jax.agents.tdmpc import TdmpcLearner
     from fmrl_jax.agents.training import Setup, prepare_agent, train_agent
 
 __all__ = [
@@ -23,15 +26,18 @@ __all__ = [
     "DqnLearner",
     "FilteredActor",
     "InContextBatches",
+    "LatentMPC",
     "ModelBatches",
     "MpcLearner",
     "OfflineData",
     "OfflineLearner",
     "OnlineEnsemble",
     "PetsLearner",
+    "PpoLearner",
     "QPolicy",
     "SacLearner",
     "Setup",
+    "TdmpcLearner",
     "prepare_agent",
     "train_agent",
     "train_offline",
@@ -44,15 +50,18 @@ __getattr__ = lazy_exports(
         "DqnLearner": "dqn",
         "FilteredActor": "policies",
         "InContextBatches": "dicl_sac",
+        "LatentMPC": "latent_policies",
         "ModelBatches": "mbpo",
         "MpcLearner": "mpc",
         "OfflineData": "offline",
         "OfflineLearner": "offline",
         "OnlineEnsemble": "online_model",
         "PetsLearner": "pets",
+        "PpoLearner": "ppo",
         "QPolicy": "policies",
         "SacLearner": "sac",
         "Setup": "training",
+        "TdmpcLearner": "tdmpc",
         "prepare_agent": "training",
         "train_agent": "training",
         "train_offline": "offline_recipe",

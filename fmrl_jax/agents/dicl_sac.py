@@ -100,7 +100,7 @@ class DiclSac(DiclSacSettings, Sac):
 
     def defaults(self, env: Env) -> dict[str, Any]:
         usual, episode = super().defaults(env), spec_of(env).max_steps
-        if (whole := episode * self.steps_each) < usual["steps"]:
+        if (whole := episode * self.lanes) < self.decisions(env):
             # Updates count from the last random step, and must fall between episodes.
             usual["random_steps"] = max(usual["random_steps"] // whole, 1) * whole
         prompts = math.ceil(episode / LONGEST_CONTEXT)
@@ -108,7 +108,7 @@ class DiclSac(DiclSacSettings, Sac):
 
     def batches(self, env: Env) -> InContextBatches:
         context = self.context or 0
-        most = min(self.steps or 0, self.buffer_size or 0) // self.steps_each
+        most = min(self.decisions(env), self.buffer_size or 0) // self.lanes
         if not 2 <= context <= most:
             raise InputError(
                 f"`context` is {context:,}, and each environment keeps {most:,} steps. Give a "

@@ -151,7 +151,7 @@ class Dqn(DqnSettings, OnlineRecipe):
         return usual | {"discount": 0.995, "target_rate": 0.05, "learning_rate": 5e-4}
 
     def learner(self, env: Env) -> DqnLearner:
-        sizes = self.online_sizes() | agent_sizes(self) | self.pick("updates", "update_every")
+        sizes = self.online_sizes(env) | agent_sizes(self) | self.pick("updates", "update_every")
         return DqnLearner(env=env, transform=augmentation(self, spec_of(env)), **sizes)
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:

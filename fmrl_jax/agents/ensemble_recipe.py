@@ -13,9 +13,8 @@ from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.dynamics.candidates import LONGEST_GATED
 from fmrl_jax.dynamics.networks.lookup import check_network, make_network, name_of
 from fmrl_jax.dynamics.plan import loss_hparams
-from fmrl_jax.envs.noise import ObservationNoise
+from fmrl_jax.envs.noise import is_noisy
 from fmrl_jax.envs.spec import EnvSpec, schema_of, spec_of
-from fmrl_jax.envs.wrapper import Wrapper
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 
@@ -45,13 +44,13 @@ class EnsembleRecipe(RefitSettings, OnlineRecipe):
 
     def defaults(self, env: Env) -> dict[str, Any]:
         usual, spec, network = super().defaults(env), spec_of(env), make_network(self.network)
-        history = NOISY_HISTORY if _is_noisy(env) else 1
+        history = NOISY_HISTORY if is_noisy(env) else 1
         # A state that is estimated from a history learns its use only in a rollout.
         filters = history > 1 or (network is not None and network.history > 1)
         steps = len(self.weights) or self.loss_horizon
         steps = steps or (NOISY_HISTORY if filters else 1)
         usual |= {
-            "random_steps": default_random_steps(usual["steps"], spec.max_steps),
+            "random_steps": default_random_steps(self.decisions(env), spec.max_steps),
             "refit_every": max(spec.max_steps // 4, 1),
             "loss_horizon": steps,
             "model_steps": OnlineEnsemble.steps,
@@ -101,11 +100,3 @@ def idle_model_settings(settings: ModelSettings) -> dict[str, Sequence[str]]:
 def model_width(settings: ModelSettings, spec: EnvSpec) -> int:
     """The activations in one step of one member. Another network counts as the default mlp."""
     return sum(settings.model_hidden or default_model_hidden(spec)) + step_size(spec)
-
-
-def _is_noisy(env: Env) -> bool:
-    while isinstance(env, Wrapper):
-        if isinstance(env, ObservationNoise) and env.noise:
-            return True
-        env = env.env
-    return False

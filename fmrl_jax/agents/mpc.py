@@ -83,7 +83,8 @@ class MpcLearner(OnlineLearner):
         if not rewarding and traits_of(self.env).reward_fn is None:
             raise InputError(
                 "The planner must score what this model forecasts, and the task has no reward "
-                "function for that. Give `reward_fn`, or use pets, which learns one."
+                "function for that, as none has under `action_repeat`. Give `reward_fn`, or use "
+                "pets, which learns one."
             )
 
     def _finish(
@@ -170,11 +171,11 @@ class Mpc(MpcSettings, OnlineRecipe):
 
     def defaults(self, env: Env) -> dict[str, Any]:
         usual = super().defaults(env) | planner_defaults(spec_of(env))
-        steps = usual["steps"]
+        steps = self.decisions(env)
         return usual | {"random_steps": max(steps // 3, 1), "context": min(steps, LONGEST_CONTEXT)}
 
     def learner(self, env: Env) -> MpcLearner:
-        sizes = self.online_sizes() | self.pick("context", "refit_every", "horizon")
+        sizes = self.online_sizes(env) | self.pick("context", "refit_every", "horizon")
         model: WorldModel | Dynamics | str = self.model
         if isinstance(model, str):
             if kind_of(model) == "ensemble":
@@ -196,5 +197,5 @@ class Mpc(MpcSettings, OnlineRecipe):
         return MpcLearner(env=env, model=model, planner=planner_of(self), **sizes)
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:
-        rollouts = max(episodes, self.steps_each) * self.candidates
+        rollouts = max(episodes, self.lanes) * self.candidates
         return rollouts * (plan_floats(self, spec) + 4 * (self.context or 0))

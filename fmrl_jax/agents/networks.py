@@ -8,10 +8,12 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from fmrl_jax.backend.columns import batch_layout
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.interfaces import Params
 from fmrl_jax.nets.convolutions import Layers, convolve, new_convolutions, usual_layers
 from fmrl_jax.nets.mlp import MLP
+from fmrl_jax.nets.residual import apply_residual, new_residual
 from fmrl_jax.pytrees import Node
 
 
@@ -71,6 +73,7 @@ class Network(Node):
     hidden: tuple[int, ...] = struct.field(pytree_node=False)
     outputs: int = struct.field(pytree_node=False)
     layer_norm: bool = struct.field(pytree_node=False)
+    residual: bool = struct.field(pytree_node=False, default=False)
 
     @classmethod
     def create(
@@ -82,18 +85,32 @@ class Network(Node):
         *,
         actions: int = 0,
         layer_norm: bool = False,
+        residual: bool = False,
     ) -> "Network":
         params = {}
         if isinstance(encoder, ImageEncoder):
             key, own_key = jax.random.split(key)
             params["convolutions"] = new_convolutions(own_key, encoder.shape[0], encoder.layers)
-        network = cls(encoder, params, hidden, outputs, layer_norm)
+        network = cls(encoder, params, hidden, outputs, layer_norm, residual)
         (size,) = jax.eval_shape(network._features, jnp.zeros(encoder.shape)).shape
-        params |= network._mlp.init(key, jnp.zeros(size + actions))["params"]
+        if residual:
+            params |= new_residual(key, size + actions, hidden, outputs)
+        else:
+            params |= network._mlp.init(key, jnp.zeros(size + actions))["params"]
         return network.replace(params=params)
 
     def __call__(self, observation: Array, *action: Array) -> Float[Array, " outputs"]:
-        inputs = jnp.concatenate([self._features(observation), *action])
+        return self._layers(jnp.concatenate([self._features(observation), *action]))
+
+    def of_batch(self, observations: Array) -> Float[Array, "batch outputs"]:
+        """The outputs for observations ``[batch, ...]``, in the layout that suits the device."""
+        layout = batch_layout()
+        inputs = layout.arrange(jax.vmap(self._features)(observations))
+        return jnp.moveaxis(layout.apply(self._layers)(inputs), layout.axis, 0)
+
+    def _layers(self, inputs: Array) -> Array:
+        if self.residual:
+            return apply_residual(self.params, inputs)
         return cast(Array, self._mlp.apply({"params": self.params}, inputs))
 
     def _features(self, observation: Array) -> Array:

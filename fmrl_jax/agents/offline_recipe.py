@@ -31,7 +31,7 @@ from fmrl_jax.envs.own_goal import Bounds, check_goal, read_bounds
 from fmrl_jax.envs.spec import EnvSpec, schema_of, spec_of
 from fmrl_jax.envs.traits import StepFunction, traits_of
 from fmrl_jax.errors import DivergedError, InputError
-from fmrl_jax.interfaces import Dynamics, Env
+from fmrl_jax.interfaces import Dynamics, Env, Policy
 from fmrl_jax.planning import GuidedMPC
 from fmrl_jax.runs import Run, Trainer, Training
 from fmrl_jax.settings import make_settings
@@ -61,7 +61,8 @@ def train_offline(
 
     Args:
         trajectories: The recordings, with their actions, as ``load_trajectories`` gives them.
-        env: The task that gives the goal and the action bounds, or its name. It is never played.
+        env: The task that gives the goal and the action bounds, or its name. Only ``eval_every``
+            plays it.
         steps: Updates of SAC (50,000).
         seed: Of the model and the agent.
         reward_fn: The reward of an observation, an action and the next observation. By default
@@ -130,6 +131,11 @@ class Offline(OfflineSettings, Recipe):
             **self.pick("branches", "branch_length"),
             **self.pick("horizon", "candidates", "elites", "particles"),
         )
+
+    def scored_in(self, env: Env, policy: Policy) -> Env:
+        if isinstance(env, ModelEnv) and env.model is None:  # The recordings have no task.
+            return env.replace(model=cast(GuidedMPC, policy).simulation.model)
+        return env
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:
         step = sum(self.hidden) + step_size(spec) + model_width(self, spec)

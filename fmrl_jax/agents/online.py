@@ -97,7 +97,7 @@ class OnlineLearner:
             An untrained agent, an empty replay buffer and a new episode in each environment.
         """
         key, agent_key, start_key = jax.random.split(key, 3)
-        env = episodic(self.env)
+        env = self._task
 
         def first_step(key: PRNGKeyArray) -> Transition:
             task, observation = env.reset(key)
@@ -188,6 +188,11 @@ class OnlineLearner:
         """
         raise NotImplementedError
 
+    @property
+    def _task(self) -> Env:
+        """What the actions of ``_behaviour`` go to."""
+        return episodic(self.env)
+
     def _act(
         self,
         keys: PRNGKeyArray,
@@ -197,7 +202,7 @@ class OnlineLearner:
         random: Array | bool | None = None,
     ) -> tuple[OnlineState, Info]:
         """The first half of a step: a transition of each environment goes into the buffer."""
-        policy, env = self._behaviour(state.agent, hparams), episodic(self.env)
+        policy, env = self._behaviour(state.agent, hparams), self._task
         if random is None:
             random = unbatched(state.replay.written) < self.random_rows
 
@@ -239,7 +244,7 @@ class OnlineLearner:
 
     def _start(self, key: PRNGKeyArray, policy: Policy) -> Episode:
         def one(keys: PRNGKeyArray) -> Episode:
-            task, observation = episodic(self.env).reset(keys[0])
+            task, observation = self._task.reset(keys[0])
             return Episode(task, observation, policy.reset(keys[1]), jnp.zeros(()))
 
         return jax.vmap(one)(jax.random.split(key, (self.num_envs, 2)))

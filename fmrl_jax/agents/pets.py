@@ -82,12 +82,12 @@ class Pets(PetsSettings, EnsembleRecipe):
         return super().defaults(env) | planner_defaults(spec_of(env))
 
     def learner(self, env: Env) -> PetsLearner:
-        sizes = self.online_sizes() | self.pick("horizon", "particles")
+        sizes = self.online_sizes(env) | self.pick("horizon", "particles")
         return PetsLearner(env=env, model=self.ensemble(env), planner=planner_of(self), **sizes)
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:
         particles = (self.particles or self.members) * (model_width(self, spec) + step_size(spec))
-        plans = max(episodes, self.steps_each) * self.candidates
+        plans = max(episodes, self.lanes) * self.candidates
         return super().working_floats(spec, episodes) + plans * (
             particles + plan_floats(self, spec)
         )

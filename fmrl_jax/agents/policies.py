@@ -1,20 +1,17 @@
 """The policies that agents export."""
 
-import math
-
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped
 
-from fmrl_jax.agents.networks import Network
+from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
+from fmrl_jax.agents.squashing import from_unit, squashed_draw, to_unit
 from fmrl_jax.backend.batching import map_twins
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.errors import InputError
 from fmrl_jax.pytrees import Node
-
-LOG_STD_RANGE = (-5.0, 2.0)
 
 
 class Actor(Node):
@@ -54,29 +51,21 @@ class Actor(Node):
         Returns:
             None, and the action ``[act]`` in the task's units.
         """
-        _check(self.network, observation)
+        check_observation(self.network.encoder, observation)
         noise = jax.random.normal(key, self.low.shape) if self.explore else 0.0
         return None, self.from_unit(self.draw(noise, observation)[0])
 
     def draw(self, noise: Array | float, observation: Array) -> tuple[Array, Array]:
         """The action for standard normal noise, scaled to ±1, and its log-density there."""
-        mean, raw = jnp.split(self.network(observation), 2)
-        low, high = LOG_STD_RANGE
-        log_std = low + (high - low) * jax.nn.sigmoid(raw + math.log(-low / high))
-        drawn = mean + jnp.exp(log_std) * noise
-        gaussian = -0.5 * noise**2 - log_std - 0.5 * math.log(2 * math.pi)
-        # This is log(1 - tanh²), which would round to -inf as it stands.
-        squash = 2 * (math.log(2) - drawn - jax.nn.softplus(-2 * drawn))
-        return jnp.tanh(drawn), jnp.sum(gaussian - squash)
+        return squashed_draw(self.network(observation), noise)
 
     def from_unit(self, action: Array) -> Array:
         """An action in ±1, in the task's units."""
-        return jnp.clip(self.low + (self.high - self.low) * (action + 1) / 2, self.low, self.high)
+        return from_unit(action, self.low, self.high)
 
     def to_unit(self, action: Array) -> Array:
         """An action in the task's units, scaled to ±1."""
-        width = self.high - self.low
-        return 2 * (action - self.low) / jnp.where(width > 0, width, 1) - 1
+        return to_unit(action, self.low, self.high)
 
 
 class ActorValue(Node):
@@ -123,7 +112,7 @@ class FilteredActor(Node):
         Returns:
             The memory with this step added, and the action ``[act]`` in the task's units.
         """
-        _check(self.actor.network, observation)
+        check_observation(self.actor.network.encoder, observation)
         _, action = self.actor.act(key, None, self.simulation.estimate(memory, observation))
         return remember(memory, observation, action), action
 
@@ -163,7 +152,7 @@ class QPolicy(Node):
         Returns:
             None, and the index of the action, of shape ``[1]``.
         """
-        _check(self.network, observation)
+        check_observation(self.network.encoder, observation)
         chance, choice = jax.random.uniform(key, (2,))
         random = (choice * self.network.outputs).astype(int)
         values = self.network(observation)
@@ -184,9 +173,9 @@ class QPolicy(Node):
         return self.network(observation).max()
 
 
-def _check(network: Network, observation: Array) -> None:
-    if jnp.shape(observation) != network.encoder.shape:
+def check_observation(encoder: Encoder | ImageEncoder, observation: Array) -> None:
+    if jnp.shape(observation) != encoder.shape:
         raise InputError(
             f"The observation has shape {jnp.shape(observation)}, and the policy takes "
-            f"{network.encoder.shape}. Pass one array, and use jax.vmap for a batch."
+            f"{encoder.shape}. Pass one array, and use jax.vmap for a batch."
         )

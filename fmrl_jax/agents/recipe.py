@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from jaxtyping import PyTree
@@ -15,7 +15,7 @@ from fmrl_jax.backend.memory import Demand, check_memory
 from fmrl_jax.envs.spec import EnvSpec, one_choice, require_vectors, spec_of
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
-from fmrl_jax.interfaces import Env, Learner
+from fmrl_jax.interfaces import Env, Learner, Policy
 from fmrl_jax.settings import refuse_idle
 
 FEW_OBSERVATIONS = 8
@@ -37,9 +37,15 @@ class Recipe:
     """
 
     steps: int | None = None
+    eval_every: int | None = None
+    """Also score the policy without exploration after each so many of `steps`, and at the end."""
+    eval_episodes: int | None = None
+    """Episodes of each such score (5), which are not those of the final one."""
 
-    discrete_actions = False
-    """Whether it needs discrete actions, and not continuous ones."""
+    discrete_actions: ClassVar[bool | None] = False
+    """Whether it needs discrete actions or continuous ones. None takes both."""
+    plays = False
+    """Whether ``steps`` are those of the task, and not updates."""
     reads_images = False
     has_model = False
     """Whether it rolls out a model, which has to be told when episodes terminate."""
@@ -57,9 +63,17 @@ class Recipe:
         return ()
 
     @property
-    def steps_each(self) -> int:
-        """How many of ``steps`` one step of the learner makes."""
+    def lanes(self) -> int:
+        """How many environments a run steps side by side."""
         return 1
+
+    def steps_each(self, env: Env) -> int:
+        """How many of ``steps`` one step of the learner makes."""
+        return self.lanes * traits_of(env).steps_per_action if self.plays else 1
+
+    def scored_in(self, env: Env, policy: Policy) -> Env:
+        """Where a policy is evaluated along the way."""
+        return env
 
     def defaults(self, env: Env) -> dict[str, Any]:
         """Values for the settings that were left as None, ``()`` or ``"auto"``."""
@@ -90,15 +104,16 @@ class Recipe:
             raise InputError(f"{task} has no actions, so there is nothing to control.")
         if not self.reads_images:
             require_vectors(spec, self.name)
-        if spec.num_actions is not None and self.discrete_actions:
+        if spec.num_actions is not None and self.discrete_actions is not False:
             one_choice(spec, self.name)
         if self.discrete_actions and spec.num_actions is None:
             raise InputError(
                 f"{self.name} needs discrete actions, and those of {task} are continuous. Use sac."
             )
-        if not self.discrete_actions and spec.num_actions is not None:
+        if self.discrete_actions is False and spec.num_actions is not None:
             raise InputError(
-                f"{self.name} needs continuous actions, and {task} has discrete ones. Use dqn."
+                f"{self.name} needs continuous actions, and {task} has discrete ones. Use dqn or "
+                "ppo."
             )
         if not spec.has_reward:
             raise InputError(f"{task} has no reward. Give yours with `reward_fn`.")
@@ -118,6 +133,8 @@ class Recipe:
         """These settings with every default filled in, unless they do not suit the task."""
         self.check_task(spec := spec_of(env), task)
         refuse_idle(self, type(self), self.idle_settings(spec))
+        if self.eval_episodes and not self.eval_every:
+            raise InputError("`eval_episodes` applies to `eval_every`. Give both, or neither.")
         filled = self.with_defaults(env)
         for name in _ROLLOUTS:
             if (steps := vars(filled).get(name) or 0) > max(spec.max_steps, LONGEST_ROLLOUT):
@@ -151,18 +168,25 @@ class OnlineRecipe(OnlineSettings, Recipe):
     """Whether more environments suit it. They do not where work falls due by an environment's
     steps, as a model's fits do, or where few steps are the point."""
 
+    plays = True
+
     @property
-    def steps_each(self) -> int:
+    def lanes(self) -> int:
         return self.num_envs or 1
 
+    def decisions(self, env: Env) -> int:
+        """The length of training in actions, each of which the simulator may hold for a while."""
+        repeat = traits_of(env).steps_per_action if self.plays else 1
+        return max(self.steps // repeat, 1) if self.steps else self.default_steps(spec_of(env))
+
     def default_steps(self, spec: EnvSpec) -> int:
+        """In decisions."""
         return self.default_episodes * spec.max_steps
 
     def defaults(self, env: Env) -> dict[str, Any]:
-        spec = spec_of(env)
-        steps = self.steps or self.default_steps(spec)
+        spec, steps = spec_of(env), self.decisions(env)
         return {
-            "steps": steps,
+            "steps": self.steps or steps * (traits_of(env).steps_per_action if self.plays else 1),
             "num_envs": 1,
             "random_steps": default_random_steps(steps),
             "buffer_size": min(steps, 10**5 if spec.stack > 1 else 10**6),
@@ -172,15 +196,15 @@ class OnlineRecipe(OnlineSettings, Recipe):
         sizes = super().device_sizes(env, usual)
         if self.scales_envs and "num_envs" in usual:
             # A task on the host steps its environments in turn, so more of them gain nothing.
-            steps = min(usual["steps"], self.buffer_size or usual["buffer_size"])
+            steps = min(self.decisions(env), self.buffer_size or usual["buffer_size"])
             most = 0 if traits_of(env).on_host else steps / FEWEST_EPISODES / spec_of(env).max_steps
             sizes["num_envs"] = scaled_envs(usual["num_envs"], most)
         return sizes
 
-    def online_sizes(self) -> dict[str, Any]:
+    def online_sizes(self, env: Env) -> dict[str, Any]:
         """The arguments that every ``OnlineLearner`` takes, but for the task."""
-        sizes = self.pick("steps", "num_envs", "random_steps", "buffer_size")
-        if sizes["random_steps"] + sizes["num_envs"] > sizes.pop("steps"):
+        sizes = self.pick("num_envs", "random_steps", "buffer_size")
+        if sizes["random_steps"] + sizes["num_envs"] > self.decisions(env):
             raise InputError(
                 f"`steps` is {self.steps:,}, which leaves no step for learning after "
                 f"{self.random_steps:,} random ones in {self.num_envs:,} environments. Raise it."

@@ -1,6 +1,6 @@
 """The returns of many policies in the same episodes, which an accelerator finds side by side."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
-from fmrl_jax.agents.training import episode_returns
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.envs.collection import collect_episodes
 from fmrl_jax.envs.spec import spec_of
@@ -39,6 +38,12 @@ class Returns(NamedTuple):
         """The entries of a result: the mean return under this name, its spread and the length."""
         mean, spread, length = self.returns.mean(), self.returns.std(), self.lengths.mean()
         return {name: mean, f"{name}_std": spread, "episode_length": length}
+
+
+def episode_returns(played: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The return of each episode in what ``collect_episodes`` gives."""
+    ends = np.flatnonzero(played["terminals"] | played["timeouts"])
+    return np.add.reduceat(played["rewards"].astype(float), np.append(0, ends[:-1] + 1))
 
 
 def score_policies(

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import jax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
@@ -120,6 +120,9 @@ class SacLearner(OnlineLearner):
     """The sizes of the hidden layers of the actor and the critics."""
     layer_norm: bool = False
     """Normalise the critics' layers, which steadies many updates on little data."""
+    critic: Literal["plain", "residual"] = "plain"
+    """Residual critics have normalised blocks, and all the networks then standardise their
+    observations by those seen so far."""
     batch_size: int = 256
     """Transitions in each update."""
     updates: float = 1.0
@@ -144,7 +147,8 @@ class SacLearner(OnlineLearner):
         spec, (agent_key, source_key) = self.spec, jax.random.split(key)
         encoder = Encoder.create(spec.observation_names, spec.angles)
         bounds = spec.action_low, spec.action_high
-        agent = SoftAgent.create(agent_key, hparams, encoder, bounds, self.hidden, self.layer_norm)
+        sizes = self.hidden, self.layer_norm, self.critic == "residual"
+        agent = SoftAgent.create(agent_key, hparams, encoder, bounds, *sizes)
         return agent, self.batches.init(source_key, hparams, self.env, replay)
 
     def _behaviour(self, agent: State, hparams: Hparams) -> Policy:
@@ -160,6 +164,7 @@ class SacLearner(OnlineLearner):
         since: Count,
     ) -> tuple[State, Info]:
         (soft, source), (source_key, update_key) = agent, jax.random.split(key)
+        soft = soft.observe(replay.latest(1).observation[:, 0])
         source, info = self.batches.advance(
             source_key, source, hparams, self.env, replay, soft.actor, since
         )
@@ -194,8 +199,8 @@ class Sac(SacSettings, OnlineRecipe):
         return super().defaults(env) | agent_defaults(spec_of(env))
 
     def learner(self, env: Env) -> SacLearner:
-        sizes = self.online_sizes() | agent_sizes(self) | self.pick("updates", "update_every")
-        return SacLearner(env=env, batches=self.batches(env), **sizes)
+        sizes = self.online_sizes(env) | agent_sizes(self) | self.pick("updates", "update_every")
+        return SacLearner(env=env, batches=self.batches(env), critic=self.critic, **sizes)
 
     def batches(self, env: Env) -> Batches:
         return Batches()

@@ -135,6 +135,9 @@ class BranchSettings:
 class SacSettings(UpdateSettings, AgentSettings, OnlineSettings):
     """Soft actor-critic: no model, for continuous actions and cheap experience."""
 
+    critic: Literal["plain", "residual"] = "plain"
+    """Residual critics have a normalised block for each of `hidden` after the first, and all the
+    networks then standardise their observations by those seen so far."""
     temperature: float = 1.0
     """The first weight of the entropy. It is learned from there."""
 
@@ -145,6 +148,79 @@ class DqnSettings(AugmentationSettings, UpdateSettings, AgentSettings, OnlineSet
 
     epsilon: float = 0.05
     """The share of random actions, once it has fallen from 1 over the first fifth of training."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PpoSettings:
+    """Proximal policy optimisation: no model, for any actions and very cheap experience."""
+
+    steps: int | None = None
+    """Steps of the task, over all environments: 1,000,000, or 200,000 of a task on the host."""
+    num_envs: int | None = None
+    """Environments stepped side by side: 128, or 16 on the host. An accelerator takes up to 8,192,
+    if that leaves 100 iterations."""
+    rollout_steps: int | None = None
+    """Steps of each environment in an iteration: 32, or 64 on the host."""
+    epochs: int = 4
+    """Passes over an iteration's steps."""
+    minibatches: int = 8
+    """Updates in each pass."""
+    hidden: tuple[int, ...] = ()
+    """The sizes of the hidden layers: 64 64 for up to 8 observations, and else 128 128."""
+    learning_rate: float = 1e-3
+    """The first rate in Adam. It falls in a straight line."""
+    discount: float = 0.99
+    """The factor on a reward that comes one step later."""
+    gae_lambda: float = 0.95
+    """How far the advantages trust later rewards, and not the critic."""
+    clip: float = 0.2
+    """An action's probability gains nothing by changing more than this share in an iteration."""
+    entropy_bonus: float = 0.0
+    """The weight of the policy's entropy."""
+    model: str | None = None
+    """A run folder of fit. The policy then learns in that model, from the task's starts, and only
+    its scores use the task's simulator."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TdmpcSettings(UpdateSettings, OnlineSettings):
+    """TD-MPC2: plan in a latent model with a learned value. The first choice for hard tasks."""
+
+    size: Literal["auto", "small", "paper"] = "auto"
+    """Which column of sizes serves as defaults: small on a CPU, and paper on an accelerator."""
+    hidden: tuple[int, ...] = ()
+    """The sizes of the hidden layers of all but the encoder: 128 128, or the paper's 512 512."""
+    latent: int | None = None
+    """The size of the latent state, a multiple of 8: 64, or the paper's 512."""
+    critics: int | None = None
+    """How many there are: 2, or the paper's 5."""
+    members: int = 1
+    """Networks of the dynamics. Each learns from its own share of a batch."""
+    penalty: float = 0.0
+    """A plan loses this many deviations of its members' returns."""
+    history: int | None = None
+    """Observations that the latent state is made from: 1, or 4 under `noise`."""
+    horizon: int = 3
+    """Steps in a plan, and in the loss."""
+    beta: float = 0.5
+    """Each step of the loss weighs this much of the one before."""
+    candidates: int | None = None
+    """Plans in each round of MPPI: 128, or the paper's 512."""
+    rounds: int | None = None
+    """Rounds for each action: 3, or the paper's 6."""
+    batch_size: int | None = None
+    """Windows in each update: 128, or the paper's 256."""
+    learning_rate: float | None = None
+    """The rate in Adam: 0.001, or the paper's 0.0003."""
+    discount: float | None = None
+    """The factor on a reward that comes one step later: that of a fifth of an episode, from 0.95
+    to 0.995."""
+    td_lambda: float = 0.8
+    """How far a value's target trusts the window's later rewards, and not the critics."""
+    target_rate: float = 0.05
+    """How far the target critics move at each update."""
+    policy: Literal["planner", "prior"] = "planner"
+    """What the saved policy acts with. The prior alone is far quicker. Training always plans."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.agents.moments import Moments
 from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.policies import Actor
 from fmrl_jax.backend.batching import in_turns, map_twins
@@ -29,6 +30,8 @@ class SoftAgent(Node):
     critic_optimiser: optax.OptState
     info: Info
     """The losses and the temperature of the latest update."""
+    observations: Moments | None = None
+    """With residual critics, what all the networks standardise their observations by."""
 
     @classmethod
     def create(
@@ -39,11 +42,13 @@ class SoftAgent(Node):
         bounds: tuple[Sequence[float] | Array, Sequence[float] | Array],
         hidden: tuple[int, ...],
         layer_norm: bool,
+        residual: bool = False,
     ) -> "SoftAgent":
         keys, (low, high) = jax.random.split(key, 3), (jnp.asarray(x, float) for x in bounds)
         actor = Actor(Network.create(keys[0], encoder, hidden, 2 * len(low)), low, high, True)
+        kind = {"layer_norm": layer_norm, "residual": residual}
         critics = tuple(
-            Network.create(key, encoder, hidden, 1, actions=len(low), layer_norm=layer_norm)
+            Network.create(key, encoder, hidden, 1, actions=len(low), **kind)
             for key in (keys[1], keys[2])
         )
         weights, adam = tuple(critic.params for critic in critics), optax.adam(0.0)
@@ -57,7 +62,18 @@ class SoftAgent(Node):
             actor_optimiser=adam.init((actor.network.params, temperature)),
             critic_optimiser=adam.init(weights),
             info={"actor_loss": zero, "critic_loss": zero, "temperature": temperature},
+            observations=Moments.blank(*encoder.shape) if residual else None,
         )
+
+    def observe(self, observations: Array) -> "SoftAgent":
+        """The agent that also standardises by these observations ``[rows, obs]``, if by any."""
+        if self.observations is None or not isinstance(old := self.actor.network.encoder, Encoder):
+            return self
+        seen = self.observations.add(observations)
+        encoder = seen.standardising(old)
+        actor = self.actor.replace(network=self.actor.network.replace(encoder=encoder))
+        critics = tuple(critic.replace(encoder=encoder) for critic in self.critics)
+        return self.replace(actor=actor, critics=critics, observations=seen)
 
     def update(self, key: PRNGKeyArray, batch: Transition, hparams: Hparams) -> "SoftAgent":
         """A step of the critics, and then of the actor and the temperature."""
@@ -116,7 +132,7 @@ class SoftAgent(Node):
         adam = optax.adam(hparams.get("actor_learning_rate", hparams["learning_rate"]))
         changes, actor_optimiser = adam.update(gradients, self.actor_optimiser)
         trained = optax.apply_updates(trained, changes)
-        return SoftAgent(
+        return self.replace(
             actor=self._actor_with(trained[0]),
             critics=tuple(c.replace(params=w) for c, w in zip(self.critics, weights, strict=True)),
             targets=optax.incremental_update(weights, self.targets, hparams["target_rate"]),

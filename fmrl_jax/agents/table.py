@@ -26,7 +26,9 @@ class AgentTable(Registry):
 
 AGENTS = AgentTable(
     {
+        "tdmpc": "fmrl_jax.agents.tdmpc:Tdmpc",
         "sac": "fmrl_jax.agents.sac:Sac",
+        "ppo": "fmrl_jax.agents.ppo:Ppo",
         "dqn": "fmrl_jax.agents.dqn:Dqn",
         "pets": "fmrl_jax.agents.pets:Pets",
         "mbpo": "fmrl_jax.agents.mbpo:Mbpo",

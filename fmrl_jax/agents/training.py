@@ -9,16 +9,22 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from fmrl_jax.agents.recipe import OnlineRecipe, Recipe
+from fmrl_jax.agents.online import OnlineLearner
+from fmrl_jax.agents.recipe import Recipe
+from fmrl_jax.agents.returns import score_policies
 from fmrl_jax.agents.table import AGENTS
 from fmrl_jax.backend.memory import Demand
-from fmrl_jax.envs.collection import check_lanes
+from fmrl_jax.envs.collection import NotFiniteError, check_lanes
 from fmrl_jax.envs.make import TaskLike, make_env
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.errors import DivergedError, InputError
 from fmrl_jax.interfaces import Dynamics, DynamicsNetwork, Env, Hparams, Learner, Policy, WorldModel
-from fmrl_jax.runs import Run, Trainer, Training
+from fmrl_jax.runs import Evaluation, Run, Trainer, Training
 from fmrl_jax.settings import RANGES, check_range, make_settings, refuse_unknown
+
+EVAL_EPISODES = 5
+EVAL_SEED = 2**31 + 2
+"""No flag can give it to training, and the final score has another."""
 
 Setting: TypeAlias = (
     float
@@ -40,14 +46,19 @@ class Setup:
     Attributes:
         learner: The method, sized for its task.
         hparams: Its rates, to give to each run or to sweep over.
-        steps: How many times to call ``learner.step``. Each call steps every environment once.
+        steps: How many times to call ``learner.step``. Each steps every environment once or,
+            in PPO, for a rollout.
         data: What the runs share: None, or the demonstrations of an imitator.
+        steps_each: How many of the command's ``steps`` one such call makes.
+        evaluation: With ``eval_every``, what logs ``eval_return``. Give it to ``train`` too.
     """
 
     learner: Learner
     hparams: Hparams
     steps: int
     data: PyTree = None
+    steps_each: int = 1
+    evaluation: Evaluation | None = None
 
     def __repr__(self) -> str:
         kind = type(self.learner).__name__
@@ -66,9 +77,10 @@ def train_agent(
     """Learn a controller in a task, as ``fmrl train ALGORITHM TASK`` does.
 
     Args:
-        algorithm: ``sac``, ``dqn``, ``pets``, ``mbpo``, ``mpc`` or ``dicl-sac``.
-        env: The task, or whatever else ``make_env`` takes, such as its name. For noise or a goal of
-            your own, call ``make_env`` first.
+        algorithm: ``tdmpc``, ``sac``, ``ppo``, ``dqn``, ``pets``, ``mbpo``, ``mpc`` or
+            ``dicl-sac``.
+        env: The task, or whatever else ``make_env`` takes, such as its name. For noise, an action
+            repeat or a goal of your own, call ``make_env`` first.
         steps: Steps of the task, over all environments. The default depends on the algorithm.
         seed: Of the weights, the episodes and the batches.
         trainer: With a folder, it adds checkpoints and a log.
@@ -111,14 +123,19 @@ def prepare_agent(
 def prepare(recipe: Recipe, env: Env, data: PyTree = None) -> Setup:
     """The setup of a recipe that has its defaults. A learner's schedules end with its training."""
     assert recipe.steps is not None
-    learner, steps = recipe.learner(env), recipe.steps // recipe.steps_each
+    learner, each = recipe.learner(env), recipe.steps_each(env)
+    steps = recipe.steps // each
     schedule = {"decay_steps": float(steps)} if recipe.decays else {}
-    return Setup(learner, {**recipe.hparams(spec_of(env)), **schedule}, steps, data)
+    hparams = {**recipe.hparams(spec_of(env)), **schedule}
+    return Setup(learner, hparams, steps, data, each, _evaluation(recipe, env, each))
 
 
 def check_fits(recipe: Recipe, env: Env, setup: Setup, runs: int = 1, episodes: int = 1) -> Demand:
     """The memory for runs that train and then play ``episodes``. What cannot fit is refused."""
-    check_lanes(env, runs * recipe.steps_each)
+    # A learner in a model holds none of the task's episodes open, and an evaluation adds its own.
+    evaluated = (recipe.eval_episodes or EVAL_EPISODES) if recipe.eval_every else 0
+    playing = not isinstance(setup.learner, OnlineLearner) or setup.learner.env is env
+    check_lanes(env, playing * runs * recipe.lanes + evaluated)
     state = jax.eval_shape(setup.learner.init, jax.random.key(0), dict(setup.hparams), setup.data)
     stored = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
     return recipe.demand(spec_of(env), runs, episodes, stored)
@@ -142,7 +159,8 @@ def train_runs(
         {at: replace(run, hparams={**setup.hparams, **run.hparams}) for at, run in runs.items()},
         steps=setup.steps,
         log_every=int(np.clip(setup.steps // 50, 1, 200)),
-        steps_each=recipe.steps_each,
+        steps_each=setup.steps_each,
+        evaluation=setup.evaluation,
     )
 
 
@@ -174,14 +192,30 @@ def check_seed(seed: int) -> None:
     check_range("`seed`", seed, *RANGES["seed"])
 
 
-def episode_returns(played: Mapping[str, np.ndarray]) -> np.ndarray:
-    """The return of each episode in what ``collect_episodes`` gives."""
-    ends = np.flatnonzero(played["terminals"] | played["timeouts"])
-    return np.add.reduceat(played["rewards"].astype(float), np.append(0, ends[:-1] + 1))
+def _evaluation(recipe: Recipe, env: Env, steps_each: int) -> Evaluation | None:
+    if recipe.eval_every is None:
+        return None
+    episodes = recipe.eval_episodes or EVAL_EPISODES
+
+    def returns_in(place: Env, policies: list[Policy]) -> list[float]:
+        """NaN for a policy whose episode is not finite. Its training may yet recover."""
+        try:
+            return [x.returns.mean() for x in score_policies(place, EVAL_SEED, episodes, policies)]
+        except NotFiniteError:
+            return [np.nan] if len(policies) == 1 else [returns_in(place, [x])[0] for x in policies]
+
+    def measure(policies: list[Policy]) -> dict[str, np.ndarray]:
+        places = [recipe.scored_in(env, policy) for policy in policies]
+        if all(place is env for place in places):
+            return {"eval_return": np.array(returns_in(env, policies))}
+        pairs = zip(places, policies, strict=True)
+        return {"eval_return": np.ravel([returns_in(place, [policy]) for place, policy in pairs])}
+
+    return Evaluation(max(round(recipe.eval_every / steps_each), 1), measure, ("eval_return",))
 
 
 def _recipe(algorithm: str, env: Env, steps: int | None, settings: Mapping[str, Setting]) -> Recipe:
     refuse_unknown("algorithm", [algorithm], AGENTS)
-    if not issubclass(AGENTS[algorithm], OnlineRecipe):
+    if not AGENTS[algorithm].plays:
         raise InputError(f"{algorithm} learns from recordings. Give them to train_offline.")
     return make_settings(AGENTS[algorithm], {"steps": steps, **settings}).for_task(env)

@@ -10,9 +10,9 @@ def scaled_batch(usual: int, most: float = float("inf")) -> int:
     return _doubled(usual, min(BATCH_FACTOR * usual, most))
 
 
-def scaled_envs(usual: int, most: float) -> int:
-    """A CPU's number of environments, or up to sixteen times as many."""
-    return _doubled(usual, min(ENVS_FACTOR * usual, most))
+def scaled_envs(usual: int, most: float, factor: int = ENVS_FACTOR) -> int:
+    """A CPU's number of environments, or up to ``factor`` times as many."""
+    return _doubled(usual, min(factor * usual, most))
 
 
 def _doubled(size: int, most: float) -> int:

@@ -85,14 +85,30 @@ class Replay(Node):
     ) -> tuple[Past | None, Array]:
         """Observations drawn uniformly, each after the ``Past`` of its own episode."""
         ages, envs = self.draw(key, count)
-        observations = self.at(ages, envs).observation
+        return self._past(ages, envs, history), self.at(ages, envs).observation
+
+    def sample_windows(
+        self, key: PRNGKeyArray, count: int, history: int, horizon: int
+    ) -> tuple[Past | None, Transition, Array]:
+        """Runs of steps ``[count, horizon, ...]`` from uniform starts, each after its ``Past``.
+
+        The mask, last, is false for steps after the end of the episode or of the buffer.
+        """
+        ages, envs = self.draw(key, count)
+        later = ages[:, None] - np.arange(horizon)
+        rows = self.at(later, envs[:, None])
+        ended = rows.terminated | rows.truncated
+        mask = (jnp.cumsum(ended, axis=1) - ended == 0) & (later >= 0)
+        return self._past(ages, envs, history), rows, mask
+
+    def _past(self, ages: Array, envs: Array, history: int) -> Past | None:
         if history == 1:
-            return None, observations
+            return None
         earlier = ages[:, None] + np.arange(history - 1, 0, -1)
         rows = self.at(earlier, envs[:, None])
         broken = rows.terminated | rows.truncated | (earlier >= self.filled)
         mask = jnp.cumsum(broken[:, ::-1], axis=1)[:, ::-1] == 0
-        return Past(rows.observation, rows.action, mask), observations
+        return Past(rows.observation, rows.action, mask)
 
     def latest(self, count: int) -> Transition:
         """The last ``count`` steps, as ``[envs, count, ...]``."""

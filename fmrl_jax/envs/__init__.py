@@ -12,6 +12,7 @@ from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from fmrl_jax.envs.brax_export import BraxEnv
+    from fmrl_jax.envs.filming import film_forecast, film_policy
     from fmrl_jax.envs.gym_export import GymnasiumEnv
 
 __all__ = [
@@ -21,7 +22,17 @@ __all__ = [
     "GymnasiumEnv",
     "ObservationNoise",
     "collect_episodes",
+    "film_forecast",
+    "film_policy",
     "make_env",
     "rollout",
 ]
-__getattr__ = lazy_exports(__name__, {"BraxEnv": "brax_export", "GymnasiumEnv": "gym_export"})
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "BraxEnv": "brax_export",
+        "GymnasiumEnv": "gym_export",
+        "film_forecast": "filming",
+        "film_policy": "filming",
+    },
+)

@@ -28,6 +28,10 @@ _POLICY_LANES_PER_ACCELERATOR = 1024
 _MAX_LANES = 2**17
 
 
+class NotFiniteError(InputError):
+    """An episode had an action, a reward or a state that is not finite."""
+
+
 def collect_episodes(
     env: Env,
     key: PRNGKeyArray,
@@ -148,13 +152,15 @@ def _check_finite(chunk: Record) -> None:
     row = broken.min()
     place = f"at step {chunk.step[row]} of episode {chunk.episode[row]}"
     if not np.isfinite(step.action[row]).all():
-        raise InputError(f"The policy's action is not finite {place}. Check the policy.")
+        raise NotFiniteError(f"The policy's action is not finite {place}. Check the policy.")
     if (
         np.isfinite(step.next_observation[row]).all()
         and abs(step.next_observation[row]).max() < 1e6
     ):
-        raise InputError(f"The reward is not finite {place}. Check `reward_fn`, if you gave one.")
-    raise InputError(
+        raise NotFiniteError(
+            f"The reward is not finite {place}. Check `reward_fn`, if you gave one."
+        )
+    raise NotFiniteError(
         f"The simulation diverged: its state is not finite {place}. "
         "Give the model a smaller time step, weaker actuators or more damping."
     )

@@ -6,22 +6,25 @@ import math
 import os
 import re
 from collections.abc import Callable
+from numbers import Integral
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.files.sources import SUFFIXES
+from fmrl_jax.envs.action_repeat import ActionRepeat
 from fmrl_jax.envs.checks import check_task
 from fmrl_jax.envs.noise import ObservationNoise, check_noise
 from fmrl_jax.envs.own_goal import Bounds, OwnGoal
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.tasks.base import Task
 from fmrl_jax.envs.time_limit import AutoReset, episodic, without_auto_reset
-from fmrl_jax.envs.traits import StepFunction
+from fmrl_jax.envs.traits import StepFunction, traits_of
 from fmrl_jax.envs.wrapper import unwrapped
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import TASKS, Given, import_named, instantiate
+from fmrl_jax.settings import RANGES, check_range
 
 TaskLike: TypeAlias = str | os.PathLike[str] | Env | Callable[[], Env]
 """A task's name or file, a task, or a class or function that makes one with no argument."""
@@ -34,6 +37,7 @@ def make_env(
     *,
     noise: float = 0.0,
     physics: str = "mjx",
+    action_repeat: int = 1,
     auto_reset: bool = True,
     reward_fn: StepFunction | None = None,
     done_fn: StepFunction | None = None,
@@ -48,6 +52,8 @@ def make_env(
         noise: The deviation of the observation noise, as a share of each dimension's range.
         physics: What steps a MuJoCo task: ``"mjx"``, ``"mujoco"`` for C MuJoCo on the host,
             ``"warp"`` for MuJoCo Warp, or ``"auto"`` for what ``fmrl collect`` would choose.
+        action_repeat: The simulator's steps for each action. Their rewards add up, and the spec's
+            ``dt`` and ``max_steps`` are those of the decisions, as are your own goal's steps.
         auto_reset: Whether a new episode starts when one ends.
         reward_fn: A reward in place of the task's, as a function of the clean observation, the
             action and the next observation.
@@ -63,7 +69,13 @@ def make_env(
             f"There is no physics {physics!r}. Choose 'auto', 'warp', 'mjx' or 'mujoco'."
         )
     name = os.fspath(task) if isinstance(task, str | os.PathLike) else Given(task)
-    env = find_task(name, choose_physics(name) if physics == "auto" else physics)
+    if not isinstance(action_repeat, Integral):
+        raise InputError(f"`action_repeat` is {action_repeat!r}. Give a whole number.")
+    check_range("`action_repeat`", action_repeat, *RANGES["action_repeat"])
+    env = find_task(name, choose_physics(name) if physics == "auto" else physics, action_repeat)
+    if action_repeat > 1 and not _repeats_itself(name):
+        replaced = done_fn is not None and traits_of(env).done_fn is not None
+        env = ActionRepeat(env, action_repeat, terminates=not replaced)
     if any(part is not None for part in (reward_fn, done_fn, action_bounds)):
         env = OwnGoal(env, reward_fn, done_fn, action_bounds)
     if not all(map(math.isfinite, spec_of(env).action_low + spec_of(env).action_high)):
@@ -73,14 +85,23 @@ def make_env(
     return AutoReset(env) if auto_reset else episodic(env)
 
 
-def find_task(name: str, physics: str = "mjx") -> Env:
-    """The task that a name stands for, checked, and with no wrapper added."""
+def find_task(name: str, physics: str = "mjx", action_repeat: int = 1) -> Env:
+    """The task that a name stands for, checked, and with no wrapper added.
+
+    Only a task on the host takes the ``action_repeat``.
+    """
+    env: Env
     if is_mjcf(name):
         from fmrl_jax.envs.tasks.mjcf import MjcfTask  # It loads MuJoCo.
 
-        return MjcfTask(Path(name), physics)
-    if entry := _entry_of(name):
-        env = _from_registry(entry, name, physics)
+        env = MjcfTask(Path(name), physics)
+    elif entry := _entry_of(name):
+        keywords: dict[str, object] = (
+            {"physics": physics} if _takes(TASKS[entry], "physics") else {}
+        )
+        if _repeats_itself(name):
+            keywords["action_repeat"] = action_repeat
+        env = _from_registry(entry, name, keywords)
     elif is_task(name):
         env = instantiate("task", import_named("task", name), Env)
     else:
@@ -163,14 +184,21 @@ def _is_ours(maker: object) -> bool:
     return isinstance(maker, type) and maker.__module__.startswith("fmrl_jax.envs.tasks.")
 
 
-def _from_registry(entry: str, name: str, physics: str) -> Env:
-    """A family gets what follows its colon, and any entry gets ``physics`` if it takes that."""
+def _repeats_itself(name: str) -> bool:
+    maker = TASKS[entry] if (entry := _entry_of(name)) else None
+    return _is_ours(maker) and _takes(maker, "action_repeat")
+
+
+def _takes(maker: object, keyword: str) -> bool:
+    return callable(maker) and keyword in inspect.signature(maker).parameters
+
+
+def _from_registry(entry: str, name: str, keywords: dict[str, object]) -> Env:
+    """A family gets what follows its colon."""
     maker = TASKS[entry]
     if isinstance(maker, Env) and not isinstance(maker, type):
         return maker
     arguments = [name.removeprefix(entry)] if entry.endswith(":") else []
-    takes_physics = callable(maker) and "physics" in inspect.signature(maker).parameters
-    keywords = {"physics": physics} if takes_physics else {}
     if _is_ours(maker):
         return _shared(maker, *arguments, **keywords)
     if arguments or keywords:
@@ -179,6 +207,6 @@ def _from_registry(entry: str, name: str, physics: str) -> Env:
 
 
 @functools.cache
-def _shared(maker: Callable[..., Env], *arguments: str, **keywords: str) -> Env:
+def _shared(maker: Callable[..., Env], *arguments: str, **keywords: object) -> Env:
     """One object for each task, so that what JAX traced and compiled for it is found again."""
     return maker(*arguments, **keywords)

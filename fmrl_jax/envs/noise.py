@@ -93,3 +93,12 @@ class ObservationNoise(Wrapper):
 
     def _disturb(self, clean: Array, error: Array) -> Array:
         return wrap_angles(clean + error, self._is_angle)
+
+
+def is_noisy(env: Env) -> bool:
+    """Whether one of its wrappers adds noise."""
+    while isinstance(env, Wrapper):
+        if isinstance(env, ObservationNoise) and env.noise:
+            return True
+        env = env.env
+    return False

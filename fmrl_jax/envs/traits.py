@@ -23,6 +23,8 @@ class TaskTraits:
     """Whether the state lives outside JAX, so that a resumed run must start new episodes."""
     calls_host: bool = False
     """Whether each step is a call to the host, so that more devices only make more calls."""
+    steps_per_action: int = 1
+    """How many steps of the simulator one step takes. An agent's ``steps`` count those."""
     clip_rewards: bool = False
     """Whether DQN should learn from the signs of the rewards, as is usual for Atari games."""
     ends_early: bool = True

@@ -89,7 +89,7 @@ class Imitation(ImitationSettings, OnlineRecipe):
         return self.method
 
     @property
-    def is_online(self) -> bool:
+    def plays(self) -> bool:  # type: ignore[override]
         return self.method != "bc" and not self.offline
 
     def check_task(self, spec: EnvSpec, task: str) -> None:
@@ -114,22 +114,22 @@ class Imitation(ImitationSettings, OnlineRecipe):
         }
 
     def default_steps(self, spec: EnvSpec) -> int:
-        if not self.is_online:
+        if not self.plays:
             return OFFLINE_STEPS
         return 10_000 if not spec.image_shape else 50_000 if spec.stack > 1 else 100_000
 
     def defaults(self, env: Env) -> dict[str, Any]:
         usual = super().defaults(env) | agent_defaults(spec := spec_of(env))
         usual["temperature"] = 0.5 if spec.image_shape else 0.1
-        return {k: v for k, v in usual.items() if self.is_online or k not in _ONLINE_SIZES}
+        return {k: v for k, v in usual.items() if self.plays or k not in _ONLINE_SIZES}
 
     def learner(self, env: Env) -> Learner:
         spec = spec_of(env)
         shared = agent_sizes(self) | self.pick("method")
         shared["transform"] = augmentation(self, spec)
-        if not self.is_online:
+        if not self.plays:
             return OfflineImitationLearner(spec=spec, **shared)
-        shared |= self.online_sizes() | self.pick("updates")
+        shared |= self.online_sizes(env) | self.pick("updates")
         return OnlineImitationLearner(env=env, **shared)
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:

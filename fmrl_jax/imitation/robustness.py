@@ -11,7 +11,8 @@ from jaxtyping import Float
 from scipy.signal import lfilter
 
 from fmrl_jax.agents.policies import QPolicy
-from fmrl_jax.agents.training import check_seed, episode_returns
+from fmrl_jax.agents.returns import episode_returns
+from fmrl_jax.agents.training import check_seed
 from fmrl_jax.data.files.frames import images_at, picture
 from fmrl_jax.envs.collection import collect_episodes, measure_range
 from fmrl_jax.envs.make import TaskLike, make_env

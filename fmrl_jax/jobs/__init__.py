@@ -11,6 +11,7 @@ from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.forecast.config import ForecastConfig
 from fmrl_jax.commands.imitate.config import ImitateConfig
 from fmrl_jax.commands.predict.config import PredictConfig
+from fmrl_jax.commands.render.config import RenderConfig
 from fmrl_jax.commands.report.config import ReportConfig
 from fmrl_jax.commands.reward.config import RewardConfig
 from fmrl_jax.commands.robustness.config import RobustnessConfig
@@ -21,7 +22,9 @@ from fmrl_jax.commands.train.config import (
     MpcConfig,
     OfflineConfig,
     PetsConfig,
+    PpoConfig,
     SacConfig,
+    TdmpcConfig,
 )
 from fmrl_jax.lazy import lazy_exports
 
@@ -35,6 +38,7 @@ if TYPE_CHECKING:
     from fmrl_jax.commands.forecast.run import forecast
     from fmrl_jax.commands.imitate.run import imitate
     from fmrl_jax.commands.predict.run import predict
+    from fmrl_jax.commands.render.run import render
     from fmrl_jax.commands.report.run import report
     from fmrl_jax.commands.reward.run import reward
     from fmrl_jax.commands.robustness.run import robustness
@@ -55,11 +59,14 @@ __all__ = [
     "MpcConfig",
     "OfflineConfig",
     "PetsConfig",
+    "PpoConfig",
     "PredictConfig",
+    "RenderConfig",
     "ReportConfig",
     "RewardConfig",
     "RobustnessConfig",
     "SacConfig",
+    "TdmpcConfig",
     "bench",
     "collect",
     "compare",
@@ -69,6 +76,7 @@ __all__ = [
     "forecast",
     "imitate",
     "predict",
+    "render",
     "report",
     "reward",
     "robustness",

@@ -35,10 +35,14 @@ def gated(x: Array) -> Array:
     return jnp.concatenate([gates, gates[: len(x) // 2] * x[: len(x) // 2]])
 
 
-def normed(x: Array) -> Array:
-    """ReLU after a layer norm without weights."""
+def layer_norm(x: Array) -> Array:
+    """Without weights, over the first axis."""
     centred = x - x.mean(axis=0)
-    return jax.nn.relu(centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=0) + 1e-5))
+    return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=0) + 1e-5)
+
+
+def normed(x: Array) -> Array:
+    return jax.nn.relu(layer_norm(x))
 
 
 ACTIVATIONS: Any = {"silu": silu, "gated": gated, "relu": jax.nn.relu, "normed": normed}

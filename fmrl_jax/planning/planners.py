@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
+from fmrl_jax.backend.batching import select
 from fmrl_jax.errors import InputError
 
 Plan: TypeAlias = Float[Array, "horizon act"]
@@ -22,6 +23,8 @@ Bound: TypeAlias = Float[ArrayLike, "..."] | Sequence[float]
 CORRELATION = 0.7
 LONGEST_MIXED = 256
 """Up to this horizon, correlating the noise by one matrix product is faster than by a loop."""
+LEAST_SPREAD = 0.025
+"""That of ``adaptive_mppi``, as a share of the actions' range."""
 MOMENTUM = 0.1
 """The share of its last distribution that CEM keeps, so that it does not collapse in one round."""
 
@@ -151,6 +154,45 @@ def mppi(
 
     noise = _noise(key, (rounds, candidates, *plan.shape), correlation)
     return jnp.clip(jax.lax.scan(refine, plan, noise)[0], low, high)
+
+
+def adaptive_mppi(
+    key: PRNGKeyArray,
+    score: Score,
+    plan: Plan,
+    low: Bound,
+    high: Bound,
+    *,
+    proposals: Float[Array, "proposals horizon act"],
+    candidates: int,
+    rounds: int,
+    elites: float = 0.125,
+    temperature: float = 0.5,
+) -> tuple[Plan, Plan]:
+    """TD-MPC's MPPI (Hansen, Su and Wang 2024): it weighs only the elites, and refits the spread.
+
+    The ``proposals``, such as a policy's rollouts, are among the candidates of every round. The
+    temperature is a share of the gap between the best elite and the worst. It returns the mean and
+    the spread of the last Gaussian.
+    """
+    plan, low, high = _bounded(plan, low, high)
+    proposed = jax.vmap(score)(proposals)
+
+    def refine(carry: tuple[Plan, Plan], noise: Array) -> tuple[tuple[Plan, Plan], None]:
+        drawn = jnp.clip(carry[0] + carry[1] * noise, low, high)
+        scores = jnp.concatenate([proposed, jax.vmap(score)(drawn)])
+        best, shares = choose_elites(scores, elites)
+        chosen, finite = jnp.concatenate([proposals, drawn])[best], shares > 0
+        losses = jnp.where(finite, scores[best[0]] - scores[best], 0)
+        weights = jax.nn.softmax(-losses / (temperature * losses.max() + 1e-30), where=finite)
+        mean = _average(weights, chosen)
+        spread = jnp.sqrt(_average(weights, (chosen - mean) ** 2))
+        fitted = mean, jnp.maximum(spread, LEAST_SPREAD * (high - low))
+        return select(finite.any(), fitted, carry), None
+
+    noise = _noise(key, (rounds, candidates, *plan.shape), CORRELATION)
+    (mean, spread), _ = jax.lax.scan(refine, (plan, jnp.zeros_like(plan) + (high - low) / 2), noise)
+    return jnp.clip(mean, low, high), spread
 
 
 def middle_plan(low: Bound, high: Bound, horizon: int) -> Plan:

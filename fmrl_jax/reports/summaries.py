@@ -58,6 +58,7 @@ def _row(name: str, result: dict[str, Any], indices: list[int]) -> dict[str, Any
         "iqm_interval": interquartile_interval(scores) if len(runs) >= QUARTERED else None,
         "validation": np.mean(list(map(validation_score, runs))) if runs else None,
         "curve": _mean_curve([_curve(run) for run in runs]),
+        "evaluations": _mean_curve([run["evaluations"] for run in runs if "evaluations" in run]),
     }
 
 

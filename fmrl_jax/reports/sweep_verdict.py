@@ -10,7 +10,10 @@ from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.reports.verdict import best_setting
 from fmrl_jax.runs.files import flat_metrics
 
-_DATA = ("sources", "task", "file", "data", "demos", "test", "noise", "physics", "episodes", "dt")
+_DATA = (
+    *("sources", "task", "file", "data", "demos", "test"),
+    *("noise", "physics", "action_repeat", "episodes", "dt"),
+)
 _SCORING = ("data_seed", "split", "target", "observations", "reward_fn", "done_fn", "missing")
 _MODEL = ("members", "model_hidden", "activation", "history", "loss_horizon", "beta", "weights")
 _FITTING = ("loss", "rollout", "model_steps", "model_batch_size", "model_learning_rate")

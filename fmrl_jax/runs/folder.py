@@ -36,6 +36,8 @@ ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
     "continuous": (False,),
     "first_axis": ("auto",),
     "id": (None,),
+    "action_repeat": (1,),
+    "critic": ("plain",),
 }
 """Settings that a folder may predate, or whose default has changed since. Each has the values that
 resume such a folder, of which the last says what its release did."""

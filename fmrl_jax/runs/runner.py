@@ -29,6 +29,22 @@ Log = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
+class Evaluation:
+    """A measurement on the host of what the runs would export, which joins their log.
+
+    Attributes:
+        every: The steps between two. The last step has one too.
+        measure: It takes a list of exported models, and gives one value for each under each name.
+            It must not change them.
+        names: Those names. In the other logs, and for a diverged run, their values are NaN.
+    """
+
+    every: int
+    measure: Callable[[list[PyTree]], Log]
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Training:
     """What ``train`` returns. Lists have one entry for each run."""
 
@@ -56,6 +72,7 @@ def train(
     on_log: Callable[[Log], None] | None = None,
     devices: Sequence[jax.Device] | None = None,
     wave_size: int | None = None,
+    evaluation: Evaluation | None = None,
 ) -> Training:
     """Train the runs side by side in one compiled program, in waves if they do not all fit.
 
@@ -74,6 +91,7 @@ def train(
             ``run`` it has the places in ``runs`` of its wave.
         devices: by default all of this process.
         wave_size: the most runs at once. By default as many as fit in half of the memory.
+        evaluation: what to measure along the way, such as returns without exploration.
 
     Returns:
         What each run exported, whether it diverged, and the logs.
@@ -97,6 +115,7 @@ def train(
         log_every=log_every,
         checkpoint_every=checkpoint_every,
         on_log=on_log or (lambda log: None),
+        evaluation=evaluation,
     )
     states: list[State] = []
     histories, resumed_steps, ends = [], 0, list[int]()
@@ -131,6 +150,7 @@ class _WaveRunner:
     log_every: int
     checkpoint_every: float
     on_log: Callable[[Log], None]
+    evaluation: Evaluation | None
 
     def train(
         self, wave: range, runs: list[Run], ends: list[int]
@@ -183,12 +203,18 @@ class _WaveRunner:
             end = (
                 ends[at] if (at := bisect_right(ends, step)) < len(ends) else step + self.log_every
             )
+            every = self.evaluation.every if self.evaluation else self.steps
+            end = min(end, step - step % every + every)
             began, chunk = time.monotonic(), range(step, min(end, self.steps))
             with deferred_termination(folder is not None) as terminated:
                 state, *infos = programs.advance(layout.mesh, (state, *shared), chunk)
                 step = chunk.stop
                 info, checks = layout.fetch(infos, programs.info_spec)
                 logs.append(_summarise(step, info, checks, len(runs), logs))
+                if self.evaluation:
+                    falls = step % every == 0 or step == self.steps
+                    on_host = layout.fetch(state, specs) if falls else None
+                    logs[-1] |= self._evaluate(self.evaluation, on_host, logs[-1]["diverged"])
                 due = 2 * time.monotonic() - saved_at - began >= self.checkpoint_every
                 if folder and (due or terminated.is_set() or step == self.steps or _ended(logs)):
                     _checkpoints().save_checkpoint(
@@ -197,6 +223,15 @@ class _WaveRunner:
                     saved_at = time.monotonic()
             self.on_log(logs[-1] | places)
         return layout.fetch(state, specs), logs, resumed
+
+    def _evaluate(self, evaluation: Evaluation, state: State | None, diverged: np.ndarray) -> Log:
+        """Its part of a log. There is no state where none is due."""
+        log = {name: np.full(len(diverged), np.nan) for name in evaluation.names}
+        if state is not None and (sound := np.flatnonzero(~diverged).tolist()):
+            found = evaluation.measure([self.learner.export(select_run(state, i)) for i in sound])
+            for name, values in log.items():
+                values[sound] = found[name]
+        return log
 
     def _restore(
         self, folder: Path, identity: Identity, fresh: State

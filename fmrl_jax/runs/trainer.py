@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxtyping import PyTree
 
@@ -12,7 +13,7 @@ from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import read_config
 from fmrl_jax.runs.identity import in_run_folder
 from fmrl_jax.runs.progress import progress_bar
-from fmrl_jax.runs.runner import Log, Training, train
+from fmrl_jax.runs.runner import Evaluation, Log, Training, train
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.tracking import Tracker
 from fmrl_jax.settings import local_path
@@ -54,6 +55,7 @@ class Trainer:
         steps: int,
         log_every: int,
         steps_each: int = 1,
+        evaluation: Evaluation | None = None,
     ) -> Training:
         """Train one stage, as ``runs.train`` does.
 
@@ -66,13 +68,19 @@ class Trainer:
             steps: How many times to call ``learner.step``.
             log_every: The steps between two logs.
             steps_each: What one such step counts for in the log, such as one for each environment.
+            evaluation: What to measure along the way.
 
         Returns:
             The models, statuses and logs of the runs, in their order.
         """
         pairs = list(runs.items() if isinstance(runs, Mapping) else runs)
+        schedule: dict[str, Any] = {
+            "steps": steps,
+            "log_every": log_every,
+            "evaluation": evaluation,
+        }
         if self.folder is None:
-            return train(learner, data, [run for _, run in pairs], steps=steps, log_every=log_every)
+            return train(learner, data, [run for _, run in pairs], **schedule)
         metrics = self.folder / "metrics.jsonl"
         checkpoints = _stage_folder(self.folder, stage, min(dict(pairs), default=0))
         with progress_bar(title) as update, metrics.open("a", encoding="utf-8") as file:
@@ -96,8 +104,7 @@ class Trainer:
                 learner,
                 data,
                 [run for _, run in pairs],
-                steps=steps,
-                log_every=log_every,
+                **schedule,
                 checkpoints=checkpoints,
                 checkpoint_every=self.checkpoint_every,
                 on_log=record,

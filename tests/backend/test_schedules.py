@@ -20,7 +20,9 @@ from fmrl_jax.agents import (
     OfflineLearner,
     OnlineEnsemble,
     PetsLearner,
+    PpoLearner,
     SacLearner,
+    TdmpcLearner,
     prepare_agent,
 )
 from fmrl_jax.data import load_trajectories
@@ -80,6 +82,8 @@ LEARNERS = {
     "mbpo": lambda: sac(batches=ModelBatches(model=MODEL, branches=300, branch_length=6)),
     "dqn": lambda: (DqnLearner(env=CHOICE, updates=0.75, **ONLINE, **AGENT), None),
     "pets": lambda: (PetsLearner(env=Slider(), model=MODEL, **SEARCH, **ONLINE), None),
+    "tdmpc": lambda: (TdmpcLearner(env=Slider(), latent=8, candidates=8, **ONLINE, **AGENT), None),
+    "ppo": lambda: (PpoLearner(env=CHOICE, num_envs=2, rollout_steps=4, minibatches=2), None),
     "offline": offline,
     "iq": lambda: imitator(Slider()),
     "discrete iq": lambda: imitator(CHOICE),
@@ -184,7 +188,9 @@ def test_the_programs_of_a_cpu_would_wait(waits_in_training):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", ["sac", "dqn", "pets", "offline", "iq", "discrete iq", "mpc"])
+@pytest.mark.parametrize(
+    "name", ["sac", "dqn", "pets", "offline", "iq", "discrete iq", "mpc", "tdmpc", "ppo"]
+)
 def test_no_program_of_several_runs_waits(name, pretend, waits_in_training):
     learner, data = LEARNERS[name]()
     pretend("gpu")
@@ -221,7 +227,7 @@ def test_an_accelerator_s_schedule_learns_what_the_cpu_s_does(name, pretend, tmp
     with pytest.MonkeyPatch.context() as patch:
         # On another real device, a checkpoint's record of the learner's code is not compared.
         patch.setattr("fmrl_jax.runs.runner.identify", lambda *_: {})
-        if name == "mpc":  # Planning on so few rows would magnify the rounding of batched solves.
+        if name in ("mpc", "tdmpc"):  # Planning on so few rows would magnify a batch's rounding.
             patch.setattr("fmrl_jax.backend.batching.on_cpu", lambda: True)
         static = train(learner, data, steps=30, checkpoints=tmp_path, **options)
     assert (static.resumed_steps, static.statuses) == (10, ["finished"])

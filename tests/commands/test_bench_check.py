@@ -102,15 +102,18 @@ def test_bad_input_is_refused(flags, phrase, capsys):
 
 
 def test_every_command_of_a_part_parses_and_every_job_has_a_part():
+    unchecked = {"bench", "report", "render"}
     lines = [line.split() for part in PARTS.values() for line in part.commands]
-    assert {cli.parse(words)[0] for words in lines} == set(cli.COMMANDS) - {"bench", "report"}
+    assert {cli.parse(words)[0] for words in lines} == set(cli.COMMANDS) - unchecked
 
 
 @pytest.mark.slow
 @pytest.mark.long
-def test_every_part_passes_on_the_devices_at_hand(monkeypatch):
+@pytest.mark.parametrize("part", PARTS)
+def test_every_part_passes_on_the_devices_at_hand(part, monkeypatch):
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
-    assert cli.main(["bench", "--check", "--out", "a"]) == 0, Path("a/report.txt").read_text()
+    status = cli.main(["bench", part, "--check", "--out", "a"])
+    assert status == 0, Path("a/report.txt").read_text()
 
 
 @pytest.mark.slow

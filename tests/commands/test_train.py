@@ -69,9 +69,11 @@ TINY_PLANS = {"horizon": 2, "candidates": 4}
 @pytest.mark.parametrize(
     ("algorithm", "kind", "env", "settings"),
     [
-        ("sac", jobs.SacConfig, SLIDER, TINY_AGENT),
+        ("sac", jobs.SacConfig, SLIDER, TINY_AGENT | {"critic": "residual", "hidden": [4, 4]}),
+        pytest.param("sac", jobs.SacConfig, SLIDER, TINY_AGENT, marks=pytest.mark.long),
         ("dqn", jobs.DqnConfig, CHOICE, TINY_AGENT | {"num_envs": 2}),
         ("pets", jobs.PetsConfig, SLIDER, TINY_MODEL | TINY_PLANS | {"model_hidden": [4]}),
+        ("tdmpc", jobs.TdmpcConfig, SLIDER, TINY_AGENT | TINY_PLANS | {"latent": 8, "history": 2}),
         ("mpc", jobs.MpcConfig, "pendulum", TINY_PLANS | {"model": "linear", "rounds": 1}),
         ("dicl-sac", jobs.DiclSacConfig, SLIDER, TINY_AGENT | {"model": "real"}),
         pytest.param(
@@ -127,7 +129,7 @@ def test_offline_s_recipe_gives_the_policy_that_the_command_stores(tmp_path):
 
 @pytest.mark.long
 def test_a_stored_network_from_outside_is_given_again_to_plan_in_and_to_disturb(tmp_path):
-    sizes = {"episodes": 20, "steps": 50, "members": 2, "loss_horizon": 1}
+    sizes = {"episodes": 20, "steps": 300, "members": 2, "loss_horizon": 1}
     fitted = jobs.fit(jobs.FitConfig((SLIDER,), network=Affine(), out=tmp_path / "fit", **sizes))
     config = jobs.MpcConfig(
         SLIDER, model=fitted["out"], steps=3, test_episodes=2, out=tmp_path / "mpc", **TINY_PLANS

@@ -14,7 +14,7 @@ class BenchConfig:
 
     cases: Annotated[Positional[tuple[str, ...]], arg(metavar="CASE")] = ()
     """Only some of physics, contacts, ensemble, multistep, many-runs, simulate-and-train, pca,
-    planning, sac, bilevel and bridge; or only some parts of the check, such as fit or mbpo."""
+    planning, sac, tdmpc, bilevel and bridge; or only some parts of the check, such as fit."""
     _: KW_ONLY
     check: bool = False
     """Time nothing: run each kind of job at a small size, compare its numbers with the CPU's, and

@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import optax
 
-from fmrl_jax.agents import SacLearner
+from fmrl_jax.agents import SacLearner, prepare_agent
 from fmrl_jax.bridge import call_host
 from fmrl_jax.commands.bench import gaussian_task
 from fmrl_jax.commands.bench.measuring import Calls, Updates
@@ -114,6 +114,25 @@ def sac(batch: int, random_steps: int = 1, seeds: int = 1) -> Updates:
     return Updates(learner, None, grid(range(seeds)), seeds * flops)
 
 
+def tdmpc(batch: int) -> Updates:
+    """The default sizes of this device."""
+    learner: Any = prepare_agent("tdmpc", "pendulum", batch_size=batch, random_steps=1).learner
+    model = jax.eval_shape(learner.init, jax.random.key(0), {}, None).agent.model.params
+    size = {
+        name: sum(x.size for x in jax.tree.leaves(part) if x.ndim == 2)
+        for name, part in model.items()
+    }
+    rollout, pair = size["dynamics"] + size["reward"], 2 * size["critics"] / learner.critics
+    # For each window: the targets, the loss with its two gradients, and the prior's loss.
+    update = learner.horizon * (size["encoder"] + size["prior"] + pair)
+    update += 3 * (size["encoder"] + learner.horizon * (rollout + size["critics"]))
+    update += 3 * size["prior"] + 2 * pair
+    plan = learner.horizon * rollout + size["prior"] + pair
+    return Updates(
+        learner, None, [Run()], 2 * (batch * update + learner.rounds * learner.candidates * plan)
+    )
+
+
 def bilevel(batch: int) -> Calls:
     problem, policy, reward = gaussian_task.reward_problem()
     # It takes all its steps, so that the work is always the same.
@@ -172,6 +191,9 @@ CASES = {
         planning, "candidates", "An action of CEM: 5 rounds, horizon 15, 5 particles", 20_000
     ),
     "sac": Case(sac, "transitions", "A step and an update of SAC, 2 x 256", 16_000),
+    "tdmpc": Case(
+        tdmpc, "windows", "An action and an update of TD-MPC, at its default size", 400_000
+    ),
     "bilevel": Case(bilevel, "rows", "An outer step: 50 inner and 10 linear steps", 2_000),
     "bridge": Case(bridge, "rows", "A call of NumPy on rows of 17, from a compiled loop", 500),
 }

@@ -15,7 +15,8 @@ class CollectConfig(GoalConfig):
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
     """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID,
-    minatar:GAME, atari:GAME, an MJCF file, or your own Env as MODULE:NAME."""
+    minatar:GAME, atari:GAME, dmc:DOMAIN-TASK, playground:NAME, an MJCF file, or your own Env as
+    MODULE:NAME."""
     _: KW_ONLY
     policy: Annotated[Path | None, arg(metavar="RUN")] = None
     """A run folder made by train or imitate. By default the actions are random."""
@@ -29,6 +30,8 @@ class CollectConfig(GoalConfig):
     """Observation noise, as a share of each dimension's range."""
     physics: Physics = "auto"
     """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
+    action_repeat: int = 1
+    """The simulator's steps for each action."""
     num_envs: int | None = None
     """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
     core and 4,096 for each accelerator."""

@@ -86,8 +86,8 @@ class SourceConfig(ColumnConfig):
 
     sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
     """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
-    gym:ID, an MJCF file, your own Env as MODULE:NAME), or recordings (CSV or other text,
-    Parquet, .xlsx, .mat, .npz, HDF5, a data set's folder)."""
+    gym:ID, dmc:DOMAIN-TASK, playground:NAME, an MJCF file, your own Env as MODULE:NAME), or
+    recordings (CSV or other text, Parquet, .xlsx, .mat, .npz, HDF5, a data set's folder)."""
     _: KW_ONLY
     episodes: int | None = None
     """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""
@@ -95,6 +95,8 @@ class SourceConfig(ColumnConfig):
     """A task's observation noise, as a share of each dimension's range."""
     physics: Physics = "auto"
     """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
+    action_repeat: int = 1
+    """The simulator's steps for each action."""
     num_envs: int | None = None
     """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
     core and 4,096 for each accelerator."""

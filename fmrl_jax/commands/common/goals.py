@@ -20,6 +20,7 @@ from fmrl_jax.registry import import_named
 from fmrl_jax.runs.folder import Fingerprint, RunFolder
 
 Config = TypeVar("Config", bound=Any)
+TASK_SETTINGS = ("noise", "physics", "action_repeat")
 
 
 class TaskSettings(Protocol):
@@ -30,6 +31,9 @@ class TaskSettings(Protocol):
 
     @property
     def physics(self) -> str: ...
+
+    @property
+    def action_repeat(self) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -52,8 +56,8 @@ class Goal:
         )
 
     def task(self, name: str, config: TaskSettings) -> Env:
-        """The task of this name with this goal, and with the config's noise and physics."""
-        return make_env(name, noise=config.noise, physics=config.physics, **vars(self))
+        """The task of this name with this goal, and with the config's settings of a task."""
+        return make_env(name, **task_settings(config), **vars(self))
 
     def digest(self, task: str, spec: EnvSpec, data: str = "") -> str:
         """A digest of the task, of what the functions compute, and of ``data``, another digest.
@@ -79,6 +83,11 @@ class Goal:
         found = [function and summary(function) for function in (self.reward_fn, self.done_fn)]
         own = hashlib.sha256(repr(found).encode()).hexdigest()
         return hashlib.sha256((task_digest(task) + own + data).encode()).hexdigest()
+
+
+def task_settings(config: TaskSettings) -> dict[str, Any]:
+    """The config's keywords for ``make_env``."""
+    return {name: getattr(config, name) for name in TASK_SETTINGS}
 
 
 def with_physics(

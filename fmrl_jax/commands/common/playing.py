@@ -17,6 +17,7 @@ from fmrl_jax.envs.spec import schema_of, spec_of
 from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.reports.numbers import counted
 from fmrl_jax.runs.folder import locate, read_result
 from fmrl_jax.runs.models import load
 from fmrl_jax.runs.progress import progress_bar
@@ -63,6 +64,12 @@ def policy_for(
     trained = read_result(locate(folder, run)[0], ["train", "imitate"])
     sizes = asdict(schema_of(env)) | {"image_shape": spec_of(env).image_shape}
     require_same_sizes(trained["data"], sizes, f"The policy in {folder}", task)
+    repeat = trained["data"].get("action_repeat", 1)
+    if trained["config"]["task"] and repeat != traits_of(env).steps_per_action:
+        raise InputError(
+            f"The policy in {folder} learned to hold each action for {counted(repeat, 'step')}. "
+            f"Give `action_repeat={repeat}`."
+        )
     reward_fn, done_fn = goal.reward_fn, goal.done_fn
     if not is_built_in(os.fspath(task)):
         # A folder cannot store the functions of the user's own task, with which a policy may plan.

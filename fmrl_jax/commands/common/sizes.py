@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
-from fmrl_jax.runs.folder import RunFolder
+from fmrl_jax.runs.folder import UNSET, RunFolder
 
 Settings = TypeVar("Settings")
 
@@ -27,7 +27,7 @@ def with_sizes(
     chosen = [
         f"--{name.replace('_', '-')} {size}"
         for name, size in sizes.items()
-        if getattr(settings, name) is None and size != on_cpu[name]
+        if getattr(settings, name) in UNSET and size != on_cpu[name]
     ]
     notes = [f"Chosen for an accelerator: {' and '.join(chosen)}."] if chosen else []
     return replace(cast(Any, settings), **sizes), notes

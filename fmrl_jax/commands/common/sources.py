@@ -9,7 +9,12 @@ from typing import Any, TypeGuard, cast
 
 from fmrl_jax.commands.common.config import ColumnConfig, SourceConfig
 from fmrl_jax.commands.common.episode_cache import EpisodeCache
-from fmrl_jax.commands.common.goals import task_digest, task_fingerprint, with_physics
+from fmrl_jax.commands.common.goals import (
+    task_digest,
+    task_fingerprint,
+    task_settings,
+    with_physics,
+)
 from fmrl_jax.commands.common.playing import play
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.data import Schema, Trajectories, load_trajectories
@@ -48,7 +53,7 @@ _TABLE_ONLY = (
     "first_axis",
 )
 _NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
-_TASK_ONLY = ("noise", "physics", "num_envs")
+_TASK_ONLY = ("noise", "physics", "action_repeat", "num_envs")
 
 
 @dataclass(frozen=True)
@@ -195,7 +200,7 @@ def _from_task(
     _refuse_flags(config, _TABLE_ONLY, "recordings, not to a task")
     (task,) = config.sources
     config = with_physics(config, folder, task, episodes)
-    env = make_env(task, noise=config.noise, physics=config.physics)
+    env = make_env(task, **task_settings(config))
     require_vectors(spec_of(env), "A world model")
     for flags, needed in steps.items():
         if needed > (most := spec_of(env).max_steps):
@@ -207,7 +212,7 @@ def _from_task(
     _refuse_unknown_columns(config, schema.observations, schema.actions)
     arrays = None
     if not (folder.path / COLLECTED).is_file():
-        key = config.sources, episodes, config.noise, config.physics, config.data_seed
+        key = config.sources, episodes, *task_settings(config).values(), config.data_seed
         played = cache.get(key) if cache else None
         arrays = with_schema(
             played or play(env, config.data_seed, episodes, config.num_envs), schema

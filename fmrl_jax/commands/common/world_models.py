@@ -1,4 +1,4 @@
-"""The model in a run folder, as ``compare`` and ``train mpc`` use it."""
+"""The model in a run folder, as ``compare`` and ``train`` use it."""
 
 import hashlib
 import json
@@ -10,7 +10,6 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from fmrl_jax.commands.train.config import MpcConfig
 from fmrl_jax.data import Schema, Trajectories
 from fmrl_jax.data.files.tables import matching
 from fmrl_jax.data.overlap import recognised_rows
@@ -42,10 +41,10 @@ class StoredModel:
     """The same for its actions."""
 
     @classmethod
-    def open(cls, folder: Path, schema: Schema, network: str | None) -> "StoredModel":
+    def open(cls, folder: Path, schema: Schema, network: str | None, run: int = 0) -> "StoredModel":
         """A fitted model finds its columns by name. Any other takes them all, as they come."""
         require_command(folder, ["fit", "save"])
-        model = load(folder, network=None if network == "auto" else network)
+        model = load(folder, run, network=None if network == "auto" else network)
         if not isinstance(model, WorldModel):
             raise InputError(f"{folder} holds a {type(model).__name__}. Name a world model.")
         own = model.schema if isinstance(model, FittedModel) else schema
@@ -102,12 +101,12 @@ class StoredModel:
         return recognised_rows(ordered, load_seen(locate(self.folder, 0)[0]))
 
 
-def planning_model(config: MpcConfig, env: Env) -> WorldModel:
-    """The model in the run folder that ``train mpc`` names, which must have the task's columns."""
-    name, schema = config.model, schema_of(env)
-    found = StoredModel.open(Path(name), schema, config.network)
+def planning_model(name: str, network: str | None, env: Env) -> WorldModel:
+    """The model in the run folder that ``train`` names, which must have the task's columns."""
+    schema = schema_of(env)
+    found = StoredModel.open(Path(name), schema, network)
     if not found.needs_network:
-        refuse_idle_network(config.network, [])
+        refuse_idle_network(network, [])
     if not found.actions:
         raise InputError(f"The model in {name} ignores the actions. Fit one with --actions.")
     if any(places != sorted(places) for places in (found.observations, found.actions)):

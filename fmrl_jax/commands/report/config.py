@@ -19,6 +19,9 @@ class ReportConfig:
     references: Annotated[tuple[str, ...], arg(metavar="TASK=LOW,HIGH [...]")] = ()
     """The scores that count as 0 and as 1 on a task, such as a random policy's and an expert's. By
     default the worst and the best there, of any run or of the baseline that learns nothing."""
+    published: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
+    """Tables of others' returns to lay over the learning curves, with the columns step and return,
+    and optionally name and task."""
     out: Out = None
     """The HTML file to write, with a CSV of the runs beside it. By default in a new folder under
     runs/."""

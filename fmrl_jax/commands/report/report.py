@@ -82,7 +82,8 @@ def report_figures(result: dict[str, Any]) -> list[Plot]:
             plots += [_improvements(across)] if across["improvements"] else []
     for task, rows in itertools.islice(tasks.items(), MOST_TASKS):
         where = f": {task}" * (len(tasks) > 1)
-        plots += [replace(plot, title=plot.title + where) for plot in curve_figures(rows)]
+        theirs = [curve for curve in result.get("published", ()) if curve["task"] == task]
+        plots += [replace(plot, title=plot.title + where) for plot in curve_figures(rows, theirs)]
     return plots
 
 

@@ -9,6 +9,7 @@ from fmrl_jax.commands.common.messages import command
 from fmrl_jax.commands.common.sources import as_paths
 from fmrl_jax.commands.report.across import across_tasks, read_references
 from fmrl_jax.commands.report.config import ReportConfig
+from fmrl_jax.commands.report.published import read_published
 from fmrl_jax.commands.report.report import report_figures, report_verdict
 from fmrl_jax.commands.report.tasks import name_tasks, scores_of
 from fmrl_jax.commands.sweeps.merging import merge_shards
@@ -69,7 +70,13 @@ def report(config: ReportConfig) -> dict[str, Any]:
             for row in (one["summary"] if lone_sweep else summarise(one, name))
         ]
         _add_tasks(result, list(results.values()), rows, config.references)
-        one_task = len({run["task"] for run in result["runs"]}) == 1
+        tasks = list(dict.fromkeys(run["task"] for run in result["runs"]))
+        if config.published:
+            if result["metric"] != "return":
+                raise InputError("`published` holds returns, and these runs have none. Omit it.")
+            curves, absent = read_published(as_paths(config.published), tasks)
+            result |= {"published": plain(curves), "warnings": result["warnings"] + absent}
+        one_task = len(tasks) == 1
         if lone_sweep:
             result["baselines"] = first["baselines"]
         own_verdict = lone_sweep and "across_tasks" not in result

@@ -12,10 +12,16 @@ from fmrl_jax.reports.summaries import metric_of
 from fmrl_jax.runs.folder import read_config
 
 _NAMING = ("task", "sources", "file")
-_OF_A_TASK = ("noise", "reward_fn", "done_fn", "action_bounds")
-_OF_DATA = ("noise", "episodes", "test", "observations", "dt", "target", "split", "horizon")
+_OF_A_TASK = ("noise", "action_repeat", "reward_fn", "done_fn", "action_bounds")
+_OF_DATA = (
+    *("noise", "action_repeat", "episodes", "test"),
+    *("observations", "dt", "target", "split", "horizon"),
+)
 """The settings that change what a score means: a return, or a score on recordings."""
-_OF_THE_JOB = ("seed", "seeds", "sweep", "shard", "test_episodes", "algorithm")
+_OF_THE_JOB = (
+    *("seed", "seeds", "sweep", "shard", "algorithm"),
+    *("test_episodes", "eval_every", "eval_episodes"),
+)
 _TRIVIAL = ("random", "persistence", "commonest", "mean")
 
 
@@ -41,7 +47,7 @@ def name_tasks(settings: Sequence[tuple[dict[str, Any], Mapping[str, Any]]]) -> 
     """
     described = []
     for result, swept in settings:
-        config = result["config"] | dict(swept)
+        config = {"action_repeat": 1} | result["config"] | dict(swept)
         named = next(filter(None, map(config.get, _NAMING)), None)
         names = [named] if isinstance(named, str) else named or [result["data"]["source"]]
         own = {name: config[name] for name in _defining(result) if name in config}
@@ -62,7 +68,7 @@ def scores_of(results: Sequence[dict[str, Any]], tasks: Sequence[str]) -> list[S
         if "part" in run:
             folder /= result["parts"][run["part"]]["folder"]
         # Not the result's settings, since a default depends on the task.
-        config = given(folder) | run["hparams"]
+        config = {"critic": "plain"} | given(folder) | run["hparams"]  # It may predate that one.
         ignored = (*_NAMING, *_defining(result), *_OF_THE_JOB)
         own = {name: value for name, value in config.items() if name not in ignored}
         described.append((own.pop("adapter", run["name"]), own))

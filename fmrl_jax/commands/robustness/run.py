@@ -10,23 +10,23 @@ import numpy as np
 from fmrl_jax.commands.common.goals import Goal, task_fingerprint
 from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.playing import policy_for
+from fmrl_jax.commands.common.recorded_tasks import recorded_task, task_as_trained
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.robustness.config import RobustnessConfig
 from fmrl_jax.commands.robustness.report import robustness_figures, robustness_verdict
 from fmrl_jax.commands.train.results import weights_digest
-from fmrl_jax.envs.make import is_own_task, make_env
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.errors import InputError
 from fmrl_jax.imitation.robustness import PICTURES, Study
-from fmrl_jax.interfaces import Env, Policy
+from fmrl_jax.interfaces import Policy
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import locate, open_folder, read_result
 from fmrl_jax.runs.ledger import Ledger
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.settings import check_settings
 
-_OF_THE_TASK = {"task", "noise", "physics", "action_bounds"}
+_OF_THE_TASK = {"task", "noise", "physics", "action_repeat", "action_bounds"}
 _NOT_CONFIGURATION = ("folder", "task", "out", "checkpoint_every", "reward_fn", "done_fn")
 
 
@@ -57,8 +57,8 @@ def robustness(
         if config.run is None and (apart := _OF_THE_TASK.intersection(trained.get("swept", ()))):
             raise InputError(f"The runs of {source} differ in {min(apart)}. Choose one with --run.")
         own_config = read_result(locate(source, config.run or 0)[0], [trained["command"]])["config"]
-        task = os.fspath(config.task or _recorded_task(source, own_config))
-        env = _make_task(source, task, own_config, goal)
+        task = os.fspath(config.task or recorded_task(source, own_config))
+        env = task_as_trained(source, task, own_config, goal)
         study = Study(env, config := replace(config, task=task), config.seed, task)
         finished = [i for i, run in enumerate(trained["runs"]) if run["status"] == "finished"]
         places = finished or [0] if config.run is None else [config.run]
@@ -90,30 +90,6 @@ def robustness(
         result["verdict"] = robustness_verdict(result)
         figures = robustness_figures(result, [images[PICTURES // 2] for images in study.pictures])
         return write_result(result, figures, stopwatch, 0, resumed_items=ledger.resumed_items)
-
-
-def _recorded_task(source: Path, trained: dict[str, Any]) -> str:
-    """The task that a folder names, unless making it would import the user's code."""
-    if not (task := trained["task"]):
-        raise InputError(f"{source} was trained without a task. Name one with --task.")
-    if is_own_task(task):
-        raise InputError(
-            f"{source} was trained in {task}, which a folder does not import. Name it again with "
-            "--task."
-        )
-    return task
-
-
-def _make_task(source: Path, task: str, trained: dict[str, Any], goal: Goal) -> Env:
-    """The task with the noise, physics and action bounds that the policy learned under."""
-    for name in ("reward_fn", "done_fn"):
-        if trained[name] and getattr(goal, name) is None:
-            raise InputError(
-                f"{source} was trained with `{name}` {trained[name]}, which a folder does not "
-                "import. Pass it again."
-            )
-    goal = replace(goal, action_bounds=goal.action_bounds or trained["action_bounds"] or None)
-    return make_env(task, noise=trained["noise"], physics=trained["physics"], **vars(goal))
 
 
 def _measure(

@@ -13,7 +13,9 @@ from fmrl_jax.agents.settings import (
     MpcSettings,
     OfflineSettings,
     PetsSettings,
+    PpoSettings,
     SacSettings,
+    TdmpcSettings,
 )
 from fmrl_jax.agents.table import AGENTS
 from fmrl_jax.commands.common.config import ColumnConfig, GoalConfig, Out, Physics, SweepConfig
@@ -22,11 +24,12 @@ from fmrl_jax.errors import InputError
 
 @dataclass(frozen=True)
 class TrainConfig(SweepConfig, GoalConfig):
-    """Learn a controller, by sac, dqn, pets, mbpo, mpc, offline or dicl-sac."""
+    """Learn a controller, by tdmpc, sac, ppo, dqn, pets, mbpo, mpc, offline or dicl-sac."""
 
     task: Annotated[Positional[str], arg(metavar="TASK")]
     """cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME, gym:ID,
-    minatar:GAME, atari:GAME, an MJCF file, or MODULE:NAME of your own Env."""
+    minatar:GAME, atari:GAME, dmc:DOMAIN-TASK, playground:NAME, an MJCF file, or MODULE:NAME of
+    your own Env."""
     _: KW_ONLY
     steps: int | None = None
     """The length of training."""
@@ -34,6 +37,13 @@ class TrainConfig(SweepConfig, GoalConfig):
     """The task's observation noise, as a share of each dimension's range."""
     physics: Physics = "auto"
     """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
+    action_repeat: int = 1
+    """The simulator's steps for each action. `steps` counts the simulator's, and other settings
+    count decisions."""
+    eval_every: int | None = None
+    """Also score the policy without exploration after each so many of `steps`, and at the end."""
+    eval_episodes: int | None = None
+    """Episodes of each such score (5), which are not those of the final one."""
     test_episodes: int = 10
     """Episodes of the final score, which training never saw."""
     seed: int = 0
@@ -52,6 +62,20 @@ class TrainConfig(SweepConfig, GoalConfig):
 @dataclass(frozen=True, kw_only=True)
 class SacConfig(SacSettings, TrainConfig):
     __doc__ = SacSettings.__doc__
+
+
+@dataclass(frozen=True, kw_only=True)
+class TdmpcConfig(TdmpcSettings, TrainConfig):
+    __doc__ = TdmpcSettings.__doc__
+
+
+@dataclass(frozen=True, kw_only=True)
+class PpoConfig(PpoSettings, TrainConfig):
+    __doc__ = PpoSettings.__doc__
+
+    model: Annotated[str | None, arg(metavar="RUN")] = None
+    network: Annotated[str | None, arg(metavar="MODULE:NAME")] = None
+    """MODULE:NAME of the network in that model, if it is your own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +160,9 @@ class Algorithms(Mapping[str, type[TrainConfig]]):
 
 ALGORITHMS = Algorithms(
     {
+        "tdmpc": TdmpcConfig,
         "sac": SacConfig,
+        "ppo": PpoConfig,
         "dqn": DqnConfig,
         "pets": PetsConfig,
         "mbpo": MbpoConfig,

@@ -70,7 +70,7 @@ def prepare_on(
         return setup, []
     note = f"The folder began with `steps={first}`, and keeps the defaults that those decided."
     if recipe.decays:
-        decay = {"decay_steps": float(first // recipe.steps_each)}
+        decay = {"decay_steps": float(first // setup.steps_each)}
         setup = replace(setup, hparams={**setup.hparams, **decay})
         note += (
             " So its rates have fallen to their least, where a new folder's would fall for longer."

@@ -29,6 +29,7 @@ from fmrl_jax.commands.train.results import (
     Outcome,
     Trained,
     binned_curve,
+    evaluation_curve,
     score_runs,
     with_validation,
 )
@@ -61,9 +62,10 @@ def train_offline(
     label = ", ".join(Path(name).name for name in config.data) or "The data"
     real = goal.task(config.task, config) if config.task else None
     recorded, notes = _read(config, folder, label, data, real)
-    if real is None and (config.noise or config.physics != "mjx"):
+    if real is None and (config.noise or config.physics != "mjx" or config.action_repeat > 1):
         raise InputError(
-            "--noise and --physics apply to a task, not to recordings. Leave them out."
+            "--noise, --physics and --action-repeat apply to a task, not to recordings. Leave "
+            "them out."
         )
     env = recorded_task(recorded, **vars(goal)) if real is None else real
     spec, traits = spec_of(env), traits_of(env)
@@ -117,7 +119,8 @@ def train_offline(
                 curve = binned_curve("imagined_reward", steps, rewards, 1.0)
                 own = imagined[runs[place].seed]
                 scored_in = own if real is None else real
-                trained[place] = Trained(runs[place], policy, curve, np.nan, scored_in)
+                evaluated = evaluation_curve(training, index)
+                trained[place] = Trained(runs[place], policy, curve, np.nan, scored_in, evaluated)
     trained = _validated(trained, imagined)
 
     warnings = list(fitted["warnings"])

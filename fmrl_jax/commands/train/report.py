@@ -1,7 +1,7 @@
 """The verdict and the figures of ``fmrl train``."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,10 @@ from fmrl_jax.reports.verdict import best_setting
 
 MOST_CURVES = 16
 _CURVES = {
+    "eval_return": (
+        *("Returns without exploration", "Steps", "Return"),
+        "Episodes that neither training nor the final score uses.",
+    ),
     "return": (
         "Learning curves",
         "Steps of the task",
@@ -89,18 +93,26 @@ def train_figures(result: dict[str, Any], episodes_of: Callable[[int], Any]) -> 
         return [*curve_figures(result["summary"]), draw(result, shown, episodes_of(shown))]
 
 
-def curve_figures(summary: list[dict[str, Any]]) -> list[Plot]:
-    """One figure for each kind of curve."""
-    drawn = [row for row in summary if row["curve"]]
+def curve_figures(
+    summary: list[dict[str, Any]], published: Sequence[dict[str, Any]] = ()
+) -> list[Plot]:
+    """One figure for each kind of curve. The ``published`` ones join the first of returns."""
+    drawn = [
+        row | {"curve": row[key]}
+        for key in ("curve", "evaluations")
+        for row in summary
+        if row.get(key)
+    ]
+    first = "eval_return" if any(row.get("evaluations") for row in summary) else "return"
     with drawing.house_style():
         return [
-            _curves(kind, rows)
+            _curves(kind, rows, published if kind == first else ())
             for kind in _CURVES
             if (rows := [row for row in drawn if row["curve"]["name"] == kind])
         ]
 
 
-def _curves(kind: str, rows: list[dict[str, Any]]) -> Plot:
+def _curves(kind: str, rows: list[dict[str, Any]], published: Sequence[dict[str, Any]]) -> Plot:
     title, across, upward, caption = _CURVES[kind]
     if len(rows) > MOST_CURVES:
         rows = sorted(rows, key=lambda row: -row["mean"])[:MOST_CURVES]
@@ -113,9 +125,19 @@ def _curves(kind: str, rows: list[dict[str, Any]]) -> Plot:
         axes.plot(
             steps, mean, dashes, color=colour, marker="o" * (len(steps) < 15), ms=3, label=label
         )
+    marks = itertools.cycle("sD^vP*")
+    for curve, mark in zip(published[:MOST_CURVES], marks, strict=False):
+        # They may run on for far longer. Their first point past our end shows where they go.
+        count = np.searchsorted(curve["steps"], max(row["curve"]["steps"][-1] for row in rows)) + 1
+        points, label = (
+            (curve[x][:count] for x in ("steps", "values")),
+            drawing.short(curve["name"], 44),
+        )
+        axes.plot(*points, ":", color="grey", marker=mark, ms=4, label=f" {label}")
+    caption += " Grey lines are published figures." * bool(published)
     # The bands of a few seeds are wide, and must not flatten the means.
     low, high = axes.get_ylim()
-    for row, line in zip(rows, axes.lines, strict=True):
+    for row, line in zip(rows, axes.lines, strict=False):
         if row["curve"]["lower"]:
             lower, upper = (np.array(row["curve"][end], float) for end in ("lower", "upper"))
             axes.fill_between(

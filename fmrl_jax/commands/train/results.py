@@ -18,6 +18,7 @@ from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.train.config import TrainConfig
 from fmrl_jax.commands.train.report import train_figures, train_verdict
 from fmrl_jax.envs.spec import schema_of, spec_of
+from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.reports.numbers import counted
 from fmrl_jax.reports.summaries import summarise
@@ -46,6 +47,8 @@ class Trained:
     """What a sweep is decided on."""
     env: Env
     """Where it is scored."""
+    evaluations: dict[str, Any] | None = None
+    """The curve of its returns without exploration, if they were measured."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +78,19 @@ def train_policies(
     for index, policy in enumerate(policies_of(training)):
         log = {key: values[:, index] for key, values in training.history.items()}
         name, weights = ("return", log["episodes"]) if "episodes" in log else ("loss", 1)
-        curve = binned_curve(name, log["step"] * recipe.steps_each, log[name], weights)
-        trained.append(Trained(runs[index], policy, curve, np.nan, env))
+        curve = binned_curve(name, log["step"] * setup.steps_each, log[name], weights)
+        evaluated = evaluation_curve(training, index, setup.steps_each)
+        trained.append(Trained(runs[index], policy, curve, np.nan, env, evaluated))
     return trained, training
+
+
+def evaluation_curve(training: Training, run: int, steps_each: int = 1) -> dict[str, Any] | None:
+    """What ``eval_every`` measured of one run."""
+    if (returns := training.history.get("eval_return")) is None:
+        return None
+    kept = np.isfinite(returns[:, run])
+    steps = training.history["step"][kept, run] * steps_each
+    return {"name": "eval_return", "steps": steps, "values": returns[kept, run]}
 
 
 def finish(
@@ -94,7 +107,8 @@ def finish(
     """
     config, metric, first = outcome.config, outcome.metric, outcome.trained[0].env
     save_models(folder, [one.policy for one in outcome.trained])
-    entries, scores = [], score_runs(outcome.trained, TEST_SEED, config.test_episodes, "Scoring")
+    entries: list[dict[str, Any]] = []
+    scores = score_runs(outcome.trained, TEST_SEED, config.test_episodes, "Scoring")
     for one, score in zip(outcome.trained, scores, strict=True):
         entries.append(
             {
@@ -106,6 +120,7 @@ def finish(
                 "episode_returns": [] if score is None else score.returns,
                 "validation_return": one.validation,
                 "curve": one.curve,
+                **({"evaluations": one.evaluations} if one.evaluations else {}),
             }
         )
     baselines = dict(outcome.baselines)
@@ -115,6 +130,8 @@ def finish(
     spec = spec_of(first)
     keys = ("action_low", "action_high", "max_steps", "image_shape", "stack")
     described = {key: getattr(spec, key) for key in keys} | (recorded or {})
+    if metric == "return":  # Recordings without a task do not tell.
+        described["action_repeat"] = traits_of(first).steps_per_action
     algorithm = {"algorithm": name} if command == "train" else {}
     result = plain(
         {

@@ -10,8 +10,8 @@ import numpy as np
 
 from fmrl_jax.agents.mpc import MpcLearner
 from fmrl_jax.agents.named_models import prefix_of
-from fmrl_jax.agents.recipe import Recipe, step_size
-from fmrl_jax.agents.settings import ModelSettings
+from fmrl_jax.agents.recipe import OnlineRecipe, Recipe, step_size
+from fmrl_jax.agents.settings import ModelSettings, PpoSettings
 from fmrl_jax.agents.training import Setup, check_fits
 from fmrl_jax.commands.common.goals import Goal, task_fingerprint, with_physics
 from fmrl_jax.commands.common.messages import announce, command
@@ -19,7 +19,13 @@ from fmrl_jax.commands.common.sources import InMemory
 from fmrl_jax.commands.common.world_models import planning_model
 from fmrl_jax.commands.sweeps.driver import sweeping
 from fmrl_jax.commands.sweeps.growth import Growth, open_sweep
-from fmrl_jax.commands.train.config import ALGORITHMS, MpcConfig, OfflineConfig, TrainConfig
+from fmrl_jax.commands.train.config import (
+    ALGORITHMS,
+    MpcConfig,
+    OfflineConfig,
+    PpoConfig,
+    TrainConfig,
+)
 from fmrl_jax.commands.train.learners import (
     first_steps,
     plan_runs,
@@ -101,7 +107,7 @@ def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Gr
     first = first_steps(recipe, env, config.task, growth)
     recipe = trained_on(recipe, env, config.task, first)
     config, runs = replace(config, **vars(recipe)), growth.arrange(plan_runs(config, recipe, spec))
-    if isinstance(config, MpcConfig):
+    if isinstance(config, MpcConfig | PpoConfig):
         recipe = _with_stored_model(config, recipe, env)
     setup, notes = prepare_on(recipe, env, first)
     notes += [*chosen, *numbering_notes(spec)]
@@ -119,8 +125,8 @@ def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Gr
         late = returns[-max(len(returns) // 5, 1) :]
         validation = late.mean() if len(late) else reward * spec.max_steps
         trained[index] = replace(one, validation=validation)
-        if spec.image_shape:
-            continue  # Its checkpoint holds the frames, and they are too many to store twice.
+        if not _stores_replay(recipe, spec):
+            continue
         replay = _episodes(training.states[index].replay)
         terminates |= bool(replay["terminals"].any())
         save_transitions(folder.path / f"replay-{index}.npz", replay, schema_of(env))
@@ -130,14 +136,23 @@ def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Gr
         warnings.append(
             "Episodes terminated, and the model's rollouts cannot know when. Give --done-fn."
         )
+    if isinstance(config, PpoConfig) and config.model:
+        notes.append("The policy learned in the model alone. Its score is from the real task.")
+        if traits_of(env).ends_early and traits_of(env).done_fn is None:
+            warnings.append(
+                "If this task's episodes terminate, the model's do not. Give --done-fn."
+            )
     return Outcome(config, Path(config.task).name, trained, trainer, notes=notes, warnings=warnings)
 
 
-def _with_stored_model(config: MpcConfig, recipe: Any, env: Env) -> Recipe:
+def _with_stored_model(config: MpcConfig | PpoConfig, recipe: Any, env: Env) -> Recipe:
     """A recipe opens no folder, so it gets the model of one as an object."""
-    if kind_of(config.model) == FOLDER:
-        return replace(recipe, model=planning_model(config, env))
-    refuse_idle(config, MpcConfig, {f"--model {config.model}": ("network",)})
+    model = config.model
+    if model is not None and (isinstance(config, PpoConfig) or kind_of(model) == FOLDER):
+        return replace(recipe, model=planning_model(model, config.network, env))
+    refuse_idle(
+        config, type(config), {f"--model {model}" if model else "a real task": ("network",)}
+    )
     return recipe
 
 
@@ -146,6 +161,8 @@ def _fingerprints(recipe: Recipe, setup: Setup, env: Env) -> dict[str, Fingerpri
     schema, name = schema_of(env), vars(recipe).get("model")
     if isinstance(recipe, ModelSettings):
         return {"network": network_fingerprint(make_network(recipe.network), schema)}
+    if isinstance(recipe, PpoSettings):
+        return {} if name is None else {"model": weights_digest(name)}
     if isinstance(setup.learner, MpcLearner):
         if not isinstance(name, str):
             return {"model": weights_digest(name)}
@@ -156,10 +173,16 @@ def _fingerprints(recipe: Recipe, setup: Setup, env: Env) -> dict[str, Fingerpri
     return {}
 
 
+def _stores_replay(recipe: Recipe, spec: EnvSpec) -> bool:
+    """A checkpoint holds the frames of images, and they are too many to store twice."""
+    return isinstance(recipe, OnlineRecipe) and not spec.image_shape
+
+
 def _replay_bytes(recipe: Any, spec: EnvSpec) -> int:
-    """The size of a run's replay file, which only a task of vectors has."""
+    if not _stores_replay(recipe, spec):
+        return 0
     columns = 2 * step_size(spec) + 2
-    return 0 if spec.image_shape else 4 * min(recipe.buffer_size, recipe.steps) * columns
+    return 4 * min(recipe.buffer_size, recipe.steps) * columns
 
 
 def _episodes(replay: Replay) -> dict[str, np.ndarray]:

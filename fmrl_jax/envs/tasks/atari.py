@@ -20,7 +20,7 @@ class AtariTask(GymTask):
     family = "atari"
     clip_rewards = True
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, action_repeat: int = 1) -> None:
         require_extra("atari", "Atari games")
         import ale_py
 
@@ -31,12 +31,15 @@ class AtariTask(GymTask):
                 f"There is no task atari:{name}. Name a game such as pong or breakout."
             )
         self._id = game
-        super().__init__(name)
+        super().__init__(name, action_repeat)
 
     def make(self) -> gymnasium.Env:
         settings: Any = {"frameskip": 1, "repeat_action_probability": 0.0, "obs_type": "grayscale"}
-        env = gymnasium.wrappers.AtariPreprocessing(gymnasium.make(self._id, **settings))
-        return gymnasium.wrappers.FrameStackObservation(env, STACK)
+        return gymnasium.wrappers.AtariPreprocessing(gymnasium.make(self._id, **settings))
+
+    def _new(self) -> gymnasium.Env:
+        # After any repeat, so that a step adds one frame to the stack.
+        return gymnasium.wrappers.FrameStackObservation(super()._new(), STACK)
 
     def _describe(self, env: Any) -> EnvSpec:
         return EnvSpec(

@@ -3,6 +3,8 @@
 import contextlib
 import io
 import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -72,3 +74,6 @@ class BraxTask(Task):
 
     def score(self, state: TaskState, action: Array, following: TaskState) -> tuple[Array, Array]:
         return following.physics.reward, following.physics.done > 0
+
+    def replay(self, states: Sequence[TaskState], actions: Sequence[Array]) -> Iterator[Any]:
+        return ((self._env.sys.mj_model, state.physics.pipeline_state) for state in states)

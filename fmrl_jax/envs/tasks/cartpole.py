@@ -4,6 +4,8 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import mujoco
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.envs.goals import cartpole_reward
@@ -35,7 +37,7 @@ class CartpoleSwingup(Task):
     mujoco_episodes = 1000
 
     def __init__(self, physics: str) -> None:
-        model = load_model(Path(__file__).with_suffix(".xml"))
+        model = self.scene()
         # The end of the rail is the only constraint, so from a cold start one Newton step is
         # exact and needs no line search.
         self._engine = make_engine(model, physics, iterations=1, ls_iterations=0)
@@ -51,3 +53,10 @@ class CartpoleSwingup(Task):
     def observe(self, physics: PhysicsState) -> Array:
         position, angle = physics.qpos
         return jnp.stack([position, jnp.cos(angle), jnp.sin(angle), *physics.qvel])
+
+    def scene(self) -> mujoco.MjModel:
+        return load_model(Path(__file__).with_suffix(".xml"))
+
+    def poses(self, observations: np.ndarray) -> np.ndarray:
+        position, cos, sin = observations[:, :3].T
+        return np.column_stack([position, np.arctan2(sin, cos)])

@@ -3,6 +3,8 @@
     <flag contact="disable" warmstart="disable"/>
   </option>
   <worldbody>
+    <light pos="0 -2 3" dir="0 2 -3"/>
+    <camera pos="0 -4.5 0" xyaxes="1 0 0 0 0 1"/>
     <body name="cart">
       <joint name="cart" type="slide" axis="1 0 0" range="-1.8 1.8" damping="0.0005" solreflimit="0.08 1"/>
       <geom type="box" mass="1" size="0.2 0.15 0.1"/>

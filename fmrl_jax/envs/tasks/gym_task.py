@@ -4,6 +4,7 @@ import itertools
 import math
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
@@ -15,6 +16,7 @@ from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.bridge import call_host
+from fmrl_jax.envs.action_repeat import repeated_spec
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.time_limit import KeepsTime
 from fmrl_jax.errors import InputError, reason_of
@@ -44,16 +46,17 @@ class GymTask(KeepsTime):
     on_host = calls_host = True
     most_episodes = MOST_EPISODES
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, action_repeat: int = 1) -> None:
+        self.steps_per_action = action_repeat
         self._name, self._label = name, f"{self.family}:{name}"
         try:
-            env = self.make()
+            env = self._new()
         except Exception as error:  # A task's own constructor may raise anything.
             reason = reason_of(error)
             raise InputError(
                 f"{self._label} cannot be made ({reason}). Name another ID."
             ) from error
-        self.spec = self._describe(env)
+        self.spec = repeated_spec(self._describe(env), action_repeat)
         first, again = (np.array(env.reset(seed=0)[0]) for _ in range(2))
         if not np.array_equal(first, again, equal_nan=True):
             raise InputError(
@@ -95,6 +98,29 @@ class GymTask(KeepsTime):
             state.observation, action, reward, observation, terminated, truncated
         )
         return GymState(state.seed, ticket, observation, state.steps + 1), transition
+
+    def replay(self, states: Sequence[GymState], actions: Sequence[Array]) -> Iterator[Any]:
+        """The episode again, in an environment of its own, with a shot of each state."""
+        env = self._new()
+        env.reset(seed=int(states[0].seed))
+        yield self._shot(env.unwrapped)
+        for action in actions:
+            env.step(self._in_space(np.asarray(action)))
+            yield self._shot(env.unwrapped)
+
+    def _shot(self, env: Any) -> Any:
+        """A MuJoCo task's model and data, or else the task's own picture."""
+        if hasattr(env, "mujoco_renderer"):
+            return env.model, env.data
+        if "rgb_array" not in env.metadata.get("render_modes", ()):
+            raise InputError(
+                f"{self._label} cannot draw itself. Give it the render mode rgb_array."
+            )
+        env.render_mode = "rgb_array"
+        try:
+            return np.asarray(env.render())
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise InputError(f"{self._label} cannot draw itself: {reason_of(error)}.") from error
 
     def _first_observations(self, seeds: np.ndarray) -> np.ndarray:
         with self._lock:
@@ -144,10 +170,34 @@ class GymTask(KeepsTime):
             return self._idle.pop()
         if len(self._playing) > MOST_EPISODES:
             return self._playing.popitem(last=False)[1]
-        return self.make()
+        return self._new()
+
+    def _new(self) -> gymnasium.Env:
+        return (
+            self.make()
+            if self.steps_per_action == 1
+            else Holding(self.make(), self.steps_per_action)
+        )
 
     def _describe(self, env: Any) -> EnvSpec:
-        return _spec_from_spaces(self._name, env)
+        return spec_from_spaces(self._label, env)
+
+
+class Holding(gymnasium.Wrapper):
+    """Takes each action ``count`` times, or until the episode ends, and adds the rewards up."""
+
+    def __init__(self, env: gymnasium.Env, count: int) -> None:
+        super().__init__(env)
+        self._count = count
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        total = 0.0
+        for _ in range(self._count):
+            observation, reward, terminated, truncated, info = self.env.step(action)
+            total += float(reward)
+            if terminated or truncated:
+                break
+        return observation, total, terminated, truncated, info
 
 
 def _action_names(space: Any) -> tuple[str, ...]:
@@ -159,11 +209,11 @@ def _choices(names: tuple[str, ...], counts: Any, starts: Any) -> dict[str, Any]
     return {"action_names": names, "num_actions": np.ravel(counts), "first_action": first}
 
 
-def _spec_from_spaces(name: str, env: Any) -> EnvSpec:
+def spec_from_spaces(label: str, env: Any) -> EnvSpec:
     observations, actions = env.observation_space, env.action_space
     if not isinstance(observations, Box) or len(observations.shape) != 1:
         raise InputError(
-            f"gym:{name} observes {type(observations).__name__} {observations.shape or ''}, and "
+            f"{label} observes {type(observations).__name__} {observations.shape or ''}, and "
             "only a vector (a Box of one axis) is supported. Register it with a flattening wrapper."
         )
     if isinstance(actions, Discrete):
@@ -180,14 +230,14 @@ def _spec_from_spaces(name: str, env: Any) -> EnvSpec:
         }
     else:
         raise InputError(
-            f"gym:{name} takes {type(actions).__name__} actions, and only Box, Discrete, "
+            f"{label} takes {type(actions).__name__} actions, and only Box, Discrete, "
             "MultiDiscrete and MultiBinary are supported. Register it with a wrapper that "
             "converts them."
         )
-    dt = getattr(env.unwrapped, "dt", None)
+    dt, registered = getattr(env.unwrapped, "dt", None), env.spec
     return EnvSpec(
         observation_names=tuple(f"observation_{index}" for index in range(observations.shape[0])),
-        max_steps=env.spec.max_episode_steps or EnvSpec.max_steps,
+        max_steps=(registered and registered.max_episode_steps) or EnvSpec.max_steps,
         dt=float(dt) if isinstance(dt, float) else None,
         **fields,
     )

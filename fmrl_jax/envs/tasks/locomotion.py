@@ -6,6 +6,8 @@ from pathlib import Path
 
 import jax
 import jax.numpy as jnp
+import mujoco
+import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.envs.physics.model import load_model, make_engine
@@ -33,8 +35,7 @@ class Locomotion(Task):
     max_observed_speed = jnp.inf
 
     def __init__(self, physics: str) -> None:
-        package = Path(str(importlib.resources.files("gymnasium")))
-        model = load_model(package / "envs" / "mujoco" / "assets" / self.model_file)
+        model = self.scene()
         self._engine = make_engine(
             model, physics, frames=self.frames, iterations=4, ls_iterations=8
         )
@@ -74,6 +75,16 @@ class Locomotion(Task):
         speed = following.physics.qpos[0] / self.spec.dt
         cost = self.control_cost * jnp.sum(action**2)
         return speed + jnp.where(fallen, 0, self.healthy_reward) - cost, fallen
+
+    def scene(self) -> mujoco.MjModel:
+        package = Path(str(importlib.resources.files("gymnasium")))
+        return load_model(package / "envs" / "mujoco" / "assets" / self.model_file)
+
+    def poses(self, observations: np.ndarray) -> np.ndarray:
+        """The place on the floor is the sum of the speeds."""
+        shown = self._rest.size - self.hidden_positions
+        speeds = observations[:, shown : self._rest.size]
+        return np.hstack([self.spec.dt * speeds.cumsum(axis=0), observations[:, :shown]])
 
 
 class UprightLocomotion(Locomotion):

@@ -33,6 +33,7 @@ class MjcfTask(Task):
         self.calls_host = physics == "mujoco"
         _check(model, path)
         _place_mocap_bodies(model)
+        self._scene = copy.copy(model)
         try:
             self._engine = make_engine(model, physics)
             # Some features are refused only when a step is traced.
@@ -81,6 +82,12 @@ class MjcfTask(Task):
 
     def observe(self, physics: PhysicsState) -> Array:
         return wrap_angles(jnp.concatenate([physics.qpos, physics.qvel]), self._is_angle)
+
+    def scene(self) -> mujoco.MjModel:
+        return self._scene
+
+    def poses(self, observations: np.ndarray) -> np.ndarray:
+        return observations[:, : self._scene.nq]
 
 
 def _check(model: mujoco.MjModel, path: Path) -> None:

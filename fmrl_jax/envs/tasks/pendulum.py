@@ -1,7 +1,10 @@
 """Gymnasium's Pendulum-v1, in pure JAX."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fmrl_jax.envs.goals import pendulum_reward
@@ -12,6 +15,10 @@ _GRAVITY = 10.0
 _DT = 0.05
 _MAX_SPEED = 8.0
 _MAX_TORQUE = 2.0
+_SCENE = """<mujoco><worldbody>
+  <light pos="0 -2 3" dir="0 2 -3"/><camera pos="0 -3 0" xyaxes="1 0 0 0 0 1"/>
+  <body><joint axis="0 -1 0"/><geom type="capsule" size="0.06" fromto="0 0 0 0 0 1"/></body>
+</worldbody></mujoco>"""
 
 
 class Pendulum(Task):
@@ -40,3 +47,11 @@ class Pendulum(Task):
     def observe(self, physics: Float[Array, " 2"]) -> Array:
         angle, speed = physics
         return jnp.stack([jnp.cos(angle), jnp.sin(angle), speed])
+
+    def scene(self) -> Any:
+        import mujoco  # Only a film needs it.
+
+        return mujoco.MjModel.from_xml_string(_SCENE)
+
+    def poses(self, observations: np.ndarray) -> np.ndarray:
+        return np.arctan2(observations[:, 1:2], observations[:, :1])

@@ -90,6 +90,13 @@ PARTS = {
         "Two seeds of SAC",
         {f"train sac pendulum {_ONLINE} {_AGENT} --seeds 2": "critic_loss return"},
     ),
+    "ppo": Part(
+        "PPO over many environments",
+        {
+            "train ppo pendulum --steps 2048 --num-envs 16 --rollout-steps 16 --test-episodes 2 "
+            "--out run": "critic_loss return"
+        },
+    ),
     "dqn": Part(
         "DQN with convolutions",
         {f"train dqn minatar:breakout {_ONLINE} {_AGENT}": "loss"},
@@ -99,6 +106,10 @@ PARTS = {
     "pets": Part(
         "Planning in an ensemble",
         {f"train pets pendulum {_ONLINE} {_FITTED} {_PLANS} --rounds 2": "model_loss reward"},
+    ),
+    "tdmpc": Part(
+        "Planning in a latent model",
+        {f"train tdmpc pendulum {_ONLINE} {_AGENT} --size small": "model_loss reward"},
     ),
     "mbpo": Part(
         "SAC on a model's rollouts",
