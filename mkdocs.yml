@@ -40,6 +40,7 @@ nav:
       - tasks.md
       - which-model.md
       - control.md
+      - agents.md
       - forecasting.md
       - rewards.md
       - imitation.md

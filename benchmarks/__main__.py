@@ -13,7 +13,7 @@ from fmrl_jax.runs.files import plain
 FOLDERS = {
     "speed": (
         "ensemble", "multistep", "sweep", "planning", "sac", "sac-seeds", "physics", "incontext",
-        "adapter", "bilevel", "scale", "harmonic-cost", "time-to-accuracy", "reading",
+        "adapter", "bilevel", "scale", "harmonic-cost", "time-to-accuracy", "reading", "ppo",
     ),
     "papers": (
         "case-studies", "table-b3", "table-b3-replay", "offline-loss", "dicl-errors",
@@ -22,7 +22,7 @@ FOLDERS = {
         "adapts-vae", "adapts-parts", "synthetic-rewards", "forgetting", "table-61", "table-62",
         "countdown", "encoders", "control", "imitation", "harmonic", "which-model",
     ),
-    "field": ("machines",),
+    "field": ("machines", "dmc"),
 }  # fmt: skip
 _FOLDER_OF = {name: folder for folder, names in FOLDERS.items() for name in names}
 
@@ -36,16 +36,16 @@ def main(
     """Run one benchmark.
 
     Args:
-        name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, sweep, adapter,
-            bilevel and time-to-accuracy time us beside the peers; scale measures fit on a million
-            transitions; control and imitation give returns; harmonic tests that paper's claim, and
-            harmonic-cost times its transform; which-model ranks the world models; machines scores
-            free runs on real logs; the others reproduce the thesis.
-            reading times a CSV file of a million rows and of ten million, or of the rows given.
+        name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, ppo, sweep,
+            adapter, bilevel and time-to-accuracy time us beside the peers; scale measures fit on a
+            million transitions; control, dmc and imitation give returns; harmonic tests that
+            paper's claim, and harmonic-cost times its transform; which-model ranks the world
+            models; machines scores free runs on real logs; the others reproduce the thesis. reading
+            times a CSV file of a million rows and of ten million, or of the rows given.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
             forgetting, table-61, imitation, which-model and machines, which also takes some of its
-            names; an expert's recordings for table-62; some cases of control or countdown; the
+            names; an expert's recordings for table-62; some cases of control, dmc or countdown; the
             tasks of harmonic; or ensemble's members.
         as_json: Print only the result object.
     """
@@ -53,7 +53,7 @@ def main(
     study = family in ("dicl", "adapts")
     reads = study or name in ("forgetting", "table-61", "table-62", "imitation", "which-model")
     reads |= name == "machines"
-    optional = name in ("control", "countdown", "harmonic", "ensemble", "reading")
+    optional = name in ("control", "countdown", "harmonic", "ensemble", "reading", "dmc")
     if reads != bool(arguments) and not optional:
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()

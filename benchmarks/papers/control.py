@@ -18,7 +18,7 @@ from benchmarks.trained import (
     returns,
     trained,
 )
-from fmrl_jax.jobs import DqnConfig, MbpoConfig, OfflineConfig, PetsConfig, SacConfig
+from fmrl_jax.jobs import DqnConfig, MbpoConfig, OfflineConfig, PetsConfig, PpoConfig, SacConfig
 
 GYMNASIUM_EPISODES = 30
 GYMNASIUM = {"pendulum": "Pendulum-v1", "gym:CartPole-v1": "CartPole-v1", "hopper": "Hopper-v5"}
@@ -29,6 +29,8 @@ CASES: dict[str, Any] = {
     "pets-pendulum": PetsConfig("pendulum", steps=2000),
     "pets-pendulum-short": PetsConfig("pendulum", steps=1000),
     "dqn-cartpole": DqnConfig("gym:CartPole-v1"),
+    "ppo-pendulum": PpoConfig("pendulum"),
+    "ppo-cartpole": PpoConfig("gym:CartPole-v1"),
     "mbpo-cartpole": REPLAYS["full-replay"],
     "mbpo-cartpole-short": MbpoConfig(CARTPOLE, steps=10_000),
     "offline": OfflineConfig(CARTPOLE),
