@@ -24,7 +24,7 @@ def test_the_bar_is_the_strongest_rival_s_and_spares_the_start_and_the_end():
 def test_a_race_drops_a_loser_and_chooses_the_model_of_full_training_in_each_run(tmp_path):
     def chosen(selection, seeds, folder=None):
         settings = FitSettings(hidden=(16,), members=2, steps=300, horizon=20, selection=selection)
-        plan = plan_fit(settings, load_trajectories(spring(20, 120, noise=0.3)))
+        plan = plan_fit(settings, load_trajectories(spring(20, 120)))
         trainer = Trainer(folder)
         return Fitting.prepare(plan, grid(seeds, run_hparams(settings)), trainer).choose(), trainer
 

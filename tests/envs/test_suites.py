@@ -70,7 +70,7 @@ def test_a_playground_task_is_playground_s_own(name):
     for index, action in enumerate(np.float32(actions)):
         state = step(state, action)
         np.testing.assert_allclose(ours.next_observation[index], state.obs, atol=1e-4)
-        assert ours.reward[index] == pytest.approx(state.reward, abs=1e-5)
+        assert ours.reward[index] == pytest.approx(float(state.reward), abs=1e-5)
     assert (env.spec.max_steps, env.spec.dt) == (1000, theirs.dt)
     played = collect_episodes(make_env(f"playground:{name}", action_repeat=300), KEY, episodes=2)
     assert played["timeouts"].tolist() == [False, False, False, True] * 2
