@@ -62,7 +62,6 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "format_penalty": (0, 1e38),
     "gae_lambda": (0, 1),
     "group_size": (2, 4096),
-    "height": (16, 4096),
     "hidden": (1, 2**14),
     "history": (1, 4096),
     "horizon": (1, 100_000),
@@ -107,7 +106,6 @@ RANGES: Mapping[str, tuple[float, float]] = {
     "warm_start": (0, 10**9),
     "weight_decay": (0, 1e6),
     "weights": (0, 1e38),
-    "width": (16, 4096),
     "windows": (1, 100_000),
 }
 

@@ -63,7 +63,7 @@ class Bandit(OnlineRecipe):
     discrete_actions = True
 
     def learner(self, env):
-        return BanditLearner(env=env, width=self.width, **self.online_sizes())
+        return BanditLearner(env=env, width=self.width, **self.online_sizes(env))
 '''
 MATCHING = Probe(lambda cue, _, action: action == (cue > 0), discrete=True)
 

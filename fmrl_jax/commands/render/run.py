@@ -27,6 +27,7 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.settings import check_settings
 
 _SUFFIXES = (".mp4", ".gif")
+_PIXELS = (16, 4096)
 
 
 @command
@@ -47,7 +48,7 @@ def render(
         The result object. Its ``out`` is the path of the video.
     """
     with Stopwatch() as stopwatch:
-        check_settings(config)
+        check_settings(config, width=_PIXELS, height=_PIXELS)
         require_extra("video", "Videos")
         if config.out is not None:
             if (suffix := Path(config.out).suffix.lower()) not in _SUFFIXES:
