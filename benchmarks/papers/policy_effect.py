@@ -19,7 +19,9 @@ TASK, STEPS, SEEDS = "halfcheetah", (2000, 10_000, 30_000, 80_000), 2
 
 
 def _row(steps: int, run: int) -> dict[str, Any]:
-    config = SacConfig(TASK, physics="mujoco", hidden=(64, 64), steps=steps, seeds=SEEDS)
+    config = SacConfig(
+        TASK, physics="mujoco", hidden=(64, 64), critic="plain", steps=steps, seeds=SEEDS
+    )
     actor = fmrl_jax.load(trained(f"sac-{TASK}-{steps}", config)["out"], run).replace(explore=True)
     key, env = jax.random.key(0), make_env(TASK, physics="mujoco")
     data = collect_episodes(env, key, episodes=2, policy=actor)

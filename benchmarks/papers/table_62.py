@@ -51,7 +51,7 @@ def _scores(model: Any, windows: Any) -> Any:
 
 
 def run(expert: str) -> dict[str, Any]:
-    config = SacConfig(TASK, physics="mujoco", hidden=(64, 64), steps=SAC_STEPS)
+    config = SacConfig(TASK, physics="mujoco", hidden=(64, 64), critic="plain", steps=SAC_STEPS)
     sources: dict[str, Any] = {
         "random": collect_episodes(
             make_env(TASK, physics="mujoco"), jax.random.key(0), episodes=200

@@ -10,7 +10,7 @@ from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 from fmrl_jax.agents.networks import Encoder
 from fmrl_jax.agents.online import OnlineLearner, OnlineState
 from fmrl_jax.agents.policies import Actor
-from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes
+from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes, is_small
 from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.agents.settings import SacSettings
 from fmrl_jax.agents.soft_update import HPARAM_NAMES, SoftAgent
@@ -196,11 +196,18 @@ class Sac(SacSettings, OnlineRecipe):
         return ("learning_rate", "discount", "target_rate", "temperature")
 
     def defaults(self, env: Env) -> dict[str, Any]:
-        return super().defaults(env) | agent_defaults(spec_of(env))
+        # Only plain SAC has been measured with residual critics, and only on a larger task.
+        suits = self.name == "sac" and self.layer_norm == "on" and not is_small(spec_of(env))
+        critic = {"critic": "residual" if suits else "plain"}
+        return super().defaults(env) | agent_defaults(spec_of(env)) | critic
 
     def learner(self, env: Env) -> SacLearner:
-        sizes = self.online_sizes(env) | agent_sizes(self) | self.pick("updates", "update_every")
-        return SacLearner(env=env, batches=self.batches(env), critic=self.critic, **sizes)
+        sizes = (
+            self.online_sizes(env)
+            | agent_sizes(self)
+            | self.pick("updates", "update_every", "critic")
+        )
+        return SacLearner(env=env, batches=self.batches(env), **sizes)
 
     def batches(self, env: Env) -> Batches:
         return Batches()

@@ -135,9 +135,10 @@ class BranchSettings:
 class SacSettings(UpdateSettings, AgentSettings, OnlineSettings):
     """Soft actor-critic: no model, for continuous actions and cheap experience."""
 
-    critic: Literal["plain", "residual"] = "plain"
+    critic: Literal["auto", "plain", "residual"] = "auto"
     """Residual critics have a normalised block for each of `hidden` after the first, and all the
-    networks then standardise their observations by those seen so far."""
+    networks then standardise their observations by those seen so far. Auto picks them for sac with
+    more than 8 observations, unless `layer_norm` is off."""
     temperature: float = 1.0
     """The first weight of the entropy. It is learned from there."""
 

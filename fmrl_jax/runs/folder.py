@@ -37,7 +37,7 @@ ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
     "first_axis": ("auto",),
     "id": (None,),
     "action_repeat": (1,),
-    "critic": ("plain",),
+    "critic": ("auto", "plain"),
 }
 """Settings that a folder may predate, or whose default has changed since. Each has the values that
 resume such a folder, of which the last says what its release did."""

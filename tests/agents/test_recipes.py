@@ -158,3 +158,11 @@ fmrl_jax.cli.parse(["robustness", "run"])
 assert "jax" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_only_sac_on_a_larger_task_has_residual_critics_by_default():
+    hopper = make_env("hopper", physics="mujoco")
+    cases = ("sac", hopper), ("sac", "pendulum"), ("mbpo", hopper)
+    found = [prepare_agent(*case).learner.critic for case in cases]
+    assert found == ["residual", "plain", "plain"]
+    assert prepare_agent("sac", hopper, layer_norm="off").learner.critic == "plain"

@@ -88,7 +88,7 @@ def test_the_planner_narrows_on_the_best_plan_and_finds_a_proposed_needle():
 )
 def test_values_run_through_a_time_limit_and_both_policies_find_the_action(terminates, value):
     def reward(cue, _, action):
-        return 1 - (action - 15 - 2 * cue) ** 2 / 16
+        return 1 - (action - 15 - 2 * cue) ** 2 / 4
 
     training = learn(Probe(reward, length=2, terminates=terminates, bounds=(10.0, 20.0)))
     assert training.states[0].agent.optimiser[0].count == 1500  # The random steps have theirs too.

@@ -42,6 +42,7 @@ def exported(name, monkeypatch):
         chunk = programs.Programs._chunk
         monkeypatch.setattr(programs.Programs, "_chunk", lambda *x: export_instead(chunk(*x)))
         monkeypatch.setattr(programs.Programs, "initialise", blank_states)
+        monkeypatch.setattr(programs.Programs, "has_phases", lambda *_: False)  # A whole step.
         monkeypatch.setattr(waves.Waves, "can_shrink", lambda *_: False)
     elif name in ("physics", "contacts"):
         monkeypatch.setattr(lanes, "_optimised", export_instead(lanes._optimised))

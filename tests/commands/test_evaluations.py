@@ -10,9 +10,12 @@ import pytest
 import fmrl_jax
 from fmrl_jax import InputError, jobs
 from fmrl_jax.agents import train_agent
+from fmrl_jax.agents.sac import Sac
 from fmrl_jax.agents.training import EVAL_SEED
 from fmrl_jax.commands.report.published import read_published
+from fmrl_jax.commands.train.learners import sized
 from fmrl_jax.envs import collect_episodes, make_env
+from fmrl_jax.runs.folder import RunFolder
 
 pytestmark = pytest.mark.slow
 SIZES = {"num_envs": 4, "rollout_steps": 5, "hidden": (8,), "minibatches": 2, "epochs": 1}
@@ -88,3 +91,11 @@ def test_ppo_learns_the_real_task_in_a_fitted_model(tmp_path):
     )
     assert result["runs"][0]["metrics"]["return"] > -400
     assert "learned in the model alone" in result["notes"][-1]
+
+
+def test_a_folder_from_before_residual_critics_keeps_plain_ones(tmp_path):
+    record = {"format_version": 1, "command": "train", "config": {}}
+    (tmp_path / "config.json").write_text(json.dumps(record))
+    folder = RunFolder(tmp_path, "train", {"critic": "auto"})
+    recipe, _ = sized(Sac(), make_env("hopper", physics="mujoco"), "hopper", folder)
+    assert recipe.critic == "plain"

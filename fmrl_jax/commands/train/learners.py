@@ -1,7 +1,7 @@
 """The recipe and the runs that a config of ``train`` or ``imitate`` stands for."""
 
 from dataclasses import fields, replace
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from jaxtyping import PyTree
 
@@ -34,6 +34,8 @@ def sized(recipe: Kind, env: Env, task: str, folder: RunFolder) -> tuple[Kind, l
     """The recipe with the sizes that depend on the device, as its folder has them, and notes."""
     recipe.check_task(spec_of(env), task)
     usual = recipe.defaults(env)
+    if "critic" in usual:  # A folder from before there was a choice has plain ones.
+        recipe = replace(cast(Any, recipe), critic=folder.resolve("critic", usual["critic"]))
     return with_sizes(recipe, folder, recipe.device_sizes(env, usual), usual)
 
 
