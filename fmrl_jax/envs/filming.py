@@ -4,10 +4,9 @@ import itertools
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, cast
+from typing import TYPE_CHECKING, Any, Protocol, cast
 
 import jax
-import mujoco
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
@@ -21,6 +20,9 @@ from fmrl_jax.envs.wrapper import WrappedState, unwrapped
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import Env, Policy, State, WorldModel
 
+if TYPE_CHECKING:  # Importing the package must not load MuJoCo.
+    from mujoco import MjModel
+
 FASTEST = 50
 """Pictures a second. A task with shorter steps has only some of them drawn."""
 USUAL_RATE = 20
@@ -30,7 +32,7 @@ USUAL_RATE = 20
 class HasPoses(Protocol):
     """A task whose observations say where its bodies are, so that a forecast can be drawn too."""
 
-    def scene(self) -> mujoco.MjModel: ...
+    def scene(self) -> "MjModel": ...
 
     def poses(self, observations: np.ndarray) -> np.ndarray:
         """The scene's ``qpos`` for each row of one episode."""
@@ -41,7 +43,7 @@ class Replays(Protocol):
 
     def replay(
         self, states: Sequence[State], actions: Sequence[Array]
-    ) -> Iterator[tuple[mujoco.MjModel, Any] | np.ndarray]:
+    ) -> Iterator[tuple["MjModel", Any] | np.ndarray]:
         """For each state of one episode, a model and data with ``qpos``, or else a picture."""
 
 
@@ -219,7 +221,7 @@ class _Pose:
     qpos: np.ndarray
 
 
-def _posed(env: Env, observations: np.ndarray) -> Iterator[tuple[mujoco.MjModel, _Pose]]:
+def _posed(env: Env, observations: np.ndarray) -> Iterator[tuple["MjModel", _Pose]]:
     """The task gets a row for each of its own steps, since it may add up their speeds."""
     task, count = cast(HasPoses, unwrapped(env)), traits_of(env).steps_per_action
     scene, poses = task.scene(), task.poses(observations.repeat(count, axis=0))[count - 1 :: count]
@@ -234,6 +236,8 @@ def _enlarged(colours: np.ndarray, height: int) -> np.ndarray:
 
 def _drawn(shots: Iterable[Any], view: _View) -> Iterator[np.ndarray]:
     """A picture for each shot, which is one already or is a model with its data."""
+    import mujoco
+
     first = next(shots := iter(shots))
     if isinstance(first, np.ndarray):
         yield from itertools.chain([first], shots)
@@ -251,7 +255,9 @@ def _drawn(shots: Iterable[Any], view: _View) -> Iterator[np.ndarray]:
             yield renderer.render()
 
 
-def _renderer(model: mujoco.MjModel, view: _View) -> Any:
+def _renderer(model: "MjModel", view: _View) -> Any:
+    import mujoco
+
     buffer = model.vis.global_
     buffer.offwidth, buffer.offheight = (
         max(buffer.offwidth, view.width),
