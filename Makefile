@@ -3,7 +3,7 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # Their own pins cannot live beside ours. The code that we call runs without them.
-OLD_PINS := momentfm==0.1.4 uni2ts==2.0.0 gluonts==0.17.0
+OLD_PINS := momentfm==0.1.4 uni2ts==2.0.0 gluonts==0.17.0 jax2onnx==0.20.0
 
 # The oldest JAX that we allow, one whose compiler has crashed on our programs, and the newest.
 JAX_VERSIONS ?= jax==0.10.2 jax==0.11.2 jax

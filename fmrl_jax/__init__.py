@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     )
     from fmrl_jax.backend.process import configure_process
     from fmrl_jax.bridge import call_host
+    from fmrl_jax.exporting.files import export
     from fmrl_jax.interfaces import (
         Dynamics,
         DynamicsNetwork,
@@ -56,6 +57,7 @@ __all__ = [
     "data",
     "dynamics",
     "envs",
+    "export",
     "imitation",
     "incontext",
     "jobs",
@@ -73,5 +75,5 @@ __getattr__ = lazy_exports(
     __name__,
     {name: "interfaces" if name[0].isupper() else name for name in __all__}
     | {"call_host": "bridge", "configure_process": "backend.process"}
-    | {"load": "runs.models", "save": "runs.models"},
+    | {"load": "runs.models", "save": "runs.models", "export": "exporting.files"},
 )

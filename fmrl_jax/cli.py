@@ -26,6 +26,8 @@ COMMANDS: dict[str, Any] = {
     "imitate": jobs.ImitateConfig,
     "robustness": jobs.RobustnessConfig,
     "report": jobs.ReportConfig,
+    "control": jobs.ControlConfig,
+    "export": jobs.ExportConfig,
     "render": jobs.RenderConfig,
     "bench": jobs.BenchConfig,
 }

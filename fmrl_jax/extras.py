@@ -12,6 +12,7 @@ _PACKAGES = {
     "atari": ("ale_py", "cv2"),
     "dmc": ("dm_control",),
     "finetune": ("torch", "trl", "peft"),
+    "onnx": ("jax2onnx", "onnxruntime"),
     "playground": ("mujoco_playground",),
     "pretrained": ("torch", "transformers"),
     "tensorboard": ("tensorboard",),
@@ -19,6 +20,8 @@ _PACKAGES = {
     "wandb": ("wandb",),
     "warp": ("warp",),
 }
+_AFTERWARDS = {"onnx": " && pip install --no-deps jax2onnx==0.20.0"}
+"""Its own pins cannot live beside ours."""
 _MODEL_FILES = (".safetensors", ".json", ".txt", ".model", ".jinja")
 
 
@@ -27,7 +30,7 @@ def require_extra(extra: str, users: str) -> None:
     if not all(map(importlib.util.find_spec, _PACKAGES[extra])):
         raise InputError(
             f"{users} need the extra '{extra}'. In a checkout of fmrl-jax, run: "
-            f'pip install ".[{extra}]"'
+            f'pip install ".[{extra}]"{_AFTERWARDS.get(extra, "")}'
         )
 
 

@@ -129,6 +129,7 @@ CLASSES = Registry(
         "env-spec": "fmrl_jax.envs.spec:EnvSpec",
         "error-paths": "fmrl_jax.adapters.calibration:ErrorPaths",
         "features": "fmrl_jax.transforms.features:Features",
+        "filter-noise": "fmrl_jax.planning.observer:Noise",
         "filtered-actor": "fmrl_jax.agents.policies:FilteredActor",
         "guided-mpc": "fmrl_jax.planning.mpc:GuidedMPC",
         "host-family": "fmrl_jax.pretrained.series_loading:HostFamily",
@@ -155,6 +156,7 @@ CLASSES = Registry(
         "series-model": "fmrl_jax.pretrained.series_model:SeriesModel",
         "simulation": "fmrl_jax.dynamics.simulation:Simulation",
         "table-model": "fmrl_jax.rewards.policies:TableModel",
+        "tracker": "fmrl_jax.planning.tracker:Tracker",
         "tsfm": "fmrl_jax.incontext.series:TSFM",
         "ttm": "fmrl_jax.pretrained.ttm:TinyTimeMixer",
     }

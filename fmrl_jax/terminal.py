@@ -41,7 +41,8 @@ def print_result(result: dict[str, Any]) -> None:
         console.print(f"Forecast: {out / 'forecast.csv'}")
     if (out / "adapter").is_dir():
         console.print(f"Adapter: {out / 'adapter'}")
-    console.print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Wrote {out}")
+    written = " and ".join(result.get("files", [str(out)]))
+    console.print(f"Report: {out / 'report.html'}" if out.is_dir() else f"Wrote {written}")
 
 
 def _table(header: list[str], *rows: list[str], **style: Any) -> Table:

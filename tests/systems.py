@@ -1,7 +1,17 @@
 """Small systems with known behaviour, for the tests to record."""
 
+from functools import cache
+
+import jax
 import numpy as np
+from flax import struct
 from scipy.signal import lfilter
+
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.dynamics import MLP, Ensemble, calibrate
+from fmrl_jax.dynamics.calibration import Calibration
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.dynamics.member import new_params
 
 DT = 0.05
 
@@ -69,3 +79,72 @@ def machine(rows=1500, *, delay=0, direct=0.0, bend=0.0, integrate=False, noise=
     pushed = np.tanh(bend * u) / bend if bend else u
     y = lfilter([0] * (delay + 1) + [0.05], [1, -1.7, 0.75], pushed) + direct * u
     return {"y": (np.cumsum(y) if integrate else y) + noise * random.normal(size=rows), "u": u}
+
+
+LAGS, GAINS = np.array([0.9, 0.7]), np.array([[0.2, 0.05], [-0.15, 0.0]])
+"""Of ``Lags``. The columns of the gains are the action and the measured input."""
+
+
+class Lags(struct.PyTreeNode):
+    """A ``Dynamics`` of two first-order lags around a ``level``, with known matrices."""
+
+    level: float = 0.0
+
+    def start(self, key, observations, actions=None):
+        return observations[-1] - self.level
+
+    def step(self, key, state, action):
+        state = LAGS * state + GAINS @ (action - self.level)
+        return state, state + self.level, None
+
+
+def lags_log(rows=600, *, noise=0.01, level=0.0):
+    """Its columns are the observations y and z, the action u and the measured input d."""
+    random = np.random.default_rng(0)
+    applied = np.repeat(random.uniform(-1, 1, (rows // 10, 2)), 10, axis=0)
+    paths = [
+        lfilter([0, 1], [1, -lag], applied @ row) for lag, row in zip(LAGS, GAINS, strict=True)
+    ]
+    seen = np.array(paths) + noise * random.normal(size=(2, rows))
+    return dict(zip("yzud", level + np.vstack([seen, applied.T]), strict=True))
+
+
+def lags_data(**options):
+    return load_trajectories(lags_log(**options), actions=["u"], inputs=["d"])
+
+
+@cache
+def lags_model():
+    """The true equations, calibrated."""
+    return calibrate(Lags(), jax.random.key(0), lags_data(), horizon=8, context=1)
+
+
+def lags_ensemble(level=0.0, members=2, feedthrough=None):
+    """The same equations as the weights of an ``MLP`` without hidden layers."""
+    coordinates = Coordinates.fit(lags_data(level=level))
+    observed, applied = coordinates.observations, coordinates.actions
+    means = [x.offset.astype(float) + x.remainder - level for x in (observed, applied)]
+    direct = [] if feedthrough is None else [feedthrough * applied.scale]
+    kernel = np.hstack([np.diag(LAGS - 1) * observed.scale, GAINS * applied.scale, *direct]).T
+    bias = (LAGS - 1) * means[0] + GAINS @ means[1]
+    unit = observed.scale * coordinates.step_scale
+    # The head sees the inputs twice.
+    head = {"kernel": np.vstack([kernel, 0 * kernel]) / unit, "bias": bias / unit}
+    head = {name: np.stack([x] * members, dtype=np.float32) for name, x in head.items()}
+    noise = np.full((1, 2), 0.02, np.float32)
+    return Ensemble(
+        coordinates.replace(feedthrough=bool(direct)),
+        Calibration(0 * noise, noise, 0 * noise),
+        MLP(hidden=()),
+        {"transition": {"layers": {"head": head}}},
+    )
+
+
+def untrained(network, data, members=2):
+    """An ensemble whose weights are all small random numbers."""
+    coordinates, random = Coordinates.fit(data), np.random.default_rng(0)
+    shapes = jax.eval_shape(lambda: new_params(jax.random.key(0), network, coordinates))
+    params = jax.tree.map(
+        lambda x: 0.1 * random.normal(size=(members, *x.shape)).astype(np.float32), shapes
+    )
+    return Ensemble(coordinates, Calibration.neutral(1, coordinates.size), network, params)

@@ -5,7 +5,7 @@ import griffe
 RECEIVED = {
     *("Actor", "Demonstrations", "Ensemble", "FilteredActor", "IqPolicy", "OfflineData", "QPolicy"),
     *("Scaler", "SeriesData", "SeriesForecaster", "TableModel", "Training", "TrainingData"),
-    "LatentMPC",
+    *("LatentMPC", "Linearisation", "Tracker", "TrackerMemory", "Trial"),
 }
 """Users get these from a function, and never call their constructors."""
 HELPERS = {
@@ -14,6 +14,7 @@ HELPERS = {
     "Batches": ("work",),
     "Ensemble": ("from_stored", "to_stored"),
     "EnsembleLearner": ("gradient",),
+    "GuidedMPC": ("trained_goal",),
     "InContextBatches": ("advance", "init", "policy", "sample"),
     "ModelBatches": ("advance", "init", "policy", "sample"),
     "OfflineData": ("high", "low", "models", "recorded"),
@@ -31,8 +32,13 @@ HELPERS = {
     "SeriesModel": ("continue_table",),
     "Series": ("limits", "take"),
     "SeriesSplit": ("between", "fits", "folds", "limits", "recorded", "size", "spans", "trains_on"),
-    "Simulation": ("estimate", "no_past", "particle", "remember", "start", "step"),
+    "Simulation": ("estimate", "no_past", "particle", "remember", "start", "step", "usual_inputs"),
     "Steps": ("training_window", "whole_starts"),
+    "Tracker": (
+        *("act_in_standard_units", "alarm", "error_weights", "limited", "limits", "move_weights"),
+        *("noise", "places", "resting_action", "scalers", "standard_limits"),
+    ),
+    "TrackerMemory": ("aimed", "estimates", "inputs", "past", "plan", "reference", "seen"),
 }
 """Other modules of ours use these, so they have no underscore."""
 

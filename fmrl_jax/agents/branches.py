@@ -26,7 +26,8 @@ def imagine(
 ) -> Transition:
     """``length`` transitions of each branch, in one flat batch. Each branch follows one member.
 
-    A branch that terminates starts over, so no transition lies past a termination.
+    A branch that terminates starts over, so no transition lies past a termination. Measured
+    inputs take the course that was recorded, and follow the observation in what the actor sees.
     """
     each = _for_each_member(branches, simulation.members)
 
@@ -34,20 +35,24 @@ def imagine(
         particle, keys = simulation.particle(inputs[0]), jax.random.split(inputs[1], 3)
 
         def branch(
-            keys: PRNGKeyArray, noise: Array, past: Past | None, observation: Array
+            keys: PRNGKeyArray, noise: Array, past: Past | None, observation: Array, inputs: Array
         ) -> Transition:
-            start = particle.start(keys[0], past, observation, len(actor.low))
+            start = particle.start(keys[0], past, observation, len(actor.low) + simulation.inputs)
 
             def advance(
-                state: SimulationState, step: tuple[PRNGKeyArray, Array]
+                state: SimulationState, step: tuple[PRNGKeyArray, Array, Array, Array]
             ) -> tuple[SimulationState, Transition]:
-                action = actor.from_unit(actor.draw(step[1], state.observation)[0])
-                state, transition = particle.step(step[0], state, action)
+                key, noise, now, later = step
+                seen = jnp.append(state.observation, now)
+                action = actor.from_unit(actor.draw(noise, seen)[0])
+                state, transition = particle.step(key, state, jnp.append(action, now))
+                following = jnp.append(transition.next_observation, later)
+                transition = transition.replace(observation=seen, next_observation=following)
                 return select(transition.terminated, start, state), transition
 
-            return jax.lax.scan(advance, start, (keys[1:], noise))[1]
+            return jax.lax.scan(advance, start, (keys[1:], noise, inputs[:-1], inputs[1:]))[1]
 
-        starts = real.sample_starts(keys[0], each, simulation.history)
+        starts = _starts(keys[0], simulation, real, each, length)
         noise = jax.random.normal(keys[1], (each, length, len(actor.low)))
         return jax.vmap(branch)(jax.random.split(keys[2], (each, length + 1)), noise, *starts)
 
@@ -57,9 +62,29 @@ def imagine(
     )
 
 
-def imagined_buffer(real: Replay, members: int, branches: int, length: int) -> Replay:
+def _starts(
+    key: PRNGKeyArray, simulation: Simulation, real: Replay, count: int, length: int
+) -> tuple[Past | None, Array, Array]:
+    """Real pasts and observations, and the inputs ``[count, length + 1, inputs]`` from there on."""
+    if not simulation.inputs:
+        return *real.sample_starts(key, count, simulation.history), jnp.zeros(
+            (count, length + 1, 0)
+        )
+    past, rows, recorded = real.sample_windows(key, count, simulation.history, length + 1)
+    held = (recorded.cumsum(axis=1) - 1)[..., None]
+    inputs = jnp.take_along_axis(rows.action[..., -simulation.inputs :], held, axis=1)
+    return past, rows.observation[:, 0], inputs
+
+
+def imagined_buffer(
+    real: Replay, members: int, branches: int, length: int, inputs: int = 0
+) -> Replay:
     """An empty buffer for what ``imagine`` makes. It is small, since old rollouts go stale."""
-    lanes = count_imagined(members, branches, length)
+    lanes, rows = count_imagined(members, branches, length), real.transitions
+    if inputs:
+        seen = jnp.dstack([rows.observation, rows.action[..., -inputs:]])
+        rows = rows.replace(observation=seen, action=rows.action[..., :-inputs])
+        real = real.replace(transitions=rows.replace(next_observation=seen))
     return real.blank(-(-KEPT_TRANSITIONS // lanes), lanes)
 
 

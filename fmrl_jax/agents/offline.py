@@ -49,7 +49,7 @@ class OfflineData(Node):
         Args:
             data: The recordings. Rollouts start from their observations.
             models: One or more ensembles of one architecture. A run's hparam ``model`` picks one.
-            low: The lower bound of each action, ``[act]``.
+            low: The lower bound of each action, ``[act]``. Measured inputs have none.
             high: The upper bound of each action, ``[act]``.
 
         Returns:
@@ -122,10 +122,16 @@ class OfflineLearner:
         """
         key, agent_key = jax.random.split(key)
         model = jax.tree.map(lambda leaf: leaf[hparams.get("model", 0)], data.models)
-        scaler, schema = model.coordinates.observations, model.schema
-        encoder = Encoder.create(schema.observations, schema.angles, scaler.offset, scaler.scale)
+        coordinates, schema = model.coordinates, model.schema
+        scaler = jax.tree.map(
+            lambda observed, applied: jnp.append(observed, applied[len(schema.controls) :]),
+            coordinates.observations,
+            coordinates.actions,
+        )
+        seen = schema.observations + schema.inputs
+        encoder = Encoder.create(seen, schema.angles, scaler.offset, scaler.scale)
         bounds = data.low, data.high
-        sizes = model.members, self.branches, self.branch_length
+        sizes = model.members, self.branches, self.branch_length, len(schema.inputs)
         return OfflineState(
             key=key,
             count=jnp.zeros((), jnp.int32),

@@ -76,7 +76,7 @@ def train_offline(
 
     Returns:
         The policy that the command stores for this seed. Its ``policy`` is the actor alone, and
-        its ``simulation.model`` the fitted ensemble.
+        its ``simulation.model`` the fitted ensemble. Its ``act`` takes any measured ``inputs``.
 
     Raises:
         DivergedError: If the loss of the model or of the agent became infinite or NaN.
@@ -176,10 +176,12 @@ def select_recordings(
 ) -> tuple[Trajectories, list[str]]:
     """The first episodes, with their columns in the task's order, and notes on how they match."""
     data = first_episodes(data, episodes or data.num_episodes)
-    if not (own := data.schema).actions:
+    if not (own := data.schema).controls:
         raise InputError(f"{label} has no actions. Name their columns with `actions`.")
     if env is None:
         return data, []
+    if own.inputs:
+        raise InputError(f"No measured inputs come from {task}. Leave out the task, or `inputs`.")
     if _sizes(own) != _sizes(wanted := schema_of(env)):
         raise InputError(
             f"{label} has {_sizes(own)}, but {task} has {_sizes(wanted)}. Name its task."
@@ -209,12 +211,12 @@ def recorded_task(
     Its actions keep to the recorded range, unless bounds are given.
     """
     schema, actions = data.schema, np.delete(np.asarray(data.actions), data.bounds[1:] - 1, axis=0)
-    check_goal(reward_fn, done_fn, len(schema.observations), len(schema.actions))
-    seen = np.column_stack([actions.min(axis=0), actions.max(axis=0)])
-    low, high = read_bounds(seen if action_bounds is None else action_bounds, schema.actions)
+    check_goal(reward_fn, done_fn, len(schema.observations), len(schema.controls))
+    seen = np.column_stack([actions.min(axis=0), actions.max(axis=0)])[: len(schema.controls)]
+    low, high = read_bounds(seen if action_bounds is None else action_bounds, schema.controls)
     spec = EnvSpec(
         observation_names=schema.observations,
-        action_names=schema.actions,
+        action_names=schema.controls,
         action_low=low,
         action_high=high,
         num_actions=schema.num_actions,

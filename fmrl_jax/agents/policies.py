@@ -8,9 +8,11 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, Shaped
 from fmrl_jax.agents.networks import Encoder, ImageEncoder, Network
 from fmrl_jax.agents.squashing import from_unit, squashed_draw, to_unit
 from fmrl_jax.backend.batching import map_twins
-from fmrl_jax.data.windows import Past, remember
+from fmrl_jax.data.windows import remember
 from fmrl_jax.dynamics.simulation import Simulation
 from fmrl_jax.errors import InputError
+from fmrl_jax.interfaces import State
+from fmrl_jax.planning.paths import as_path, renewed
 from fmrl_jax.pytrees import Node
 
 
@@ -85,36 +87,51 @@ class FilteredActor(Node):
     simulation: Simulation
     """Holds the model, which estimates the state from the latest steps."""
     actor: Actor
-    """Acts on that estimate."""
+    """Acts on that estimate, followed by the model's measured inputs if there are any."""
 
-    def reset(self, key: PRNGKeyArray) -> Past | None:
+    def reset(self, key: PRNGKeyArray) -> State:
         """Start an episode.
 
         Args:
             key: Not used.
 
         Returns:
-            The memory: an empty past, or None if the model reads no history.
+            The memory: an empty past, or None if the model reads no history. With measured inputs,
+            it is a pair of that and their last row.
         """
-        return self.simulation.no_past()
+        past = self.simulation.no_past()
+        return (past, self.simulation.usual_inputs(1)[0]) if self.simulation.inputs else past
 
     @jax.jit
     def act(
-        self, key: PRNGKeyArray, memory: Past | None, observation: Float[Array, " obs"]
-    ) -> tuple[Past | None, Float[Array, " act"]]:
+        self,
+        key: PRNGKeyArray,
+        memory: State,
+        observation: Float[Array, " obs"],
+        *,
+        inputs: ArrayLike | None = None,
+    ) -> tuple[State, Float[Array, " act"]]:
         """Choose one action.
 
         Args:
             key: For the draw, if the actor explores.
             memory: From ``reset`` or from the call before.
             observation: ``[obs]``, in the task's units.
+            inputs: The model's measured inputs, as a row or a path from now on. Only the present
+                row counts. Left out, it keeps its last value.
 
         Returns:
             The memory with this step added, and the action ``[act]`` in the task's units.
         """
-        check_observation(self.actor.network.encoder, observation)
-        _, action = self.actor.act(key, None, self.simulation.estimate(memory, observation))
-        return remember(memory, observation, action), action
+        count = self.simulation.inputs
+        past, row = memory if count else (memory, jnp.zeros(0))
+        if inputs is not None:
+            row = renewed(row[None], as_path("inputs", inputs, 2, count)[:1])[0]
+        check_observation(self.actor.network.encoder, observation, count)
+        seen = jnp.append(self.simulation.estimate(past, observation), row)
+        _, action = self.actor.act(key, None, seen)
+        past = remember(past, observation, jnp.append(action, row))
+        return (past, row) if count else past, action
 
 
 class QPolicy(Node):
@@ -173,9 +190,10 @@ class QPolicy(Node):
         return self.network(observation).max()
 
 
-def check_observation(encoder: Encoder | ImageEncoder, observation: Array) -> None:
-    if jnp.shape(observation) != encoder.shape:
+def check_observation(encoder: Encoder | ImageEncoder, observation: Array, inputs: int = 0) -> None:
+    """Refuse one of the wrong shape. The encoder also takes so many measured ``inputs``."""
+    if jnp.shape(observation) != (shape := (encoder.shape[0] - inputs, *encoder.shape[1:])):
         raise InputError(
             f"The observation has shape {jnp.shape(observation)}, and the policy takes "
-            f"{encoder.shape}. Pass one array, and use jax.vmap for a batch."
+            f"{shape}. Pass one array, and use jax.vmap for a batch."
         )

@@ -89,12 +89,27 @@ def fill_holes(source: str, recording: Recording) -> tuple[Recording, np.ndarray
                 "each action is held until the next."
             )
             recording = replace(recording, actions=held, notes=(*recording.notes, note))
+    recording = _hold_inputs(source, recording)
     observed = np.isfinite(recording.observations)
     if observed.all():
         return recording, None
     filled = hold(recording.observations, follows)
     filled[~usable_cells(observed, follows)] = np.nan
     return replace(recording, observations=filled), observed
+
+
+def _hold_inputs(source: str, recording: Recording) -> Recording:
+    """An input is a sensor's reading, so a short run of empty cells in it does not cut."""
+    follows, first = recording.timeline.follows, len(recording.schema.controls)
+    if recording.actions is None or (seen := np.isfinite(recording.actions[:, first:])).all():
+        return recording
+    actions = recording.actions.copy()
+    actions[:, first:] = np.where(
+        usable := usable_cells(seen, follows), hold(actions[:, first:], follows), np.nan
+    )
+    count = np.count_nonzero(usable & ~seen)
+    note = f"{count:,} empty cell(s) among the inputs of {source} hold the value before them."
+    return replace(recording, actions=actions, notes=recording.notes + (note,) * bool(count))
 
 
 def _on_one_clock(source: str, recording: Recording) -> Recording:

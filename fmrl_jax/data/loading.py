@@ -9,7 +9,7 @@ from typing import Any, cast
 from fmrl_jax.data.choices import as_choices, counts_of
 from fmrl_jax.data.cutting import cut_into_segments
 from fmrl_jax.data.files.axes import FirstAxis
-from fmrl_jax.data.files.recordings import Recording, read_recording
+from fmrl_jax.data.files.recordings import SEVERAL, Recording, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
 from fmrl_jax.data.files.tables import matching
 from fmrl_jax.data.holes import Holes, check_holes
@@ -23,6 +23,7 @@ def load_trajectories(
     *,
     observations: Sequence[str] | None = None,
     actions: Sequence[str] | None = None,
+    inputs: Sequence[str] | None = None,
     rewards: str | None = None,
     episode: str | None = None,
     episode_start: str | None = None,
@@ -47,6 +48,8 @@ def load_trajectories(
             keys or of columns.
         observations: The columns to predict. By default, all the numeric ones without a role.
         actions: The columns applied at each row's observation.
+        inputs: The columns that drive the system and that nobody chooses, such as the weather.
+            They follow the others in the result's ``actions``.
         rewards: The column of rewards for each row's action.
         episode: A column of episode ids.
         episode_start: A column that is 1 in each episode's first row.
@@ -74,7 +77,7 @@ def load_trajectories(
         >>> data.num_transitions, data.schema.observations, data.schema.dt
         (2, ('x',), 0.5)
     """
-    names = {"observations": observations, "actions": actions, "angles": angles}
+    names = {"observations": observations, "actions": actions, "inputs": inputs, "angles": angles}
     roles = {"rewards": rewards, "time": time, "episode": episode, "episode_start": episode_start}
     roles["time_unit"] = time_unit
     reading = discrete, dt, holes, continuous, first_axis, id
@@ -100,7 +103,7 @@ def load_amended(
     sources = list(source) if isinstance(source, list | tuple) else [cast(Source, source)]
     if not sources:
         raise InputError("No data was given. Name one file or more.")
-    lists: Any = {role: _names(columns.get(role)) for role in ("observations", "actions", "angles")}
+    lists: Any = {role: _names(columns.get(role)) for role in SEVERAL}
     asked = Schema(**columns | lists)
     labels, parts = [], []
     for number, one in enumerate(sources, start=1):

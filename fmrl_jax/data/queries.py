@@ -13,8 +13,8 @@ from fmrl_jax.data.files.clocks import time_unit_as_run
 from fmrl_jax.data.files.numeric_clocks import AS_RELEASED
 from fmrl_jax.data.files.recordings import Recording, read_recording
 from fmrl_jax.data.files.sources import Source, open_source
-from fmrl_jax.data.files.tables import Table, matching
-from fmrl_jax.data.holes import Holes
+from fmrl_jax.data.files.tables import Table, listed, matching
+from fmrl_jax.data.holes import Holes, hold
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.rates import hole_notes
 from fmrl_jax.data.resampling import in_steps, latest_rows, observations_at
@@ -84,6 +84,7 @@ def read_query(
 
     asked = replace(
         schema,
+        actions=schema.controls,
         rewards=None,
         time=(time := if_present(schema.time)),
         time_unit=time_unit or (time_unit_as_run(schema) if time or not schema.dt else None),
@@ -110,6 +111,7 @@ def read_query(
         )
     rows = np.flatnonzero(timeline.episodes == (count - 1 if episode is None else episode))
     first, last = _last_stretch(table, recording, rows, notes)
+    recording = _hold_inputs_ahead(recording, last, int(rows[-1]), notes)
     end = _end_of_actions(table, recording, last, int(rows[-1]))
     if (unused := rows[-1] - max(last, end - 1)) and recording.actions is not None:
         notes.append(f"Left out the last {unused:,} row(s) of the episode, which are incomplete.")
@@ -166,6 +168,21 @@ def _last_stretch(
             "value."
         )
     return first, last
+
+
+def _hold_inputs_ahead(recording: Recording, last: int, final: int, notes: list[str]) -> Recording:
+    """Where a plan of actions has no forecast of a measured input, that keeps its last value."""
+    if recording.actions is None or not recording.schema.inputs:
+        return recording
+    actions, first = recording.actions.copy(), len(recording.schema.controls)
+    given = np.isfinite(actions[last : final + 1])
+    stop = last + np.flatnonzero(given.any(axis=1)).max(initial=0) + 1
+    if stop > last + 1 and (lacking := ~given[: stop - last, first:].all(axis=0)).any():
+        held = hold(actions[:stop, first:], recording.timeline.follows[:stop])
+        actions[last:stop, first:] = held[last:]
+        names = listed(np.array(recording.schema.inputs)[lacking].tolist())
+        notes.append(f"Where the plan has no value of {names}, the last one is held.")
+    return replace(recording, actions=actions)
 
 
 def _end_of_actions(table: Table, recording: Recording, last: int, final: int) -> int:

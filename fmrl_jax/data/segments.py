@@ -216,6 +216,8 @@ def digest(data: Trajectories) -> str:
     """A SHA-256 of the values, segments and schema, whatever file format they came from."""
     # Units change no value, and a clock's is already in dt.
     roles = {k: v for k, v in asdict(data.schema).items() if k not in ("time_unit", "units")}
+    if not roles["inputs"]:  # The first release had none, and its digests must still match.
+        del roles["inputs"]
     hashed = hashlib.sha256(json.dumps(roles, sort_keys=True).encode())
     for values in (
         data.bounds,

@@ -18,7 +18,7 @@ class Schema:
     observations: tuple[str, ...]
     """The columns that a model predicts."""
     actions: tuple[str, ...] = ()
-    """The columns that are applied at each row's observation."""
+    """The columns that are applied at each row's observation. The measured inputs come last."""
     rewards: str | None = None
     """The column of rewards."""
     angles: tuple[str, ...] = ()
@@ -39,9 +39,16 @@ class Schema:
     units: tuple[tuple[str, str], ...] = ()
     """Each column whose unit the source states, with that unit. They are labels, and convert
     nothing."""
+    inputs: tuple[str, ...] = ()
+    """The last of the ``actions``, which are measured and cannot be chosen, like the weather."""
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        """The actions that a controller chooses: all but the measured inputs."""
+        return tuple(name for name in self.actions if name not in self.inputs)
 
     def __post_init__(self) -> None:
-        freeze(self, "observations", "actions", "angles")
+        freeze(self, "observations", "actions", "angles", "inputs")
         object.__setattr__(self, "units", tuple(map(tuple, self.units)))
         object.__setattr__(self, "num_actions", as_choices(self.num_actions))
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fmrl_jax.dynamics.free_runs import FreeRun, free_run
     from fmrl_jax.dynamics.gauss_newton import GaussNewtonLearner
     from fmrl_jax.dynamics.learner import EnsembleLearner
+    from fmrl_jax.dynamics.linearisation import Linearisation, linearise
     from fmrl_jax.dynamics.loss import (
         effective_horizon,
         gaussian_nll,
@@ -40,6 +41,7 @@ __all__ = [
     "FlaxNetwork",
     "FreeRun",
     "GaussNewtonLearner",
+    "Linearisation",
     "ModelEnv",
     "Prediction",
     "PredictiveNetwork",
@@ -56,6 +58,7 @@ __all__ = [
     "gaussian_nll",
     "horizon_weights",
     "implied_weights",
+    "linearise",
     "model_spec",
     "multistep_loss",
     "rollout_forecast",
@@ -76,6 +79,8 @@ __getattr__ = lazy_exports(
         "implied_weights": "loss",
         "multistep_loss": "loss",
         "squared_error": "loss",
+        "Linearisation": "linearisation",
+        "linearise": "linearisation",
         "ModelEnv": "model_env",
         "model_spec": "model_env",
         "rollout_forecast": "rollouts",

@@ -1,5 +1,7 @@
 """What an engineer knows of a machine beforehand, from the settings into the coordinates."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fmrl_jax.data.files.tables import listed, matching
@@ -14,10 +16,10 @@ def known_coordinates(settings: FitSettings, train: Trajectories, feedthrough: b
     coordinates, schema = Coordinates.fit(train), train.schema
     if feedthrough and (schema.num_actions or not schema.actions):
         raise InputError("`feedthrough` needs continuous actions. Name them, or leave it out.")
-    places = {_place(schema, "integrators", name) for name in settings.integrators}
+    places = {place_of(schema, "integrators", name) for name in settings.integrators}
     bounds = None
     if settings.bounds:
-        edges = _read_bounds(schema, settings.bounds)
+        edges = read_ranges(schema, "bounds", settings.bounds)
         scaler, given = coordinates.observations, np.isfinite(edges) & coordinates.varying
         bounds = np.where(given, scaler.transform(np.where(given, edges, 0)), [[-np.inf], [np.inf]])
         bounds = bounds.astype(np.float32)
@@ -29,7 +31,7 @@ def known_coordinates(settings: FitSettings, train: Trajectories, feedthrough: b
 def check_bounds(settings: FitSettings, data: Trajectories) -> None:
     """Refuse bounds that the recordings contradict by more than noise would."""
     rows = data.observations
-    low, high = _read_bounds(data.schema, settings.bounds)
+    low, high = read_ranges(data.schema, "bounds", settings.bounds)
     slack = 0.05 * np.ptp(rows, axis=0)
     for place in np.flatnonzero(((rows < low - slack) | (rows > high + slack)).mean(axis=0) > 0.01):
         raise InputError(
@@ -39,8 +41,8 @@ def check_bounds(settings: FitSettings, data: Trajectories) -> None:
         )
 
 
-def _read_bounds(schema: Schema, terms: tuple[str, ...]) -> np.ndarray:
-    """``[2, obs]`` in the user's units, infinite where there is none."""
+def read_ranges(schema: Schema, setting: str, terms: Sequence[str]) -> np.ndarray:
+    """A setting's terms ``COL=LOW,HIGH`` as ``[2, obs]``, infinite where there is no end."""
     edges = np.tile([[-np.inf], [np.inf]], len(schema.observations))
     for term in terms:
         name, _, values = str(term).rpartition("=")
@@ -51,16 +53,16 @@ def _read_bounds(schema: Schema, terms: tuple[str, ...]) -> np.ndarray:
             low = high = np.nan
         if not (name and low < high):
             raise InputError(
-                f"`bounds` has {term!r}. Write COL=LOW,HIGH with LOW under HIGH, as in level=0,10 "
-                "or, with no upper bound, level=0,"
+                f"`{setting}` has {term!r}. Write COL=LOW,HIGH with LOW under HIGH, as in "
+                "level=0,10 or, with no upper bound, level=0,"
             )
-        if schema.observations[place := _place(schema, "bounds", name)] in schema.angles:
-            raise InputError(f"{name} is an angle, which wraps. Leave it out of `bounds`.")
+        if schema.observations[place := place_of(schema, setting, name)] in schema.angles:
+            raise InputError(f"{name} is an angle, which wraps. Leave it out of `{setting}`.")
         edges[:, place] = low, high
     return edges
 
 
-def _place(schema: Schema, setting: str, name: str) -> int:
+def place_of(schema: Schema, setting: str, name: str) -> int:
     if len(found := matching(name, schema.observations)) != 1:
         raise InputError(
             f"`{setting}` names {name!r}, which is no observation. Choose from "

@@ -24,7 +24,10 @@ class ModelState(struct.PyTreeNode):
 
 
 class ModelEnv(Node, KeepsTime):
-    """A ``Dynamics`` standing in for an ``Env``. Episodes start from a random recorded context."""
+    """A ``Dynamics`` standing in for an ``Env``. Episodes start from a random recorded context.
+
+    A model's measured inputs stay at their mean in training.
+    """
 
     model: Dynamics
     """Any ``Dynamics`` that is a pytree."""
@@ -72,6 +75,8 @@ class ModelEnv(Node, KeepsTime):
             The next state, and what happened in the step.
         """
         simulation = Simulation(self.model, self.reward_fn, self.done_fn)
+        if simulation.inputs:
+            action = jnp.append(action, simulation.usual_inputs(1))
         inner, transition = simulation.step(key, state.inner, action)
         limit = self.max_steps or (self.spec or EnvSpec).max_steps
         truncated = (state.steps + 1 >= limit) & ~transition.terminated
@@ -90,10 +95,10 @@ def model_spec(model: FittedModel, max_steps: int = 1000) -> EnvSpec:
     """
     schema, actions = model.schema, model.coordinates.actions
     ends = () if actions is None or schema.num_actions else actions.extremes()
-    low, high = (tuple(end.tolist()) for end in ends) if ends else ((), ())
+    low, high = (tuple(x.tolist()[: len(schema.controls)]) for x in ends) if ends else ((), ())
     return EnvSpec(
         observation_names=schema.observations,
-        action_names=schema.actions,
+        action_names=schema.controls,
         action_low=low,
         action_high=high,
         num_actions=schema.num_actions,

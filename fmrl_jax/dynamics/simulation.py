@@ -2,6 +2,7 @@
 
 from typing import Any, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
@@ -12,7 +13,7 @@ from fmrl_jax.capabilities import follows
 from fmrl_jax.data.windows import Past, remember
 from fmrl_jax.dynamics.context import RecentSteps, history_of
 from fmrl_jax.dynamics.ensemble import Ensemble
-from fmrl_jax.dynamics.fitted import HasSchema
+from fmrl_jax.dynamics.fitted import FittedModel, HasSchema
 from fmrl_jax.dynamics.lockstep import HasMembers, Lockstep, LockstepState, OwnLockstep
 from fmrl_jax.envs.own_goal import StepFunction
 from fmrl_jax.errors import InputError
@@ -40,7 +41,8 @@ class Simulation(Node):
 
     A policy that plans in it starts the model from the episode's latest observations: as many as
     the model's ``history``, or 32 if it has no such attribute. If the model has ``members`` and
-    ``member(index)``, as an ``Ensemble`` does, they take turns in the rollouts.
+    ``member(index)``, as an ``Ensemble`` does, they take turns in the rollouts. If its ``schema``
+    has measured inputs, the two functions get the action without them.
 
     Attributes:
         model: The dynamics, a pytree.
@@ -80,6 +82,22 @@ class Simulation(Node):
         """How many members the model has, or 1."""
         return self.model.members if follows(self.model, HasMembers) else 1
 
+    @property
+    def inputs(self) -> int:
+        """How many measured inputs follow the action that the model steps with."""
+        return len(self._whole.schema.inputs) if follows(self._whole, HasSchema) else 0
+
+    @property
+    def _whole(self) -> Any:
+        return self.model.model if isinstance(self.model, OwnLockstep) else self.model
+
+    def usual_inputs(self, rows: int) -> Float[Array, "rows inputs"]:
+        """What stands for the measured inputs until they are given: their mean in training."""
+        if not (self.inputs and isinstance(self.model, FittedModel)):
+            return jnp.zeros((rows, self.inputs))
+        assert self.model.coordinates.actions is not None
+        return jnp.tile(self.model.coordinates.actions.offset[-self.inputs :], (rows, 1))
+
     def no_past(self) -> Any:
         """The ``Memory`` before an episode."""
         if self.history == 1:
@@ -97,9 +115,8 @@ class Simulation(Node):
 
     def estimate(self, past: Memory, observation: Array) -> Array:
         """The observation, less the noise that the past reveals."""
-        model = self.model.model if isinstance(self.model, OwnLockstep) else self.model
-        if isinstance(past, Past) and follows(model, Filters):
-            return model.estimate(*past.context(observation))
+        if isinstance(past, Past) and follows(self._whole, Filters):
+            return self._whole.estimate(*past.context(observation))
         return observation
 
     def particle(self, index: Int[Array, ""]) -> "Simulation":
@@ -129,6 +146,8 @@ class Simulation(Node):
         self, key: PRNGKeyArray, state: SimulationState, action: Array
     ) -> tuple[SimulationState, Transition]:
         model, observation, reward = self.model.step(key, state.model, action)
+        if self.inputs:
+            action = action[: -self.inputs]
         step = state.observation, action, observation
         if self.reward_fn is not None:
             reward = self.reward_fn(*step)
@@ -140,3 +159,28 @@ class Simulation(Node):
             state.observation, action, reward, observation, terminated, jnp.zeros((), bool)
         )
         return SimulationState(model, observation), transition
+
+
+def goal_fingerprint(simulation: Simulation) -> list[list[float] | None] | None:
+    """What the reward and the terminations compute at fixed points around the training rows.
+
+    Each number is a mean over many points, so that a threshold shows too. It is None for a
+    function that there is not, and as a whole for a model whose rows are not known.
+    """
+    if not isinstance(model := simulation.model, FittedModel):
+        return None
+    coordinates, count = jax.device_get(model.coordinates), len(model.schema.controls)
+
+    def points(scaler: Any, phase: int) -> np.ndarray:
+        turns = np.arange(32 * 256 * len(scaler.scale), dtype=float).reshape(32, 256, -1) ** 2
+        sizes = np.geomspace(0.3, 10, 32)[:, None, None]
+        return scaler.inverse(sizes * np.sin(turns + phase)).astype(np.float32)
+
+    before, after = (points(coordinates.observations, phase) for phase in (0, 2))
+    step = before, points(coordinates.actions, 1)[..., :count], after
+
+    def means(function: StepFunction) -> list[float]:
+        values = np.asarray(jax.vmap(jax.vmap(function))(*step), float)
+        return np.nan_to_num(values, posinf=0, neginf=0).mean(axis=1).tolist()
+
+    return [x and means(x) for x in (simulation.reward_fn, simulation.done_fn)]

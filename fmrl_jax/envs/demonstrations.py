@@ -127,6 +127,8 @@ def _read(sources: list[Source], spec: EnvSpec, columns: dict[str, Any]) -> Traj
             schema=replace(recording.schema, rewards=recording.schema.rewards or "reward"),
         )
 
+    if columns.get("inputs"):
+        raise InputError("A task gives a policy no measured `inputs`. Leave them out.")
     columns = columns | {"holes": "cut"}
     data = load_amended(sources, amend, **columns)
     if all(complete):

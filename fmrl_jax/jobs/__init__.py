@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from fmrl_jax.commands.bench.config import BenchConfig
 from fmrl_jax.commands.collect.config import CollectConfig
 from fmrl_jax.commands.compare.config import CompareConfig
+from fmrl_jax.commands.control.config import ControlConfig
 from fmrl_jax.commands.evaluate.config import EvaluateConfig
+from fmrl_jax.commands.export.config import ExportConfig
 from fmrl_jax.commands.finetune.config import FinetuneConfig
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.forecast.config import ForecastConfig
@@ -32,7 +34,9 @@ if TYPE_CHECKING:
     from fmrl_jax.commands.bench.run import bench
     from fmrl_jax.commands.collect.run import collect
     from fmrl_jax.commands.compare.run import compare
+    from fmrl_jax.commands.control.run import control
     from fmrl_jax.commands.evaluate.run import evaluate
+    from fmrl_jax.commands.export.run import export
     from fmrl_jax.commands.finetune.run import finetune
     from fmrl_jax.commands.fit.run import fit
     from fmrl_jax.commands.forecast.run import forecast
@@ -48,9 +52,11 @@ __all__ = [
     "BenchConfig",
     "CollectConfig",
     "CompareConfig",
+    "ControlConfig",
     "DiclSacConfig",
     "DqnConfig",
     "EvaluateConfig",
+    "ExportConfig",
     "FinetuneConfig",
     "FitConfig",
     "ForecastConfig",
@@ -70,7 +76,9 @@ __all__ = [
     "bench",
     "collect",
     "compare",
+    "control",
     "evaluate",
+    "export",
     "finetune",
     "fit",
     "forecast",

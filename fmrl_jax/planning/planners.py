@@ -53,7 +53,7 @@ def random_shooting(
     Returns:
         The plan found, ``[horizon, act]``, within the bounds.
     """
-    plan, low, high = _bounded(plan, low, high)
+    plan, low, high = bounded_plan(plan, low, high)
     shares = jax.scipy.special.ndtr(_noise(key, (candidates, *plan.shape), correlation))
     drawn = (low + (high - low) * shares).at[0].set(plan)
     return drawn[jnp.argmax(finite_or_last(jax.vmap(score)(drawn)))]
@@ -93,7 +93,7 @@ def cem(
         >>> bool(abs(plan - 0.5).max() < 0.01)
         True
     """
-    plan, low, high = _bounded(plan, low, high)
+    plan, low, high = bounded_plan(plan, low, high)
 
     def refine(carry: tuple[Plan, Plan], noise: Array) -> tuple[tuple[Plan, Plan], None]:
         mean, spread = carry
@@ -141,7 +141,7 @@ def mppi(
     Returns:
         The plan found, ``[horizon, act]``, within the bounds.
     """
-    plan, low, high = _bounded(plan, low, high)
+    plan, low, high = bounded_plan(plan, low, high)
 
     def refine(mean: Plan, noise: Array) -> tuple[Plan, None]:
         drawn = jnp.clip(mean + spread * (high - low) * noise, low, high)
@@ -175,7 +175,7 @@ def adaptive_mppi(
     temperature is a share of the gap between the best elite and the worst. It returns the mean and
     the spread of the last Gaussian.
     """
-    plan, low, high = _bounded(plan, low, high)
+    plan, low, high = bounded_plan(plan, low, high)
     proposed = jax.vmap(score)(proposals)
 
     def refine(carry: tuple[Plan, Plan], noise: Array) -> tuple[tuple[Plan, Plan], None]:
@@ -245,7 +245,7 @@ def _average(weights: Array, plans: Array) -> Plan:
     return jnp.sum(weights[:, None, None] * plans, axis=0)
 
 
-def _bounded(plan: Any, low: Bound, high: Bound) -> tuple[Plan, Array, Array]:
+def bounded_plan(plan: Any, low: Bound, high: Bound) -> tuple[Plan, Array, Array]:
     plan, low, high = (jnp.asarray(values, float) for values in (plan, low, high))
     if plan.ndim != 2 or not plan.size:
         raise InputError(f"`plan` has shape {plan.shape}; give [horizon, act].")

@@ -40,8 +40,8 @@ def short(name: str, most: int = 18) -> str:
 
 
 def column_label(schema: Schema, place: int, most: int = 18) -> str:
-    """An observation's short name, over its unit if that is known."""
-    name, unit = name_and_unit(schema.observations[place], schema.units)
+    """A column's short name, over its unit if that is known. Actions follow observations."""
+    name, unit = name_and_unit((schema.observations + schema.actions)[place], schema.units)
     return short(name, most) + (f"\n({short(unit, most)})" if unit else "")
 
 

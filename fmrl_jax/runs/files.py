@@ -1,4 +1,4 @@
-"""Text files that a reader never sees half written."""
+"""Files that a reader never sees half written."""
 
 import csv
 import io
@@ -18,10 +18,14 @@ _FORMULA = re.compile(r"(?![+-]([\d.,]+([eE][+-]?\d+)?)?$)[=+@\t\r-]")
 
 
 def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, data: bytes) -> None:
     """Replace a file in one step."""
     partial = path.with_name(f".{path.name}{PARTIAL}")
     try:
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_bytes(data)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

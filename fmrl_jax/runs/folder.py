@@ -31,7 +31,7 @@ ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
     "selection": ("auto", "full"),
     "order": (None,),
     **dict.fromkeys(("feedthrough", "no_feedthrough", "refit"), (False,)),
-    **dict.fromkeys(("integrators", "bounds"), ([], ())),
+    **dict.fromkeys(("integrators", "bounds", "inputs"), ([], ())),
     "physics": ("auto", "mjx"),
     "continuous": (False,),
     "first_axis": ("auto",),

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +92,9 @@ def load(
     Args:
         folder: A run folder, or one from ``save``.
         run: Which entry of ``runs`` in the folder's ``result.json``.
-        reward_fn: For a policy that plans. Another function than it had gives it another goal.
+        reward_fn: For a policy that plans. One of ``pets`` or ``mpc`` follows whatever function
+            it is given. One of ``offline`` refuses another than it was trained for, and any other
+            policy makes no use of it, with a warning.
         done_fn: The same for the terminations.
         model: For a run of ``forecast`` on a function of your own: that function. For a
             policy that plans in a model of your own class: that model.
@@ -103,11 +106,26 @@ def load(
     Returns:
         The ``WorldModel``, ``Policy`` or other pytree, with its arrays on the default device.
     """
-    folder, run = locate(local_path("`folder`", folder), run)
+    given = {"reward_fn": reward_fn, "done_fn": done_fn, "model": model, "network": network}
+    found, reader = read_model(local_path("`folder`", folder), run, given, like)
+    for name in reader.unused_goal():
+        warnings.warn(
+            f"The {type(found).__name__} in {folder} makes no use of a {name}, so yours changes "
+            "nothing. Train again for another goal.",
+            stacklevel=2,
+        )
+    return found
+
+
+def read_model(
+    folder: Path, run: int, given: Mapping[str, Any], like: PyTree = None
+) -> tuple[PyTree, Reader]:
+    """``load``, with the caller's code under its keywords' names, and the reader that used it."""
+    folder, run = locate(folder, run)
     if (command := read_config(folder).get("command")) in ("compare", "evaluate", "robustness"):
         raise InputError(
             f"{folder} holds scores from {command}, and no model. Name a folder of fit, train, "
-            "imitate, forecast or reward."
+            "control, imitate, forecast or reward."
         )
     if command == "finetune":
         raise InputError(
@@ -125,7 +143,6 @@ def load(
             raise InputError(f"{folder} has no run {run}. Choose from 0 to {len(structure) - 1}.")
         if (described := structure[run]) is None:
             raise InputError(f"Run {run} in {folder} diverged, and has no model.")
-        given = {"reward_fn": reward_fn, "done_fn": done_fn, "model": model, "network": network}
         reader = Reader(read_arrays(folder / _ARRAYS) if _has_arrays(described) else {}, given)
         if like is not None:
             found = _filled(like, reader.build(described["leaves"]))
@@ -133,7 +150,7 @@ def load(
             found = reader.build(described["model"] if command == "save" else described)
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged. Run the folder's command again.") from error
-    return jax.tree.map(_on_device, found) if command == "save" else jax.device_put(found)
+    return jax.tree.map(_on_device, found) if command == "save" else jax.device_put(found), reader
 
 
 def _write(folder: Path, structure: list[Any], writer: Writer) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any, Protocol, Self
 
@@ -28,6 +29,13 @@ class HoldsNetwork(Protocol):
     def from_stored(cls, fields: dict[str, Any], network: object) -> Self: ...
 
 
+class HoldsGoal(Protocol):
+    """A policy that was trained for its reward and terminations, and so cannot take others."""
+
+    def trained_goal(self) -> list[list[float] | None] | None:
+        """For each of the two functions, some numbers that it computes."""
+
+
 class Writer:
     """Describes values, and collects their arrays. What several values share is kept once."""
 
@@ -49,7 +57,8 @@ class Writer:
             given = [field.name for field in dataclasses.fields(value) if field.init]
             fields = {x: getattr(value, x) for x in given}
             stored = value.to_stored() if follows(value, HoldsNetwork) else fields
-            return {"class": name, **self.describe(stored)}
+            goal = {"goal": value.trained_goal()} if follows(value, HoldsGoal) else {}
+            return {"class": name, **self.describe(stored), **goal}
         if type(value) is dict:
             if all(isinstance(key, str) for key in value):
                 return {"fields": {name: self.describe(item) for name, item in value.items()}}
@@ -83,6 +92,11 @@ class Reader:
 
     arrays: Mapping[str, np.ndarray]
     given: Mapping[str, Any]
+    _used: set[str] = dataclasses.field(default_factory=set)
+
+    def unused_goal(self) -> list[str]:
+        """The functions of a goal that were given, and that nothing built so far has taken."""
+        return [x for x in _GOAL if self.given.get(x) is not None and x not in self._used]
 
     def build(self, description: Any) -> Any:
         match description:
@@ -106,7 +120,10 @@ class Reader:
             case {"function": name} if name in FUNCTIONS:
                 return FUNCTIONS[name]
             case {"class": name, "fields": fields} if name in CLASSES:
-                return self._instance(CLASSES[name], fields)
+                found = self._instance(CLASSES[name], fields)
+                if follows(found, HoldsGoal):
+                    self._check_goal(found, description.get("goal"))
+                return found
             case {"function": name} | {"class": name} | {"own": name}:
                 raise InputError(
                     f"This model holds {'a function' if name == OWN else name}, which is your own "
@@ -124,23 +141,44 @@ class Reader:
         fields = {}
         for name, item in described.items():
             own = isinstance(item, dict) and (item.get("function") == OWN or "own" in item)
-            if name in _GOAL and (own or self.given[name] is not None):
+            if name in _GOAL and (own or self.given.get(name) is not None):
                 fields[name] = self._again(name)
-            elif name == "model" and own and self.given[name] is not None:
-                fields[name] = self.given[name]
+            elif name == "model" and own and self.given.get(name) is not None:
+                fields[name] = self.given.get(name)
             elif kind is SeriesModel and name == "family" and own:
                 model = self._again("model")
                 fields[name] = model.family if isinstance(model, SeriesModel) else OwnFamily(model)
             else:
                 fields[name] = self.build(item)
         if follows(kind, HoldsNetwork):
-            return kind.from_stored(fields, self.given["network"])
+            return kind.from_stored(fields, self.given.get("network"))
         return kind(**fields)
 
+    def _check_goal(self, policy: HoldsGoal, stored: list[list[float] | None] | None) -> None:
+        given = [name for name in _GOAL if self.given.get(name) is not None]
+        if given and stored is None:
+            warnings.warn(
+                f"This folder has no record of the {given[0]} that its policy was trained for. If "
+                "yours is another, the policy still steers toward the old goal.",
+                stacklevel=2,
+            )
+        if not given or stored is None:
+            return
+        for name, old, new in zip(_GOAL, stored, policy.trained_goal() or stored, strict=True):
+            # Another device rounds otherwise.
+            same = old and new and np.allclose(old, new, 1e-4, 1e-4 * np.median(np.abs(old)))
+            if name in given and not same:
+                raise InputError(
+                    f"This policy was trained for another `{name}`, and its actor and critics "
+                    "would go on steering toward that goal. Give the one it had, or train a new "
+                    "policy. For set points that change, use fmrl control."
+                )
+
     def _again(self, name: str) -> Any:
-        if self.given[name] is None:
+        if self.given.get(name) is None:
             raise InputError(
                 f"This run needs your own {name}, which a folder does not store. Give it again as "
                 f"`{name}`, by MODULE:NAME or in Python as the function."
             )
+        self._used.add(name)
         return self.given[name]

@@ -22,6 +22,8 @@ class ColumnConfig:
     """The columns to predict; by default all numeric ones without another role."""
     actions: Names = ()
     """The columns applied at each row's observation."""
+    inputs: Names = ()
+    """Measured columns that drive the system and that nobody chooses, such as the weather."""
     rewards: Name = None
     """The column of rewards."""
     episode: Name = None

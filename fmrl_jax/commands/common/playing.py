@@ -19,7 +19,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Policy
 from fmrl_jax.reports.numbers import counted
 from fmrl_jax.runs.folder import locate, read_result
-from fmrl_jax.runs.models import load
+from fmrl_jax.runs.models import read_model
 from fmrl_jax.runs.progress import progress_bar
 
 
@@ -76,4 +76,6 @@ def policy_for(
         own, replaced = traits_of(env), trained["config"]
         reward_fn = reward_fn if replaced.get("reward_fn") else own.reward_fn
         done_fn = done_fn if replaced.get("done_fn") else own.done_fn
-    return load(folder, run, reward_fn=reward_fn, done_fn=done_fn, network=network)
+    # The goal also scores the episodes, so it is no mistake if the policy makes no use of it.
+    given = {"reward_fn": reward_fn, "done_fn": done_fn, "network": network}
+    return read_model(folder, run, given)[0]

@@ -40,7 +40,7 @@ InMemory = Trajectories | Mapping[str, Any] | DataFrame
 FIT_EPISODES = 50
 CONTEXT_EPISODES = 8
 COLLECTED = "episodes.npz"
-_SELECTING = ("observations", "actions", "angles", "dt")
+_SELECTING = ("observations", "actions", "inputs", "angles", "dt")
 _TABLE_ONLY = (
     "rewards",
     "episode",
@@ -242,7 +242,7 @@ def _refuse_unknown_task(sources: tuple[str, ...]) -> None:
 def _refuse_unknown_columns(
     config: SourceConfig, observations: tuple[str, ...], actions: tuple[str, ...]
 ) -> None:
-    for name in (*config.observations, *config.angles, *config.actions):
+    for name in (*config.observations, *config.angles, *config.actions, *config.inputs):
         if not matching(name, observations + actions):
             raise InputError(
                 f"{config.sources[0]} has no column {name!r}. Choose from "

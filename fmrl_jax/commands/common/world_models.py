@@ -109,6 +109,8 @@ def planning_model(name: str, network: str | None, env: Env) -> WorldModel:
         refuse_idle_network(network, [])
     if not found.actions:
         raise InputError(f"The model in {name} ignores the actions. Fit one with --actions.")
+    if isinstance(found.model, FittedModel) and found.model.schema.inputs:
+        raise InputError(f"The model in {name} has measured inputs, and a task gives none.")
     if any(places != sorted(places) for places in (found.observations, found.actions)):
         order = " ".join(schema.observations + schema.actions)
         raise InputError(f"The columns of {name} are in another order. Fit one on: {order}")

@@ -60,7 +60,7 @@ def evaluate(
         if model is None:
             model = from_settings(name, config, starts.schema, starts.context, starts.horizon)
         # Without future actions, an ensemble trains on none.
-        unforced = replace(starts.schema, actions=(), num_actions=None)
+        unforced = replace(starts.schema, actions=(), inputs=(), num_actions=None)
         known = built_in_fingerprints([name], config.network, unforced) if resumes else {}
         folder.begin(sources.digest, fingerprints={"task": sources.fingerprint, **known})
         sources.keep(folder)

@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.ticker import LogLocator
 
 from fmrl_jax.commands.fit.free_run_plots import COLOURS, free_run_figures
+from fmrl_jax.commands.fit.response_plots import response_figures
 from fmrl_jax.commands.fit.scores import Scored
 from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.dynamics.folds import kind_in_words
@@ -32,6 +33,7 @@ def fit_figures(
             _accuracy(schema, scores, ranked),
             _forecasts(schema, examples, ranked),
             *free_run_figures(test, {name: one.free for name, one in scored.items()}, ranked),
+            *response_figures(scored["ensemble"].model, ranked),
             _calibration(scores),
             _training(curves),
         ]

@@ -132,6 +132,8 @@ def train_offline(
         warnings.append("The model's training diverged. Lower --model-learning-rate.")
     metric = "estimated_return" if real is None else "return"
     notes.append(f"The model, in {MODEL_FOLDER}/report.html: {fitted['verdict']}")
+    if recorded.schema.inputs:
+        notes.append("The returns in the model are with the measured inputs at their mean.")
     source = f"{Path(config.task).name} from {label}" if config.task else label
     earned = _recorded_return(recorded, goal, spec)
     baselines = {} if earned is None else {"recorded": {metric: earned}}
@@ -156,7 +158,7 @@ def _read(
 def _recorded_return(data: Trajectories, goal: Goal, spec: EnvSpec) -> float | None:
     """The mean return, under the goal in force, of the episodes that run their whole course."""
     steps = jax.tree.map(lambda leaf: leaf[:, 0], Replay.from_trajectories(data).transitions)
-    step = steps.observation, steps.action, steps.next_observation
+    step = steps.observation, steps.action[:, : len(spec.action_names)], steps.next_observation
     rewards, ends = steps.reward, steps.terminated
     if goal.reward_fn is not None:
         rewards = jax.vmap(goal.reward_fn)(*step)

@@ -12,8 +12,10 @@ from fmrl_jax.data.files.roles import TERMINAL_FLAGS, assign_roles, flagged_rows
 from fmrl_jax.data.files.tables import matching
 from fmrl_jax.data.ids import separate_series
 from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.errors import InputError
 
-_SEVERAL = ("observations", "actions", "angles")
+SEVERAL = ("observations", "actions", "inputs", "angles")
+"""The roles that any number of columns may have."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -45,11 +47,17 @@ def read_recording(
     table = opened.table
     schema, notes = assign_roles(table, asked, opened.declared)
     if inputs_only:
-        actions = schema.actions if asked.actions else ()
+        actions = schema.actions if asked.actions else schema.inputs
         schema, notes = replace(schema, actions=actions, rewards=None), []
     rewards = (schema.rewards,) if schema.rewards else ()
     columns = {name: table.numbers(name) for name in schema.observations + schema.actions + rewards}
-    continuous |= inputs_only  # The model knows what its actions are.
+    if discrete and schema.inputs:
+        raise InputError(
+            "Measured `inputs` go only with continuous actions. Leave out `discrete`: a switch "
+            "between 0 and 1 can be read as an amount."
+        )
+    # A model knows what its actions are.
+    continuous |= inputs_only or bool(schema.inputs)
     choices, assumed = read_choices(
         opened, schema.actions, discrete=discrete, continuous=continuous
     )
@@ -87,9 +95,9 @@ def _as_the_format_has_it(asked: Schema, opened: OpenedSource) -> Schema:
         found = [(matching(name, list(opened.vectors)) or [name])[0] for name in names]
         return tuple(entry for name in found for entry in opened.vectors.get(name, (name,)))
 
-    roles: dict[str, Any] = {x: entries(getattr(asked, x)) for x in _SEVERAL}
+    roles: dict[str, Any] = {x: entries(getattr(asked, x)) for x in SEVERAL}
     if declared := opened.declared:
-        taken = (*roles["observations"], *roles["actions"])
+        taken = (*roles["observations"], *roles["actions"], *roles["inputs"])
         if not (asked.time or declared.time in taken):
             roles["time"] = declared.time
         if not (asked.episode or asked.episode_start):

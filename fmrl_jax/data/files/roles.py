@@ -36,7 +36,8 @@ _ACTION = re.compile(r"actions?|(actions?|act)_.+")
 def assign_roles(table: Table, asked: Schema, declared: Schema | None) -> tuple[Schema, list[str]]:
     """Complete the roles that were asked for, in the table's spelling, and say what was assumed.
 
-    ``declared`` holds the roles that a file of arrays gives its own columns.
+    ``declared`` holds the roles that a file of arrays gives its own columns. The inputs stand apart
+    in ``asked``, and join the actions in the result.
     """
     schema = _spell(table, asked)
     taken = _columns(schema)
@@ -60,7 +61,8 @@ def assign_roles(table: Table, asked: Schema, declared: Schema | None) -> tuple[
                 f"{table.source}: the angle '{name}' is not an observation. "
                 f"Give `angles` some of: {listed(schema.observations)}."
             )
-    return replace(schema, units=table.units_of(_columns(schema))), notes
+    units = table.units_of(_columns(schema))
+    return replace(schema, actions=schema.actions + schema.inputs, units=units), notes
 
 
 def flagged_rows(table: Table, schema: Schema, usual: Sequence[str]) -> np.ndarray:
@@ -90,6 +92,7 @@ def _spell(table: Table, asked: Schema) -> Schema:
     return Schema(
         observations=several(asked.observations),
         actions=several(asked.actions),
+        inputs=several(asked.inputs),
         angles=tuple(dict.fromkeys(several(asked.angles))),
         rewards=one(asked.rewards),
         time=one(asked.time),
@@ -101,7 +104,7 @@ def _spell(table: Table, asked: Schema) -> Schema:
 
 def _columns(schema: Schema) -> list[str]:
     single = (getattr(schema, role) for role, _, _ in _SINGLE_ROLES)
-    return [*schema.observations, *schema.actions, *filter(None, single)]
+    return [*schema.observations, *schema.actions, *schema.inputs, *filter(None, single)]
 
 
 def _as_declared(schema: Schema, declared: Schema, free: list[str]) -> Schema:
@@ -142,7 +145,8 @@ def _by_convention(table: Table, schema: Schema, free: list[str]) -> tuple[Schem
         assumed.append(
             f"the actions are {listed(actions)}"
             if actions
-            else "no actions were named, so the system is taken to run by itself"
+            else "no actions were named"
+            + (not schema.inputs) * ", so the system is taken to run by itself"
         )
     if not schema.observations:
         numeric = tuple(name for name in free if table.is_numeric(name))

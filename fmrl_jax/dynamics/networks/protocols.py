@@ -31,6 +31,15 @@ class Recorded(NamedTuple):
     value: PyTree
 
 
+class Identified(NamedTuple):
+    """A part of a state that says which system this is. ``encode`` finds it, and steps keep it.
+
+    A tracking controller reads it from the latest rows again for each action.
+    """
+
+    value: PyTree
+
+
 class StartsFromData(Protocol):
     """A network, after ``with_coordinates``, that finds some of its first weights in the data."""
 

@@ -76,6 +76,14 @@ PARTS = {
             "--out run": "r2_mean"
         },
     ),
+    "control": Part(
+        "A tracking controller in closed loop",
+        {
+            "fit ../swings.npz --horizon 8 --history 1 --loss-horizon 4 --activation silu "
+            "--members 2 --steps 100 --batch-size 32 --out run": "r2_mean",
+            "control run --track observations_2 --horizon 12 --out loop": "iae",
+        },
+    ),
     "compare": Part(
         "Linear solves on a context",
         {f"compare ../swings.npz --models linear {_WINDOWS}": "mse crps"},

@@ -1,0 +1,1 @@
+"""``fmrl control``."""

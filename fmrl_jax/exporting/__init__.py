@@ -1,0 +1,1 @@
+"""Models and policies as files that other programs run: ONNX, StableHLO and MATLAB's."""
