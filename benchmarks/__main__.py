@@ -40,8 +40,8 @@ def main(
             adapter, bilevel and time-to-accuracy time us beside the peers; scale measures fit on a
             million transitions; control, dmc and imitation give returns; harmonic tests that
             paper's claim, and harmonic-cost times its transform; which-model ranks the world
-            models; machines scores free runs on real logs; tracking sets control's loops beside PI and
-            do-mpc; the others reproduce the thesis. reading
+            models; machines scores free runs on real logs; tracking sets control's loops beside PI
+            and do-mpc; the others reproduce the thesis. reading
             times a CSV file of a million rows and of ten million, or of the rows given.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for

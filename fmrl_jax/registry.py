@@ -65,6 +65,7 @@ NETWORKS = Registry(
     {
         "mlp": "fmrl_jax.dynamics.networks.mlp:MLP",
         "gru": "fmrl_jax.dynamics.networks.gru:GRU",
+        "context": "fmrl_jax.dynamics.networks.context:ContextNetwork",
         "state-space": "fmrl_jax.dynamics.networks.state_space:StateSpace",
     }
 )

@@ -13,7 +13,7 @@ HELPERS = {
     "Adapted": ("finish", "moments", "read"),
     "Batches": ("work",),
     "Ensemble": ("from_stored", "to_stored"),
-    "EnsembleLearner": ("gradient",),
+    "EnsembleLearner": ("descend", "gradient", "shortened", "training_rows"),
     "GuidedMPC": ("trained_goal",),
     "InContextBatches": ("advance", "init", "policy", "sample"),
     "ModelBatches": ("advance", "init", "policy", "sample"),

@@ -31,7 +31,7 @@ def controller(plant: Plant, horizon: int, weight: float, told: np.ndarray, scal
     model = do_mpc.model.Model("discrete")
     sizes = {"_x": len(plant.guess), "_u": len(low), "_tvp": len(told)}
     state, action, known = (model.set_variable(kind, kind[1:], (n, 1)) for kind, n in sizes.items())
-    before = model.set_variable("_x", "before", (len(low), 1))
+    model.set_variable("_x", "before", (len(low), 1))
     edges = np.cumsum([0, len(plant.tracked), len(plant.inputs), len(plant.loads)]).tolist()
     reference, inputs, loads = casadi.vertsplit(known, edges)
     model.set_rhs("x", stepped(plant, state, action, inputs, loads))

@@ -3,13 +3,14 @@
 The equations take their ``exp``, so that JAX and CasADi can both run them.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-Values = Sequence[Any]
+Values = Any
+"""Numbers in a list or an array, of NumPy, JAX or CasADi."""
 ROWS, SEGMENT = 5000, 100
 
 
@@ -66,7 +67,8 @@ class Plant:
         state, rows = self.rest(self.middle), []
         for row in np.array(actions + inputs).T:
             rows.append(self.observe(state))
-            state = self.step(state, *np.split(row, [len(low)]), [0.0] * len(self.loads), np.exp)
+            action, measured = np.split(row, [len(low)])
+            state = self.step(state, action, measured, [0.0] * len(self.loads), np.exp)
         seen = np.array(rows) + self.noise * random.normal(size=(ROWS, len(self.noise)))
         names = ["time", *self.observations, *self.actions, *self.inputs]
         return dict(

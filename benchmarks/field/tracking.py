@@ -74,7 +74,7 @@ def _offsets(plant: Plant, controller: Tracker, script: Script, ranges: Any) -> 
 
 
 def _as_a_user(plant: Plant, controller: Tracker, script: dict[str, Any]) -> tuple[Any, ...]:
-    """The errors, the breaches of limits and the median seconds, with ``act`` called from Python."""
+    """The errors, the breaches of limits and the median seconds of ``act``, called from Python."""
     key, action, (low, high, rate) = jax.random.key(0), plant.middle, plant.limits
     memory, state, errors, seconds, breaches = controller.reset(key), plant.rest(action), [], [], 0
     for reference, inputs, load, noise in zip(*script.values(), strict=True):
@@ -85,7 +85,7 @@ def _as_a_user(plant: Plant, controller: Tracker, script: dict[str, Any]) -> tup
         memory, action = controller.act(key, memory, reading, **told)  # type: ignore[assignment]
         seconds.append(time.perf_counter() - began)
         breaches += int(((action < low) | (action > high) | (abs(action - before) > rate)).any())
-        state = plant.step(state, action, inputs, load, np.exp)  # type: ignore[arg-type]
+        state = plant.step(state, action, inputs, load, np.exp)
         errors.append(np.array(plant.observe(state))[plant.places] - reference)
     return np.array(errors), breaches, np.median(seconds)
 

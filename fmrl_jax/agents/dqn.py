@@ -1,6 +1,6 @@
 """Double DQN (van Hasselt et al. 2016), for discrete actions."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from fmrl_jax.agents.policies import QPolicy
 from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes
 from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.agents.settings import AugmentationSettings, DqnSettings
+from fmrl_jax.agents.starts import required_policy
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec, one_choice, spec_of
 from fmrl_jax.envs.traits import traits_of
@@ -96,12 +97,14 @@ class DqnLearner(OnlineLearner):
         spec = self.spec
         if spec.num_actions is None:
             raise InputError("DQN needs discrete actions. Use SAC for continuous ones.")
+        if isinstance(self.start, QPolicy):
+            return QAgent.of(self.start.network)
         sizes = encoder_for(spec), self.hidden, one_choice(spec, "DQN")
         return QAgent.of(Network.create(key, *sizes, layer_norm=self.layer_norm))
 
     def _behaviour(self, agent: QAgent, hparams: Hparams) -> Policy:
         epsilon = {**DEFAULTS, **hparams}["epsilon"]
-        if "decay_steps" in hparams:
+        if "decay_steps" in hparams and self.start is None:
             epsilon = jnp.maximum(epsilon, 1 - agent.progress / EXPLORING)
         return QPolicy(agent.network, epsilon)
 
@@ -140,6 +143,9 @@ class Dqn(DqnSettings, OnlineRecipe):
     rate_names = ("learning_rate", "discount", "target_rate", "epsilon")
     discrete_actions = reads_images = decays = scales_envs = True
 
+    def idle_settings(self, spec: EnvSpec) -> Mapping[str, Sequence[str]]:
+        return {"the network of `init`": ("hidden", "layer_norm") * (self.init is not None)}
+
     def default_steps(self, spec: EnvSpec) -> int:
         return IMAGE_STEPS if spec.image_shape else super().default_steps(spec)
 
@@ -152,6 +158,7 @@ class Dqn(DqnSettings, OnlineRecipe):
 
     def learner(self, env: Env) -> DqnLearner:
         sizes = self.online_sizes(env) | agent_sizes(self) | self.pick("updates", "update_every")
+        sizes["start"] = required_policy(self.init, QPolicy, spec_of(env), self.name)
         return DqnLearner(env=env, transform=augmentation(self, spec_of(env)), **sizes)
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:

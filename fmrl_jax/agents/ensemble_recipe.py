@@ -9,10 +9,12 @@ from jaxtyping import PyTree
 from fmrl_jax.agents.online_model import DEFAULTS, OnlineEnsemble
 from fmrl_jax.agents.recipe import OnlineRecipe, default_random_steps, is_small, step_size
 from fmrl_jax.agents.settings import ModelSettings, RefitSettings
+from fmrl_jax.agents.starts import model_in
 from fmrl_jax.dynamics import EnsembleLearner
 from fmrl_jax.dynamics.candidates import LONGEST_GATED
 from fmrl_jax.dynamics.networks.lookup import check_network, make_network, name_of
 from fmrl_jax.dynamics.plan import loss_hparams
+from fmrl_jax.dynamics.transfer import Transfer
 from fmrl_jax.envs.noise import is_noisy
 from fmrl_jax.envs.spec import EnvSpec, schema_of, spec_of
 from fmrl_jax.errors import InputError
@@ -40,10 +42,13 @@ class EnsembleRecipe(RefitSettings, OnlineRecipe):
         return rates | loss_hparams(self, ())
 
     def idle_settings(self, spec: EnvSpec) -> Mapping[str, Sequence[str]]:
+        if model_in(self.init) is not None:
+            return {"the model of `init`": (*_MLP_ONLY, "members")}
         return idle_model_settings(self)
 
     def defaults(self, env: Env) -> dict[str, Any]:
-        usual, spec, network = super().defaults(env), spec_of(env), make_network(self.network)
+        usual, spec, inherited = super().defaults(env), spec_of(env), model_in(self.init)
+        network = make_network(self.network) if inherited is None else inherited.architecture
         history = NOISY_HISTORY if is_noisy(env) else 1
         # A state that is estimated from a history learns its use only in a rollout.
         filters = history > 1 or (network is not None and network.history > 1)
@@ -57,6 +62,9 @@ class EnsembleRecipe(RefitSettings, OnlineRecipe):
             "model_batch_size": max(BATCH_TRANSITIONS // steps, 32),
             "model_learning_rate": DEFAULTS["model_learning_rate"],
         }
+        if inherited is not None:  # It needs few steps for its scales, and only small changes.
+            usual["random_steps"] = max(usual["random_steps"] // 4, 1)
+            usual["model_learning_rate"] /= 10
         if network is not None:
             return usual
         activation = "gated" if is_small(spec) and steps <= LONGEST_GATED else "silu"
@@ -71,13 +79,17 @@ class EnsembleRecipe(RefitSettings, OnlineRecipe):
                 f"An episode has at most {most:,} steps. Lower `loss_horizon` to fit in one."
             )
         sizes = self.pick("members", "loss_horizon") | {"batch_size": given["model_batch_size"]}
-        if (network := make_network(self.network)) is None:
+        schedule = {"refit_every": given["refit_every"], "steps": given["model_steps"]}
+        if (inherited := model_in(self.init)) is not None:
+            transfer = Transfer.of(inherited, schema_of(env), label="the task")
+            sizes["members"], schedule["inherited"] = inherited.members, transfer.weights
+            learner = EnsembleLearner(network=transfer.network, **sizes)
+        elif (network := make_network(self.network)) is None:
             sizes |= self.pick("activation", "history", "loss", "rollout")
             learner = EnsembleLearner(hidden=self.model_hidden, **sizes)
         else:
             check_network(network, schema_of(env))
             learner = EnsembleLearner(network=network, **sizes)
-        schedule = {"refit_every": given["refit_every"], "steps": given["model_steps"]}
         return OnlineEnsemble(learner=learner, **schedule)
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:

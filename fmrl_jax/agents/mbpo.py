@@ -16,6 +16,7 @@ from fmrl_jax.agents.recipe import step_size
 from fmrl_jax.agents.sac import Batches, Sac
 from fmrl_jax.agents.schedules import Count, due
 from fmrl_jax.agents.settings import MbpoSettings
+from fmrl_jax.agents.starts import model_in, policy_in
 from fmrl_jax.backend.batching import when
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics import Simulation
@@ -94,6 +95,11 @@ class Mbpo(MbpoSettings, EnsembleRecipe, Sac):
 
     def defaults(self, env: Env) -> dict[str, Any]:
         return super().defaults(env) | branch_defaults(spec_of(env)) | {"updates": 10.0}
+
+    def start_actor(self, env: Env) -> Actor | None:
+        if model_in(self.init) is None:
+            return super().start_actor(env)
+        return policy_in(self.init, Actor, spec_of(env))
 
     def batches(self, env: Env) -> ModelBatches:
         sizes = self.pick("branches", "branch_length", "real_share")

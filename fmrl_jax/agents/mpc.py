@@ -46,7 +46,8 @@ class _Refitted(Node):
         return episode_start(self.policy)
 
     def act(self, key: PRNGKeyArray, memory: State, observation: ArrayLike) -> tuple[State, Array]:
-        memory, action = self.policy.act(key, (self.fit, *memory), observation)
+        past, plan = memory
+        memory, action = self.policy.act(key, (self.fit, past, plan), observation)
         return memory[1:], action
 
 

@@ -12,6 +12,7 @@ from fmrl_jax.agents.ensemble_recipe import default_model_hidden, idle_model_set
 from fmrl_jax.agents.offline import OfflineData, OfflineLearner
 from fmrl_jax.agents.recipe import Recipe, agent_defaults, agent_floats, agent_sizes, step_size
 from fmrl_jax.agents.settings import OfflineSettings
+from fmrl_jax.agents.starts import model_in, unusable
 from fmrl_jax.agents.training import (
     Setting,
     check_fits,
@@ -93,7 +94,9 @@ def train_offline(
     recipe, recorded = recipe.for_recordings(recorded, env)
     trainer = trainer or Trainer()
     try:
-        model = fit_dynamics(recorded, seed=seed, trainer=trainer, **recipe.fit_settings())
+        model = fit_dynamics(
+            recorded, seed=seed, init=recipe.start_model, trainer=trainer, **recipe.fit_settings()
+        )
     except DivergedError as error:
         raise DivergedError(
             "The model's training diverged. Lower `model_learning_rate`."
@@ -157,6 +160,13 @@ class Offline(OfflineSettings, Recipe):
         if recorded.rewards is None:
             raise InputError(f"{label} has no reward. Give yours with `reward_fn`.")
         return recipe, recorded
+
+    @property
+    def start_model(self) -> Ensemble | None:
+        """The model of ``init``, which the fit trains on from."""
+        if (model := model_in(self.init)) is None and self.init is not None:
+            raise unusable(self.init, self.name)
+        return model
 
     def fit_settings(self) -> dict[str, Any]:
         """The settings of the model, under the names that they have in ``fit``."""

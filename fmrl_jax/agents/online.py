@@ -64,6 +64,9 @@ class OnlineLearner:
     random_steps: int = 1000
     """This many transitions, over all environments, come from random actions."""
 
+    start: Policy | None = None
+    """A policy whose weights the agent starts from. It then takes the first actions too."""
+
     _plans: ClassVar[bool] = False
     """Whether an action of its policy costs too much to be found and then dropped."""
 
@@ -203,7 +206,9 @@ class OnlineLearner:
     ) -> tuple[OnlineState, Info]:
         """The first half of a step: a transition of each environment goes into the buffer."""
         policy, env = self._behaviour(state.agent, hparams), self._task
-        if random is None:
+        if self.start is not None:
+            random = False
+        elif random is None:
             random = unbatched(state.replay.written) < self.random_rows
 
         def explore(key: PRNGKeyArray, memory: State, observation: Array) -> tuple[State, Array]:

@@ -13,7 +13,7 @@ from fmrl_jax.dynamics import Ensemble, EnsembleLearner, Simulation, TrainingDat
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.envs.spec import schema_of
 from fmrl_jax.envs.traits import traits_of
-from fmrl_jax.interfaces import Dynamics, Env, Hparams
+from fmrl_jax.interfaces import Dynamics, Env, Hparams, Params
 from fmrl_jax.pytrees import Node
 
 DEFAULTS = {"model_learning_rate": 5e-3}
@@ -43,11 +43,17 @@ class OnlineEnsemble:
     steps: int = 300
     """Gradient steps in each fit."""
 
+    inherited: Params = field(default=None, compare=False)
+    """Those of the first weights that are not drawn, with the members first."""
+
     hparam_names = (*DEFAULTS, *_LEARNERS_OWN)
 
     def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> ModelState:
         state = self.learner.init(key, self._hparams(hparams), _training_data(env, replay))
-        return ModelState(jax.tree.map(jnp.asarray, self.learner.export(state)), jnp.zeros(()))
+        model = self.learner.export(state)
+        if self.inherited is not None:
+            model = model.replace(params=model.params | self.inherited)
+        return ModelState(jax.tree.map(jnp.asarray, model), jnp.zeros(()))
 
     def advance(
         self,

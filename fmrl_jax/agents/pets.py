@@ -13,6 +13,7 @@ from fmrl_jax.agents.planner import idle_planner_settings, plan_floats, planner_
 from fmrl_jax.agents.recipe import step_size
 from fmrl_jax.agents.schedules import Count, due
 from fmrl_jax.agents.settings import PetsSettings
+from fmrl_jax.agents.starts import model_in, unusable
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.interfaces import Env, Hparams, Info
@@ -82,6 +83,8 @@ class Pets(PetsSettings, EnsembleRecipe):
         return super().defaults(env) | planner_defaults(spec_of(env))
 
     def learner(self, env: Env) -> PetsLearner:
+        if self.init is not None and model_in(self.init) is None:
+            raise unusable(self.init, self.name)
         sizes = self.online_sizes(env) | self.pick("horizon", "particles")
         return PetsLearner(env=env, model=self.ensemble(env), planner=planner_of(self), **sizes)
 

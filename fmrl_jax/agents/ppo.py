@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ from fmrl_jax.agents.policies import Actor, QPolicy
 from fmrl_jax.agents.recipe import Recipe, is_small, step_size
 from fmrl_jax.agents.settings import PpoSettings
 from fmrl_jax.agents.squashing import from_unit, gaussian_of
+from fmrl_jax.agents.starts import required_policy
 from fmrl_jax.backend.default_sizes import scaled_envs
 from fmrl_jax.capabilities import follows
 from fmrl_jax.data.replay import Replay
@@ -146,8 +147,12 @@ class PpoLearner(OnlineLearner):
         outputs = one_choice(spec, "PPO") if spec.num_actions else 2 * len(spec.action_names)
         actor = Network.create(keys[0], encoder, self.hidden, outputs)
         critic = Network.create(keys[1], encoder, self.hidden, 1)
+        seen = Moments.blank(*encoder.shape)
+        if isinstance(self.start, Actor | QPolicy):
+            actor, scaling = self.start.network, cast(Encoder, self.start.network.encoder)
+            critic, seen = critic.replace(encoder=scaling), Moments.fixed(scaling)
         optimiser = _optimiser(0.0).init((actor.params, critic.params))
-        return PpoAgent(actor, critic, optimiser, Moments.blank(*encoder.shape), Moments.blank())
+        return PpoAgent(actor, critic, optimiser, seen, Moments.blank())
 
     def _behaviour(self, agent: PpoAgent, hparams: Hparams) -> Policy:
         if self.spec.num_actions is not None:
@@ -302,6 +307,8 @@ class Ppo(PpoSettings, Recipe):
                 "`num_envs` or `rollout_steps`."
             )
         sizes = self.pick("num_envs", "rollout_steps", "hidden", "epochs", "minibatches")
+        kind: Any = QPolicy if spec_of(env).num_actions else Actor
+        sizes["start"] = required_policy(self.init, kind, spec_of(env), self.name)
         return PpoLearner(env=env if self.model is None else _imagined(env, self.model), **sizes)
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import jax
+import optax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.networks import Encoder
@@ -13,11 +14,15 @@ from fmrl_jax.agents.policies import Actor
 from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes, is_small
 from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.agents.settings import SacSettings
-from fmrl_jax.agents.soft_update import HPARAM_NAMES, SoftAgent
+from fmrl_jax.agents.soft_update import DEFAULTS, HPARAM_NAMES, SoftAgent
+from fmrl_jax.agents.starts import required_policy
 from fmrl_jax.capabilities import still_describes
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
+
+CRITICS_FIRST = 3000
+"""The updates for which an actor from an earlier run stays as it is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +154,8 @@ class SacLearner(OnlineLearner):
         bounds = spec.action_low, spec.action_high
         sizes = self.hidden, self.layer_norm, self.critic == "residual"
         agent = SoftAgent.create(agent_key, hparams, encoder, bounds, *sizes)
+        if isinstance(self.start, Actor):
+            agent = agent.starting_from(self.start)
         return agent, self.batches.init(source_key, hparams, self.env, replay)
 
     def _behaviour(self, agent: State, hparams: Hparams) -> Policy:
@@ -172,10 +179,18 @@ class SacLearner(OnlineLearner):
         def update(index: Array, soft: SoftAgent) -> SoftAgent:
             batch_key, noise_key = jax.random.split(jax.random.fold_in(update_key, index))
             batch = self.batches.sample(batch_key, source, replay, self.batch_size)
-            return soft.update(noise_key, batch, hparams)
+            return soft.update(noise_key, batch, self._rates(soft, hparams))
 
         soft = make_updates(update, soft, since, self.update_every, self.updates * self.num_envs)
         return (soft, source), soft.info | info
+
+    def _rates(self, soft: SoftAgent, hparams: Hparams) -> Hparams:
+        """An actor that was trained before waits for the new critics, which would mislead it."""
+        if self.start is None:
+            return hparams
+        rate = hparams.get("actor_learning_rate", {**DEFAULTS, **hparams}["learning_rate"])
+        ready = optax.tree.get(soft.critic_optimiser, "count") >= CRITICS_FIRST
+        return {**hparams, "actor_learning_rate": rate * ready}
 
     def _work(self, since: int) -> Hashable | None:
         rhythm = self.update_every, self.updates * self.num_envs
@@ -207,7 +222,10 @@ class Sac(SacSettings, OnlineRecipe):
             | agent_sizes(self)
             | self.pick("updates", "update_every", "critic")
         )
-        return SacLearner(env=env, batches=self.batches(env), **sizes)
+        return SacLearner(env=env, batches=self.batches(env), start=self.start_actor(env), **sizes)
+
+    def start_actor(self, env: Env) -> Actor | None:
+        return required_policy(self.init, Actor, spec_of(env), self.name)
 
     def batches(self, env: Env) -> Batches:
         return Batches()

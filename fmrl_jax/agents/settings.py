@@ -5,9 +5,17 @@ chosen for the task by the agent's recipe, which is in the file of its learner.
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
+
+from tyro.conf import arg
 
 from fmrl_jax.incontext.settings import DiclSettings
+
+if TYPE_CHECKING:
+    Init: TypeAlias = object
+else:
+    # A flag names a folder. From Python, the setting is the model or the policy itself.
+    Init = Annotated[str | None, arg(metavar="RUN")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +34,15 @@ class OnlineSettings:
     buffer_size: int | None = None
     """Transitions in the replay buffer; by default all of them, up to a million, or
     100,000 of Atari."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class InitSettings:
+    """Where an agent's weights start."""
+
+    init: Init = None
+    """A run to start from. The model in it serves pets, mbpo and offline, and its policy any agent
+    with one of that kind. A network that is taken over keeps its own sizes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,7 +91,7 @@ class AugmentationSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelSettings:
+class ModelSettings(InitSettings):
     """The ensemble, as in fit."""
 
     network: str = "auto"
@@ -132,7 +149,7 @@ class BranchSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SacSettings(UpdateSettings, AgentSettings, OnlineSettings):
+class SacSettings(InitSettings, UpdateSettings, AgentSettings, OnlineSettings):
     """Soft actor-critic: no model, for continuous actions and cheap experience."""
 
     critic: Literal["auto", "plain", "residual"] = "auto"
@@ -144,7 +161,9 @@ class SacSettings(UpdateSettings, AgentSettings, OnlineSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DqnSettings(AugmentationSettings, UpdateSettings, AgentSettings, OnlineSettings):
+class DqnSettings(
+    InitSettings, AugmentationSettings, UpdateSettings, AgentSettings, OnlineSettings
+):
     """Double DQN: no model, for discrete actions."""
 
     epsilon: float = 0.05
@@ -152,7 +171,7 @@ class DqnSettings(AugmentationSettings, UpdateSettings, AgentSettings, OnlineSet
 
 
 @dataclass(frozen=True, kw_only=True)
-class PpoSettings:
+class PpoSettings(InitSettings):
     """Proximal policy optimisation: no model, for any actions and very cheap experience."""
 
     steps: int | None = None
@@ -184,7 +203,7 @@ class PpoSettings:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TdmpcSettings(UpdateSettings, OnlineSettings):
+class TdmpcSettings(InitSettings, UpdateSettings, OnlineSettings):
     """TD-MPC2: plan in a latent model with a learned value. The first choice for hard tasks."""
 
     size: Literal["auto", "small", "paper"] = "auto"

@@ -65,6 +65,17 @@ class SoftAgent(Node):
             observations=Moments.blank(*encoder.shape) if residual else None,
         )
 
+    def starting_from(self, trained: Actor) -> "SoftAgent":
+        """The new agent with this actor's network, whose scaling its critics then share."""
+        network, encoder = trained.network, trained.network.encoder
+        assert isinstance(encoder, Encoder)
+        return self.replace(
+            actor=self.actor.replace(network=network),
+            critics=tuple(critic.replace(encoder=encoder) for critic in self.critics),
+            actor_optimiser=optax.adam(0.0).init((network.params, self.log_temperature)),
+            observations=None if self.observations is None else Moments.fixed(encoder),
+        )
+
     def observe(self, observations: Array) -> "SoftAgent":
         """The agent that also standardises by these observations ``[rows, obs]``, if by any."""
         if self.observations is None or not isinstance(old := self.actor.network.encoder, Encoder):

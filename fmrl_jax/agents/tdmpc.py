@@ -9,12 +9,14 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.latent_model import GROUP, LatentModel
-from fmrl_jax.agents.latent_policies import LatentMPC
+from fmrl_jax.agents.latent_policies import LatentMPC, LatentPrior
 from fmrl_jax.agents.latent_update import DEFAULTS, LatentAgent
+from fmrl_jax.agents.moments import Moments
 from fmrl_jax.agents.online import OnlineLearner, OnlineState
 from fmrl_jax.agents.recipe import OnlineRecipe, step_size
 from fmrl_jax.agents.schedules import Count, updates_due
 from fmrl_jax.agents.settings import TdmpcSettings
+from fmrl_jax.agents.starts import required_policy
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.noise import is_noisy
@@ -37,9 +39,9 @@ NOISY_HISTORY = 4
 class TdmpcLearner(OnlineLearner):
     """The ``Learner`` of a ``LatentMPC``.
 
-    Its hparams, all optional, are ``learning_rate``, ``discount``, ``target_rate``, ``penalty`` and
-    ``beta``, which sets the ``horizon_weights`` of its loss. After the random steps it first makes
-    the updates that those would have had.
+    Its hparams, all optional, are ``learning_rate``, ``discount``, ``target_rate``, ``td_lambda``,
+    ``penalty`` and ``beta``, which sets the ``horizon_weights`` of its loss. After the random
+    steps it first makes the updates that those would have had.
     """
 
     hidden: tuple[int, ...] = (128, 128)
@@ -90,6 +92,9 @@ class TdmpcLearner(OnlineLearner):
     def _new_agent(
         self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
     ) -> LatentAgent:
+        if isinstance(self.start, LatentPrior):
+            seen = Moments.fixed(self.start.model.scaling)
+            return LatentAgent.of(self.start.model, hparams).replace(observations=seen)
         names = "hidden", "latent", "bins", "members", "critics", "history"
         sizes = {name: getattr(self, name) for name in names}
         terminates = traits_of(self.env).ends_early
@@ -111,7 +116,8 @@ class TdmpcLearner(OnlineLearner):
     ) -> tuple[LatentAgent, Info]:
         def update(index: Array, agent: LatentAgent) -> LatentAgent:
             batch_key, noise_key = jax.random.split(jax.random.fold_in(key, index))
-            windows = replay.sample_windows(batch_key, self.batch_size, self.history, self.horizon)
+            sizes = self.batch_size, agent.model.history, self.horizon
+            windows = replay.sample_windows(batch_key, *sizes)
             return agent.update(noise_key, *windows, hparams)
 
         agent = agent.observe(replay.latest(1).observation[:, 0])
@@ -135,6 +141,8 @@ class Tdmpc(TdmpcSettings, OnlineRecipe):
     default_episodes = 50
 
     def idle_settings(self, spec: EnvSpec) -> Mapping[str, Sequence[str]]:
+        if self.init is not None:
+            return {"the networks of `init`": ("hidden", "latent", "critics", "members", "history")}
         return {"one member": ("penalty",) * (self.members == 1)}
 
     def defaults(self, env: Env) -> dict[str, Any]:
@@ -159,6 +167,7 @@ class Tdmpc(TdmpcSettings, OnlineRecipe):
         sizes |= self.pick(
             "horizon", "candidates", "rounds", "batch_size", "updates", "update_every"
         )
+        sizes["start"] = required_policy(self.init, LatentPrior, spec_of(env), self.name)
         return TdmpcLearner(
             env=env, bins=BINS[self.size], exports_prior=self.policy == "prior", **sizes
         )

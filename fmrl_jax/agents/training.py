@@ -35,6 +35,7 @@ Setting: TypeAlias = (
     | type
     | WorldModel
     | Dynamics
+    | Policy
     | None
 )
 
@@ -85,7 +86,8 @@ def train_agent(
         seed: Of the weights, the episodes and the batches.
         trainer: With a folder, it adds checkpoints and a log.
         **settings: The command's other flags for the agent, such as ``hidden=[64, 64]``.
-            ``network`` may be a ``DynamicsNetwork``, and ``model`` a model of your own.
+            ``network`` may be a ``DynamicsNetwork``, ``model`` a model of your own, and ``init``
+            a model or a policy to start from.
 
     Returns:
         The policy that the command stores for this seed. It acts without exploration.

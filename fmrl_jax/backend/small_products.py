@@ -24,10 +24,14 @@ def small_solve(
     """
     size = len(matrix)
 
-    def eliminate(rows: Array, index: Array) -> tuple[Array, None]:
-        column = jax.lax.dynamic_slice_in_dim(rows, index, 1, axis=1)
-        pivot = jax.lax.dynamic_slice_in_dim(rows, index, 1)
-        pivot /= jax.lax.dynamic_slice_in_dim(column, index, 1)
-        return jnp.where(np.arange(size)[:, None] == index, pivot, rows - column * pivot), None
+    # Masks pick the pivot. Slices would become gathers under vmap, which ONNX does not get right.
+    def eliminate(rows: Array, mask: Array) -> tuple[Array, None]:
+        chosen = mask[:size, None]
+        column, pivot = jnp.sum(rows * mask, axis=1, keepdims=True), jnp.sum(rows * chosen, axis=0)
+        pivot /= jnp.sum(pivot * mask)
+        return jnp.where(chosen > 0, pivot, rows - column * pivot), None
 
-    return jax.lax.scan(eliminate, jnp.hstack([matrix, right]), np.arange(size))[0][:, size:]
+    rows = jnp.hstack([matrix, right])
+    return jax.lax.scan(eliminate, rows, jnp.asarray(np.eye(size, rows.shape[1]), rows.dtype))[0][
+        :, size:
+    ]

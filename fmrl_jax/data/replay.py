@@ -94,7 +94,12 @@ class Replay(Node):
 
         The mask, last, is false for steps after the end of the episode or of the buffer.
         """
-        ages, envs = self.draw(key, count)
+        return self.windows_at(*self.draw(key, count), history, horizon)
+
+    def windows_at(
+        self, ages: Array, envs: Array, history: int, horizon: int
+    ) -> tuple[Past | None, Transition, Array]:
+        """The same from the transitions of these ages and environments."""
         later = ages[:, None] - np.arange(horizon)
         rows = self.at(later, envs[:, None])
         ended = rows.terminated | rows.truncated

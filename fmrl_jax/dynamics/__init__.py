@@ -19,12 +19,13 @@ if TYPE_CHECKING:
         squared_error,
     )
     from fmrl_jax.dynamics.model_env import ModelEnv, model_spec
+    from fmrl_jax.dynamics.networks.context import ContextNetwork
     from fmrl_jax.dynamics.networks.flax_module import FlaxNetwork
     from fmrl_jax.dynamics.networks.gru import GRU
     from fmrl_jax.dynamics.networks.mlp import MLP
     from fmrl_jax.dynamics.networks.protocols import Prediction, PredictiveNetwork, UsesCoordinates
     from fmrl_jax.dynamics.networks.state_space import StateSpace
-    from fmrl_jax.dynamics.recipe import fit_dynamics
+    from fmrl_jax.dynamics.recipe import fit_dynamics, pretrain
     from fmrl_jax.dynamics.rollouts import rollout_forecast
     from fmrl_jax.dynamics.scoring import Scores, calibrate, score
     from fmrl_jax.dynamics.sensitivities import sensitivity, task_sensitivity
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 __all__ = [
     "GRU",
     "MLP",
+    "ContextNetwork",
     "Ensemble",
     "EnsembleLearner",
     "FitSettings",
@@ -61,6 +63,7 @@ __all__ = [
     "linearise",
     "model_spec",
     "multistep_loss",
+    "pretrain",
     "rollout_forecast",
     "score",
     "sensitivity",
@@ -89,6 +92,8 @@ __getattr__ = lazy_exports(
         "Simulation": "simulation",
         "TrainingData": "training_data",
         "fit_dynamics": "recipe",
+        "pretrain": "recipe",
+        "ContextNetwork": "networks.context",
         "FitSettings": "settings",
         "calibrate": "scoring",
         "score": "scoring",

@@ -12,7 +12,7 @@ from fmrl_jax.capabilities import follows
 from fmrl_jax.data.windows import Window
 from fmrl_jax.dynamics.loss import gaussian_nll, multistep_loss, squared_error
 from fmrl_jax.dynamics.member import Member
-from fmrl_jax.dynamics.networks.protocols import ColumnNetwork, Prediction
+from fmrl_jax.dynamics.networks.protocols import ColumnNetwork, Prediction, ReadsAnyLength
 from fmrl_jax.interfaces import State
 
 GaussianLoss = Callable[[Array, Array, PyTree], Array]
@@ -36,7 +36,7 @@ def batch_loss(
     A target that was not observed adds only a constant.
     """
     coordinates, network, horizon = member.coordinates, member.network, len(weights)
-    past, size = network.history - 1, coordinates.size
+    past, size = windows.context.shape[1] - 1, coordinates.size
     actions = coordinates.action_features(windows.actions, (len(windows.mask), past + horizon))
     context = windows.context, jnp.asarray(actions[:, :past]), windows.context_mask
     member, layout, states = _encode(member, precision, *context)
@@ -66,6 +66,8 @@ def batch_loss(
         def of_example(error: Array, log_std: Array | None) -> Array:
             if log_std is None:
                 return squared_error(error, jnp.zeros_like(error))
+            if gaussian_loss is None and follows(network, ReadsAnyLength):
+                return _laplace(error, log_std, jnp.log(unit))
             if gaussian_loss is None:
                 return gaussian_nll((error, log_std), jnp.zeros_like(error))
             return gaussian_loss(error, log_std, extra)
@@ -79,6 +81,16 @@ def batch_loss(
     applied, *targets = layout.arrange(by_window, leading=1)
     rollout = step, key, states, applied, (*targets, by_step), weights
     return multistep_loss(*rollout, loss=loss, unroll=horizon <= LONGEST_UNROLLED)[0]
+
+
+def _laplace(error: Array, log_std: Array, log_unit: Array) -> Array:
+    """The Laplace likelihood, with each term weighed by its deviation (Seitzer et al. 2022).
+
+    The mean then learns by the absolute error. Without the weight, it would give up on what is hard
+    to predict, such as a contact.
+    """
+    weights = jax.lax.stop_gradient(jnp.exp(log_std - log_unit))
+    return jnp.mean(weights * (2**0.5 * jnp.abs(error) * jnp.exp(-log_std) + log_std - log_unit))
 
 
 def _encode(

@@ -12,6 +12,8 @@ from fmrl_jax.pytrees import Node
 
 LEVEL = 0.9
 SPREAD_SHARES = (0.0, 0.25, 0.5, 0.75, 0.9)
+TRUSTING_SHARES = (*SPREAD_SHARES, 0.99, 0.9999, 0.999999)
+"""For a model whose variances differ by orders of magnitude, and rightly so."""
 MOST_SPREAD = 10
 TINY = 1e-12
 
@@ -40,8 +42,11 @@ class Calibration(Node):
         errors: Float[np.ndarray, "windows horizon obs"],
         variances: Float[np.ndarray, "windows horizon obs"],
         observed: Bool[np.ndarray, "windows horizon obs"] | None = None,
+        shares: tuple[float, ...] = SPREAD_SHARES,
     ) -> "Calibration":
         """Match the errors' variance, and trust the model's own as far as it foretells them.
+
+        That is for one of these ``shares`` of the whole variance.
 
         Only ``observed`` errors set the widths. The others, against interpolated targets, serve
         only to tell how long an error lasts.
@@ -55,14 +60,14 @@ class Calibration(Node):
             widths = np.sqrt(1 - share + share * relative)
             return np.log(mean(np.abs(errors) / widths) + TINY) + mean(np.log(widths))
 
-        costs = np.stack([_smooth(laplace_cost(share)) for share in SPREAD_SHARES])
+        costs = np.stack([_smooth(laplace_cost(share)) for share in shares])
         total, of_all = mean(errors**2), np.mean(errors**2, axis=0)
         lagged = np.mean(errors[:, 1:] * errors[:, :-1], axis=0)
         correlation = lagged / (np.sqrt(of_all[1:] * of_all[:-1]) + TINY)
         lasting = np.concatenate([correlation[:1], correlation]) if len(lagged) else 0 * total
         # An error that lasts is the model's, not the sensor's. Away from the validation rows it
         # grows with the model's spread, though those rows may be too alike to show it.
-        share = np.maximum(np.take(SPREAD_SHARES, costs.argmin(axis=0)), 0.95 * lasting)
+        share = np.maximum(np.take(shares, costs.argmin(axis=0)), 0.95 * lasting)
         # Members that agree by chance must not have their differences blown up.
         share = np.minimum(_smooth(share), MOST_SPREAD**2 * usual / (total + TINY))
         fields: list[Any] = [

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from fmrl_jax.capabilities import follows
 from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.data.windows import Steps
 from fmrl_jax.dynamics.coordinates import Coordinates
@@ -13,6 +14,7 @@ from fmrl_jax.dynamics.gauss_newton import MOST_WEIGHTS, GaussNewtonLearner, too
 from fmrl_jax.dynamics.learner import EnsembleLearner
 from fmrl_jax.dynamics.member import new_params
 from fmrl_jax.dynamics.networks.lookup import make_network, name_of
+from fmrl_jax.dynamics.networks.protocols import ReadsAnyLength
 from fmrl_jax.dynamics.networks.state_space import StateSpace
 from fmrl_jax.dynamics.settings import MLP_ONLY, FitSettings
 from fmrl_jax.dynamics.structure import Suggestion
@@ -24,6 +26,7 @@ from fmrl_jax.settings import refuse_idle
 
 SHAPES = ((32, 32), (4, 8), (1, 1))
 """The (history, loss horizon) pairs that validation chooses among."""
+IDENTIFYING_HORIZON = 16
 LONGEST_GATED = 4
 BATCH_TRANSITIONS = 1024
 FEW_OBSERVATIONS = 3
@@ -37,7 +40,7 @@ JACOBIAN_VALUES = 1_500_000
 def chosen_network(settings: FitSettings) -> DynamicsNetwork | None:
     """The network that the settings name, or None for ``mlp``, whose sizes are settings too."""
     network = make_network(settings.network)
-    if _named(settings, "auto") and not _has_mlp_settings(settings):
+    if is_named(settings, "auto") and not _has_mlp_settings(settings):
         wanted = settings.order is not None or settings.optimiser == "gauss-newton"
         network = StateSpace() if wanted else None
     if network is not None:
@@ -51,13 +54,13 @@ def chosen_network(settings: FitSettings) -> DynamicsNetwork | None:
 def is_auto(settings: FitSettings) -> bool:
     """Whether the kind of network is left to validation."""
     pinned = settings.order is not None or settings.optimiser == "gauss-newton"
-    return _named(settings, "auto") and not (pinned or _has_mlp_settings(settings))
+    return is_named(settings, "auto") and not (pinned or _has_mlp_settings(settings))
 
 
 def searches_structure(settings: FitSettings) -> bool:
     """Whether the settings leave room for a state-space model whose sizes come from the data."""
-    unsized = _named(settings, "auto") and not _has_mlp_settings(settings)
-    return unsized or _named(settings, "state-space")
+    unsized = is_named(settings, "auto") and not _has_mlp_settings(settings)
+    return unsized or is_named(settings, "state-space")
 
 
 def suits_state_space(settings: FitSettings, schema: Schema, longest: int) -> bool:
@@ -92,6 +95,10 @@ class Field:
             self._sized(self._learner(self._fitted(one.network), given or self._reach(one)))
             for one in suggestions
         ]
+        if bool(follows(network, ReadsAnyLength)):
+            # What its context buys shows beside a network that has none.
+            own = self._of_shape(network, 1, given or min(IDENTIFYING_HORIZON, self.horizon))
+            return own, [self._sized(self._learner(None, 1))]
         if machines and not is_auto(settings):
             others, one_step = [], [replace(machines[-1], loss_horizon=1)]
         else:
@@ -175,10 +182,12 @@ def count_weights(network: DynamicsNetwork, coordinates: Coordinates) -> int:
 
 def _cost(learner: EnsembleLearner) -> int:
     """The steps of a network for each window. ``mlp`` reads its whole context in one pass."""
+    if follows(learner.network, ReadsAnyLength):  # Its rows are one batch, and a quarter as costly.
+        return learner.loss_horizon + learner.training_rows // 4
     return learner.loss_horizon + (0 if learner.network is None else learner.history - 1)
 
 
-def _named(settings: FitSettings, name: str) -> bool:
+def is_named(settings: FitSettings, name: str) -> bool:
     return type(settings.network) is str and settings.network.strip().lower() == name
 
 

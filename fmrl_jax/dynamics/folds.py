@@ -22,12 +22,14 @@ from fmrl_jax.dynamics.networks.state_space import StateSpace
 from fmrl_jax.dynamics.plan import Plan, log_every
 from fmrl_jax.dynamics.scoring import mean_scores
 from fmrl_jax.dynamics.training_data import TrainingData, standard_windows
+from fmrl_jax.dynamics.transfer import RATES, adaptation_of, flat_start
 from fmrl_jax.runs.ahead import Ahead
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.trainer import Trainer
 
 LOST = 0.5
 """Free runs with a greater MSE have all lost the system, and which did so worst is chance."""
+ADAPTED = {"none": "as it is", "partial": "partly adapted", "full": "fully adapted"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,12 @@ class Fitted:
     """On the validation rows, where that helps to choose."""
     dropped_at: int | None = None
     """The step at which it lost a race."""
+    untouched: bool = False
+    """Whether it is the model of ``init`` as it came, which its learner never trained."""
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return describe(self.learner) | ({"adaptation": "none"} if self.untouched else {})
 
 
 def describe(learner: EnsembleLearner) -> dict[str, Any]:
@@ -58,6 +66,8 @@ def describe(learner: EnsembleLearner) -> dict[str, Any]:
         if isinstance(learner, GaussNewtonLearner)
         else learner.optimiser,
     }
+    if adaptation := adaptation_of(learner):
+        about["adaptation"] = adaptation
     if isinstance(network, StateSpace):
         about |= {"order": network.order, "linear": not network.units}
         about |= {"delays": network.delays, "integrators": network.integrators}
@@ -66,6 +76,8 @@ def describe(learner: EnsembleLearner) -> dict[str, Any]:
 
 def kind_in_words(about: Mapping[str, Any]) -> str:
     """What ``describe`` says of the network, for a person."""
+    if "adaptation" in about:
+        return f"pretrained {about['network']}, {ADAPTED[about['adaptation']]}"
     if "order" not in about:
         return f"{about.get('network', 'mlp')} {about['activation'] or ''}".strip()
     parts = [f"{'linear ' * about['linear']}state-space of order {about['order']}"]
@@ -155,30 +167,47 @@ class Fold:
         """The run's own hparams, as this candidate takes them."""
         run = self.runs[index]
         hparams = {**run.hparams, "decay_steps": float(self.plan.steps_of(learner))}
+        if adaptation := adaptation_of(learner):
+            # Decay would pull the weights toward zero, and not toward where they began.
+            rate = RATES[adaptation] * hparams["learning_rate"]
+            hparams = {x: hparams[x] for x in hparams if x != "entropy"}
+            hparams |= {"learning_rate": rate, "weight_decay": 0.0}
         if learner.loss_horizon == 1:
             hparams = {name: hparams[name] for name in hparams if name != "weights"} | {"beta": 1.0}
         return Run(run.seed, hparams)
 
     def start(self, learner: EnsembleLearner) -> dict[str, np.ndarray]:
-        """The hparam of the weights that the network finds in the training rows, if it does."""
-        coordinates = self.data.coordinates
-        network = bind(learner.architecture, coordinates)
-        if follows(network, StartsFromData) and learner not in self._starts:
-            found = dict(jax.tree.leaves_with_path(network.starting_weights(self.data.train)))
+        """The hparam of the weights that it inherits or finds in the training rows, if it does."""
+        coordinates, transfer = self.data.coordinates, self.plan.transfer
+        if learner not in self._starts:
+            network = bind(learner.architecture, coordinates)
+            if transfer and adaptation_of(learner):
+                known = transfer.weights
+            elif follows(network, StartsFromData):
+                known = network.starting_weights(self.data.train)
+            else:
+                return {}
             like = jax.eval_shape(
                 lambda: new_params(jax.random.key(0), learner.architecture, coordinates)
             )
-            parts = [
-                np.ravel(found.get(path, np.full(leaf.shape, np.nan)))
-                for path, leaf in jax.tree.leaves_with_path(like)
-            ]
-            flat = np.concatenate(parts, dtype=np.float32)
-            self._starts[learner] = {"start": np.tile(flat, (learner.starts, 1))}
-        return self._starts.get(learner, {})
+            self._starts[learner] = {"start": flat_start(known, like, learner.starts)}
+        return self._starts[learner]
+
+    def pretrained(self) -> list[list[Fitted]]:
+        """Every run of the model of ``init`` as it is, if it can serve so, and of adapting it."""
+        assert self.plan.transfer is not None
+        found = self.fit_all(self.plan.adaptations, racing=False)
+        if (model := self.plan.transfer.as_it_is(self.data.coordinates)) is None:
+            return found
+        scores = mean_scores(model, jax.random.key(0), self.validation)
+        untouched = Fitted(self.plan.adaptations[-1], model, {}, *scores, untouched=True)
+        return [[untouched] * len(self.runs), *found]
 
     def stage(self, learner: EnsembleLearner) -> str:
         about = describe(learner)
-        kind = about["activation"] or "network"  # A user's name may be no name for a folder.
+        kind = about["activation"] or about.get(
+            "adaptation", "network"
+        )  # A user's name may be no name for a folder.
         if "order" in about:
             kind = f"order{about['order']}" + "-linear" * about["linear"]
             kind += "-integrating" * bool(about["integrators"])

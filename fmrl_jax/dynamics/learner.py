@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
 from fmrl_jax.backend.batching import LARGE_ARRAY, map_members
 from fmrl_jax.backend.columns import Precision
+from fmrl_jax.capabilities import follows
 from fmrl_jax.data.windows import Steps, Window
 from fmrl_jax.dynamics.batch_loss import batch_loss
 from fmrl_jax.dynamics.calibration import Calibration
@@ -22,6 +23,7 @@ from fmrl_jax.dynamics.loss import horizon_weights, multistep_loss
 from fmrl_jax.dynamics.member import Member, bind, new_params
 from fmrl_jax.dynamics.networks.lookup import check_network, make_network, name_of
 from fmrl_jax.dynamics.networks.mlp import MLP
+from fmrl_jax.dynamics.networks.protocols import ReadsAnyLength, training_rows
 from fmrl_jax.dynamics.optimisers import WARM_UP, make_optimiser
 from fmrl_jax.dynamics.settings import MLP_ONLY
 from fmrl_jax.dynamics.training_data import TrainingData
@@ -125,6 +127,11 @@ class EnsembleLearner:
         )
 
     @property
+    def training_rows(self) -> int:
+        """The observations in the context of a training window."""
+        return training_rows(self.architecture)
+
+    @property
     def starts(self) -> int:
         """How many networks are trained, of which ``members`` are kept."""
         return self.members
@@ -184,16 +191,32 @@ class EnsembleLearner:
         Returns:
             The next state, and each member's ``loss``.
         """
+
+        def sample(key: PRNGKeyArray, member: MemberState, _: None) -> Window:
+            return self._sample(key, member.blocks, data.train)
+
+        return self.descend(state, hparams, sample, None)
+
+    def descend(
+        self,
+        state: EnsembleState,
+        hparams: Hparams,
+        sample: Callable[[PRNGKeyArray, MemberState, PyTree], Window],
+        sources: PyTree,
+    ) -> tuple[EnsembleState, Info]:
+        """A step on the windows that ``sample`` takes from each member's part of ``sources``."""
         hparams, coordinates = {**DEFAULTS, **hparams}, state.coordinates
         network = bind(self.architecture, coordinates)
 
-        def gradient(member: MemberState) -> tuple[Info, Any, Any]:
+        def gradient(own: tuple[MemberState, PyTree]) -> tuple[Info, Any, Any]:
+            member, source = own
+
             def on_batch(params: Any, *gaussian: Any, stream: int = 0) -> Array:
                 key = jax.random.fold_in(member.key, ~np.uint32(stream)) if stream else member.key
                 batch_key, noise_key = (
                     jax.random.fold_in(key, 2 * member.count + i) for i in (0, 1)
                 )
-                windows = self._sample(batch_key, member.blocks, data.train)
+                windows = sample(batch_key, member, source)
                 weights = self._weights(hparams, member.count)
                 trained = Member(network, coordinates, params)
                 return batch_loss(trained, noise_key, windows, weights, self.precision, *gaussian)
@@ -212,9 +235,9 @@ class EnsembleLearner:
         width = max(self.hidden, default=1)
         large = self.loss_horizon > 1 or self.batch_size * width >= LARGE_ARRAY // 2
         if large:
-            info, gradients, objective = map_members(gradient, state.members)
+            info, gradients, objective = map_members(gradient, (state.members, sources))
         else:
-            info, gradients, objective = jax.vmap(gradient)(state.members)
+            info, gradients, objective = jax.vmap(gradient)((state.members, sources))
         return state.replace(members=jax.vmap(update)(state.members, gradients, objective)), info
 
     def gradient(
@@ -328,10 +351,16 @@ class EnsembleLearner:
         share = (blocks[(block * len(blocks)).astype(int)] + place) / len(blocks)
         count = len(steps.first) if steps.count is None else steps.count
         starts = jnp.minimum((share * count).astype(int), count - 1)
-        windows = steps.training_window(starts, self.history, self.loss_horizon)
+        windows = steps.training_window(starts, self.training_rows, self.loss_horizon)
+        return self.shortened(windows, shorten, length)
+
+    def shortened(self, windows: Window, chance: Array, length: Array) -> Window:
+        """The windows with some contexts cut short, by two uniform draws for each."""
+        most, share = self.training_rows, SHORT_CONTEXT_SHARE
+        share *= 3 if follows(self.network, ReadsAnyLength) else 1
         # Log-uniform, because the shortest contexts differ the most from a whole one.
-        rows = jnp.where(shorten < SHORT_CONTEXT_SHARE, self.history**length, self.history)
-        kept = jnp.arange(self.history, 0, -1) <= rows[:, None]
+        rows = jnp.where(chance < share, most**length, most)
+        kept = jnp.arange(most, 0, -1) <= rows[:, None]
         return windows.replace(context_mask=windows.context_mask & kept)
 
 

@@ -11,7 +11,12 @@ from fmrl_jax.backend.columns import per_feature
 from fmrl_jax.capabilities import follows
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.networks.learned_reward import WithLearnedReward
-from fmrl_jax.dynamics.networks.protocols import Prediction, PredictiveNetwork, UsesCoordinates
+from fmrl_jax.dynamics.networks.protocols import (
+    Prediction,
+    PredictiveNetwork,
+    ReadsAnyLength,
+    UsesCoordinates,
+)
 from fmrl_jax.interfaces import DynamicsNetwork, Params, State
 
 
@@ -44,8 +49,9 @@ class Member:
         mask: Bool[Array, " context"] | None = None,
     ) -> State:
         """The context is cut, or padded in front, to the network's history."""
-        rows = len(observations)
-        wanted = np.arange(rows - self.network.history, rows)
+        rows, history = len(observations), self.network.history
+        history = min(history, rows) if follows(self.network, ReadsAnyLength) else history
+        wanted = np.arange(rows - history, rows)
         taken = np.maximum(wanted, 0)
         if actions is not None:
             # A spare row serves a context of one observation, which has no action.

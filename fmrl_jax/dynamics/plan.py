@@ -9,6 +9,7 @@ import numpy as np
 
 from fmrl_jax.backend.default_sizes import scaled_batch
 from fmrl_jax.backend.memory import Demand, check_memory
+from fmrl_jax.capabilities import follows
 from fmrl_jax.data import Split, Trajectories, split_trajectories
 from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.splits import cross_validation_folds
@@ -27,10 +28,14 @@ from fmrl_jax.dynamics.gauss_newton import GaussNewtonLearner
 from fmrl_jax.dynamics.knowledge import check_bounds, known_coordinates
 from fmrl_jax.dynamics.learner import EnsembleLearner
 from fmrl_jax.dynamics.networks.lookup import check_network
+from fmrl_jax.dynamics.networks.protocols import ReadsAnyLength, training_rows
 from fmrl_jax.dynamics.networks.state_space import StateSpace
+from fmrl_jax.dynamics.pretraining import STREAM_STEPS, Stream, streamed_settings, streamed_split
 from fmrl_jax.dynamics.settings import FitSettings
+from fmrl_jax.dynamics.streaming import StreamLearner
 from fmrl_jax.dynamics.structure import Suggestion, suggest, suggests_feedthrough
 from fmrl_jax.dynamics.training_data import standard_steps
+from fmrl_jax.dynamics.transfer import ADAPTATION_HORIZON, ADAPTATION_STEPS, Transfer, adaptation_of
 from fmrl_jax.dynamics.window_sizes import (
     CONTEXT,
     FEWEST_HORIZONS,
@@ -68,6 +73,11 @@ class Plan:
     notes: list[str]
     warnings: list[str]
     demand: Demand = field(default_factory=Demand)
+    transfer: Transfer | None = None
+    """The model that training goes on from."""
+    adaptations: list[EnsembleLearner] = field(default_factory=list)
+    """The ways to do so, which compete with the candidates."""
+    adaptation_steps: int = 0
 
     @property
     def judges_free_runs(self) -> bool:
@@ -75,6 +85,8 @@ class Plan:
         return searches_structure(self.settings) and len(self.candidates) > 1
 
     def steps_of(self, learner: EnsembleLearner) -> int:
+        if adaptation_of(learner):
+            return self.adaptation_steps
         return self.newton_steps if isinstance(learner, GaussNewtonLearner) else self.steps
 
     def coordinates_of(self, train: Trajectories) -> Coordinates:
@@ -119,8 +131,16 @@ def plan_fit(
     runs: int = 1,
     label: str = "the data",
     batch_transitions: int | None = None,
+    stream: Stream | None = None,
+    transfer: Transfer | None = None,
 ) -> Plan:
     """Split the data and list the candidates, or refuse. ``label`` names the data in refusals."""
+    adaptation_steps = settings.steps or (STREAM_STEPS if stream else ADAPTATION_STEPS)
+    settings = streamed_settings(settings) if stream else settings
+    if transfer and settings.folds:
+        raise InputError("`folds` chooses among candidates from scratch. Leave it out, or `init`.")
+    if transfer and transfer.model.coordinates.feedthrough and not settings.no_feedthrough:
+        settings = replace(settings, feedthrough=True)
     if (network := chosen_network(settings)) is not None:
         check_network(network, data.schema)
     if settings.feedthrough and settings.no_feedthrough:
@@ -134,7 +154,7 @@ def plan_fit(
         )
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
-    test = test or split.test
+    split, test = streamed_split(split) if stream else split, test or split.test
     assert test is not None
     if not Scaler.fit(split.train.observations).scale.any():
         raise InputError(f"No observation of {label} ever changes. Check `observations`.")
@@ -142,8 +162,12 @@ def plan_fit(
     held_out = list(map(stretch_lengths, [split.validation, test, *(part for _, part in folds)]))
     coordinates, suggestions, notes = _first_look(settings, split.train)
     train = standard_steps(coordinates, split.train)
-    history = CONTEXT if network is None else network.history
-    history = max([history, *(one.network.history for one in suggestions)])
+    networks = [
+        network,
+        *(one.network for one in suggestions),
+        *([transfer.network] if transfer else []),
+    ]
+    history = max(CONTEXT if one is None else training_rows(one) for one in networks)
     horizon, context = window_sizes(
         held_out, settings.horizon, settings.history, label, max(history, CONTEXT)
     )
@@ -176,6 +200,10 @@ def plan_fit(
         [replace(one, brief=_is_brief(one, runs * steps)) for one in some]
         for some in (candidates, one_step)
     )
+    reach = loss_horizon or min(ADAPTATION_HORIZON, horizon)
+    adaptations = transfer.learners(reach, settings.batch_size) if transfer else []
+    if stream:
+        candidates, one_step, adaptations = map(stream.feeding, (candidates, one_step, adaptations))
     newton_steps = min(steps, NEWTON_STEPS) if is_auto(settings) else settings.steps or NEWTON_STEPS
     if all(isinstance(one, GaussNewtonLearner) for one in candidates):
         refuse_idle(settings, FitSettings, {"Gauss-Newton": ("learning_rate",)})
@@ -196,6 +224,9 @@ def plan_fit(
         newton_steps=newton_steps,
         notes=notes,
         warnings=_warnings(split, test, horizon),
+        transfer=transfer,
+        adaptations=adaptations,
+        adaptation_steps=adaptation_steps,
     )
     return replace(plan, demand=_demand(plan, coordinates, runs))
 
@@ -257,8 +288,9 @@ def _demand(plan: Plan, coordinates: Coordinates, runs: int) -> Demand:
         weights = sum(a * b for a, b in pairwise(sizes)) * (1 + (learner.history > 1))
         if learner.network is not None:
             weights = count_weights(learner.architecture, coordinates)
+        encoded = 4 * sum(sizes) * follows(learner.network, ReadsAnyLength)
         rows = learner.batch_size * (
-            4 * learner.loss_horizon * sum(sizes) + learner.history * width
+            4 * learner.loss_horizon * sum(sizes) + learner.training_rows * (width + encoded)
         )
         if isinstance(learner, GaussNewtonLearner):
             terms = learner.batch_size * learner.loss_horizon * (coordinates.size + 1)
@@ -266,16 +298,24 @@ def _demand(plan: Plan, coordinates: Coordinates, runs: int) -> Demand:
         validation = 128 * (plan.horizon * width + sum(sizes))
         # The weights, their best copy and two moments are kept. Training adds a gradient, and a
         # copy for the checkpoint.
-        return learner.starts * (6 * weights + rows + validation), learner.starts * 4 * weights
+        ring = (
+            2 * width * learner.num_envs * learner.ring_rows
+            if isinstance(learner, StreamLearner)
+            else 0
+        )
+        working = 6 * weights + rows + validation + 3 * ring
+        return learner.starts * working, learner.starts * (4 * weights + ring)
 
-    working, kept = 4 * np.max(list(map(floats, [*plan.candidates, *plan.one_step])), axis=0)
+    working, kept = 4 * np.max(
+        list(map(floats, [*plan.candidates, *plan.one_step, *plan.adaptations])), axis=0
+    )
     remedy = "fewer runs or `members`, or a smaller `hidden`, `batch_size` or `horizon`"
     members = min(learner.starts for learner in plan.candidates)
     demand = check_memory(
         remedy, runs=runs, working=float(working), kept=float(kept), members=members
     )
     scoring = check_memory(remedy, shared=64 * plan.windows * (plan.context + plan.horizon) * width)
-    learners = {*plan.candidates, *plan.one_step}
+    learners = {*plan.candidates, *plan.one_step, *plan.adaptations}
     return replace(
         demand,
         shared=scoring.shared,

@@ -10,17 +10,24 @@ import jax
 from jaxtyping import ArrayLike
 
 from fmrl_jax.data import Trajectories, load_trajectories
+from fmrl_jax.data.files.saving import with_schema
 from fmrl_jax.data.segments import align
 from fmrl_jax.dynamics.ensemble import Ensemble
 from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.folds import Fitted, Fold
 from fmrl_jax.dynamics.plan import Plan, plan_fit, run_hparams
+from fmrl_jax.dynamics.pretraining import FAMILY_EPISODES, Stream, for_task
 from fmrl_jax.dynamics.refits import all_rows, refit
 from fmrl_jax.dynamics.scoring import Scores, calibrate, score
-from fmrl_jax.dynamics.selection import Choice, choose
+from fmrl_jax.dynamics.selection import Choice, against_pretrained, choose
 from fmrl_jax.dynamics.settings import FitSettings
 from fmrl_jax.dynamics.training_data import TrainingData
-from fmrl_jax.errors import DivergedError
+from fmrl_jax.dynamics.transfer import ColumnMap, Transfer
+from fmrl_jax.envs.collection import collect_episodes
+from fmrl_jax.envs.excitation import Excitation
+from fmrl_jax.envs.make import TaskLike, make_env
+from fmrl_jax.envs.spec import require_vectors, schema_of, spec_of
+from fmrl_jax.errors import DivergedError, InputError
 from fmrl_jax.interfaces import DynamicsNetwork
 from fmrl_jax.runs import Run, Trainer
 from fmrl_jax.settings import RANGES, check_range, make_settings
@@ -36,6 +43,8 @@ def fit_dynamics(
     seed: int = 0,
     *,
     test: Trajectories | None = None,
+    init: Ensemble | None = None,
+    init_map: ColumnMap = (),
     trainer: Trainer | None = None,
     **settings: object,
 ) -> Ensemble:
@@ -54,6 +63,9 @@ def fit_dynamics(
         steps: Those of the optimiser for each candidate. By default they grow with the data.
         seed: That of the weights and the batches.
         test: Held-out recordings of your own. With them, no test rows are split off.
+        init: A fitted model to train on from. Validation then chooses between it as it is, a
+            partial and a full adaptation of it, and the candidates from scratch.
+        init_map: The data's name for each of that model's columns that has another.
         trainer: One with a folder adds checkpoints, a log and progress.
         **settings: Any other field of ``FitSettings``, such as ``members`` or ``loss_horizon``.
 
@@ -68,14 +80,60 @@ def fit_dynamics(
     check_range("`seed`", seed, *RANGES["seed"])
     if not isinstance(trajectories, Trajectories):
         trajectories = load_trajectories(trajectories)
-    runs = [Run(seed, run_hparams(chosen))]
-    plan = plan_fit(chosen, trajectories, test and align(test, trajectories.schema))
-    fitting = Fitting.prepare(plan, runs, trainer or Trainer())
+    if init is None and init_map:
+        raise InputError("`init_map` names the columns of `init`. Give both, or neither.")
+    transfer = None if init is None else Transfer.of(init, trajectories.schema, init_map)
+    test = test and align(test, trajectories.schema)
+    return _fit_one(plan_fit(chosen, trajectories, test, transfer=transfer), seed, trainer)
+
+
+def pretrain(
+    env: TaskLike,
+    network: DynamicsNetwork | nn.Module | type | str | None = None,
+    steps: int | None = None,
+    seed: int = 0,
+    *,
+    episodes: int = FAMILY_EPISODES,
+    num_envs: int | None = None,
+    trainer: Trainer | None = None,
+    **settings: object,
+) -> Ensemble:
+    """Learn a calibrated model on a task's ever fresh episodes, as ``fmrl fit TASK --stream`` does.
+
+    Args:
+        env: The task, or its name. For a family of systems, call ``make_env`` with ``randomise``.
+        network: As for ``fit_dynamics``. By default a randomised task gets a ``ContextNetwork``.
+        steps: Those of the optimiser (4,000). Each also steps every environment once.
+        seed: That of the weights and of the episodes that they train on.
+        episodes: How many others are collected, for the scales, the choice and the calibration.
+        num_envs: The environments of each member: 128, and more on an accelerator.
+        trainer: One with a folder adds checkpoints, a log and progress.
+        **settings: Any other field of ``FitSettings``.
+
+    Returns:
+        The ensemble, in the task's units.
+
+    Raises:
+        DivergedError: If no candidate's training stayed finite.
+    """
+    given = {"network": "auto" if network is None else network, "steps": steps}
+    chosen = for_task(make_settings(FitSettings, given | settings), env := make_env(env))
+    for name, value in {"seed": seed, "num_envs": 1 if num_envs is None else num_envs}.items():
+        check_range(f"`{name}`", value, *RANGES[name])
+    require_vectors(spec := spec_of(env), "A world model")
+    stream, key = Stream.of(env, num_envs), jax.random.key(chosen.data_seed)
+    arrays = collect_episodes(env, key, episodes=episodes, policy=Excitation(spec))
+    data = load_trajectories(with_schema(arrays, schema_of(env)))
+    return _fit_one(plan_fit(chosen, data, stream=stream), seed, trainer)
+
+
+def _fit_one(plan: Plan, seed: int, trainer: Trainer | None) -> Ensemble:
+    fitting = Fitting.prepare(plan, [Run(seed, run_hparams(plan.settings))], trainer or Trainer())
     (choice,) = fitting.choose()
     if choice.fitted.model is None:
         raise DivergedError("Training diverged, so there is no model. Lower `learning_rate`.")
     model = fitting.calibrate(choice.fitted.model)
-    model = fitting.refit(choice.fitted, model, 0) if chosen.refit else model
+    model = fitting.refit(choice.fitted, model, 0) if plan.settings.refit else model
     if fitting.failed_refits:
         raise DivergedError("Training on all the rows diverged. Leave out `refit`.")
     return model
@@ -102,7 +160,9 @@ class Fitting:
     def choose(self, *, one_step: bool = False) -> list[Choice]:
         """Each run's best candidate, or its best one-step baseline, not yet calibrated."""
         candidates = self.plan.one_step if one_step else self.plan.candidates
-        return choose(candidates, self.main, self.folds)
+        choices = choose(candidates, self.main, self.folds)
+        pretrained = self.plan.transfer is not None and not one_step
+        return against_pretrained(choices, self.main) if pretrained else choices
 
     def calibrate(self, model: Model) -> Model:
         """The model with intervals that hold on the validation windows."""

@@ -32,6 +32,8 @@ def refit(fold: Fold, data: TrainingData, fitted: Fitted, index: int) -> Ensembl
     learner, curves, run = fitted.learner, fitted.curves, fold.run(fitted.learner, index)
     assert fitted.model is not None
     hparams, whole = dict(run.hparams), fold.plan.steps_of(learner)
+    if fitted.untouched:
+        return fitted.model.replace(coordinates=data.coordinates)
     best = int(curves["step"][np.nan_to_num(curves["validation_mse"], nan=np.inf).argmin()])
     if isinstance(learner, GaussNewtonLearner):
         learner, steps = replace(learner, restarts=1), max(best // 2, whole // 8, 1)

@@ -12,13 +12,21 @@ from jaxtyping import Float, PRNGKeyArray
 
 from fmrl_jax import metrics
 from fmrl_jax.backend.compiling import brief_jit
+from fmrl_jax.capabilities import follows
 from fmrl_jax.data.segments import align
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.data.windows import Window
 from fmrl_jax.dynamics.calibrated import Calibrated
-from fmrl_jax.dynamics.calibration import Calibration, stretch_needed
+from fmrl_jax.dynamics.calibration import (
+    SPREAD_SHARES,
+    TRUSTING_SHARES,
+    Calibration,
+    stretch_needed,
+)
 from fmrl_jax.dynamics.context import history_of
+from fmrl_jax.dynamics.ensemble import Ensemble
 from fmrl_jax.dynamics.fitted import FittedModel
+from fmrl_jax.dynamics.networks.protocols import ReadsAnyLength
 from fmrl_jax.dynamics.training_data import standard_windows
 from fmrl_jax.dynamics.window_sizes import CONTEXT, most_windows, stretch_lengths, window_sizes
 from fmrl_jax.errors import InputError
@@ -87,7 +95,12 @@ def calibrate(
         (errors, np.mean(deviations**2, axis=1))
         for errors, deviations, _ in _forecasts(model, key, windows, None)
     )
-    calibration = Calibration.fit(errors, variances, observed := jax.device_get(windows.observed))
+    trusted = isinstance(model, Ensemble) and follows(model.architecture, ReadsAnyLength)
+    observed, shares = (
+        jax.device_get(windows.observed),
+        TRUSTING_SHARES if trusted else SPREAD_SHARES,
+    )
+    calibration = Calibration.fit(errors, variances, observed, shares)
     stretches = [
         stretch_needed(*batch[:2]) for batch in _forecasts(model, key, windows, calibration)
     ]

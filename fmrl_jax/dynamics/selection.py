@@ -10,6 +10,10 @@ from fmrl_jax.dynamics.folds import LOST, Fitted, Fold, describe
 from fmrl_jax.dynamics.learner import EnsembleLearner
 from fmrl_jax.dynamics.scoring import mean_scores
 
+FEW_VALIDATION_STEPS, SCRATCH_MARGIN = 1000, 1.5
+"""So few validation rows lie next to the training rows, and hide how little a model from scratch
+knows of anywhere else. It must then beat a pretrained one by this factor in 1 - R²."""
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -19,6 +23,8 @@ class Choice:
     validation_r2: float
     selection: list[dict[str, Any]]
     cross_validation: dict[str, Any] | None
+    scratch: Fitted | None = None
+    """Where a pretrained model competed, the best candidate without it."""
 
 
 def choose(candidates: list[EnsembleLearner], main: Fold, folds: list[Fold]) -> list[Choice]:
@@ -63,6 +69,26 @@ def choose(candidates: list[EnsembleLearner], main: Fold, folds: list[Fold]) -> 
             spread = {"validation_r2_by_fold": scores[:, winner, index], **tested}
         choices.append(Choice(final, float(means[winner, index]), selection, spread))
     return choices
+
+
+def against_pretrained(choices: list[Choice], main: Fold) -> list[Choice]:
+    """For each run, the best of its choice from scratch and of the pretrained model's forms."""
+    found, few = [], main.held_out.num_transitions < FEW_VALIDATION_STEPS
+    for index, (scratch, *rivals) in enumerate(zip(choices, *main.pretrained(), strict=True)):
+        # Of equals, the least changed wins.
+        own = 1 - (SCRATCH_MARGIN if few else 1) * (1 - scratch.validation_r2)
+        scores = np.nan_to_num([*(x.validation_r2 for x in rivals), own], nan=-1e30)
+        winner = [*rivals, scratch.fitted][scores.argmax()]
+        rows = [
+            {"run": index, **one.about, "validation_r2_mean": one.validation_r2}
+            | {"dropped_at": None, "chosen": one is winner}
+            for one in rivals
+        ]
+        rows += [
+            x | {"chosen": x["chosen"] and winner is scratch.fitted} for x in scratch.selection
+        ]
+        found.append(Choice(winner, winner.validation_r2, rows, None, scratch.fitted))
+    return found
 
 
 def _test_scores(folds: list[Fold], fitted: list[Fitted]) -> dict[str, Any]:

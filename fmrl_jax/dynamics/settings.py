@@ -24,9 +24,10 @@ class FitSettings:
     """Steps to predict: 100, or fewer if the episodes are short."""
 
     network: Network = "auto"
-    """The members' architecture: mlp, gru, state-space, or MODULE:NAME for a DynamicsNetwork or
-    flax module of your own. auto chooses between mlp and, on a machine's log, state-space. Only mlp
-    has `history`, `hidden`, `activation`, `loss`, `rollout` and `precision`."""
+    """The members' architecture: mlp, gru, state-space, context, or MODULE:NAME for a
+    DynamicsNetwork or flax module of your own. auto chooses between mlp and, on a machine's log,
+    state-space, and takes context for a randomised task. Only mlp has `history`, `hidden`,
+    `activation`, `loss`, `rollout` and `precision`."""
     order: int | None = None
     """The latent variables of state-space. By default chosen on validation data."""
     feedthrough: bool = False
@@ -63,7 +64,8 @@ class FitSettings:
     on validation data; past that it is silu."""
     steps: int | None = None
     """Steps of the optimiser for each candidate. By default 1,000 to 6,000 of Muon, growing with
-    the data; twice as many of AdamW; and 80 of Gauss-Newton."""
+    the data; twice as many of AdamW; 80 of Gauss-Newton; 4,000 on a stream; and 400
+    to adapt a pretrained model."""
     optimiser: Literal["auto", "muon", "adamw", "gauss-newton"] = "auto"
     """auto is Gauss-Newton for state-space, and otherwise Muon. Gauss-Newton takes networks of up
     to 2,000 weights."""

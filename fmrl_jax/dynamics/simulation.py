@@ -177,7 +177,7 @@ def goal_fingerprint(simulation: Simulation) -> list[list[float] | None] | None:
         return scaler.inverse(sizes * np.sin(turns + phase)).astype(np.float32)
 
     before, after = (points(coordinates.observations, phase) for phase in (0, 2))
-    step = before, points(coordinates.actions, 1)[..., :count], after
+    step: Any = before, points(coordinates.actions, 1)[..., :count], after
 
     def means(function: StepFunction) -> list[float]:
         values = np.asarray(jax.vmap(jax.vmap(function))(*step), float)

@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING
 
 from fmrl_jax.envs.collection import collect_episodes
+from fmrl_jax.envs.excitation import Excitation
 from fmrl_jax.envs.make import make_env
 from fmrl_jax.envs.noise import ObservationNoise
+from fmrl_jax.envs.randomisation import Randomisable
 from fmrl_jax.envs.rollouts import rollout
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.time_limit import AutoReset
@@ -19,8 +21,10 @@ __all__ = [
     "AutoReset",
     "BraxEnv",
     "EnvSpec",
+    "Excitation",
     "GymnasiumEnv",
     "ObservationNoise",
+    "Randomisable",
     "collect_episodes",
     "film_forecast",
     "film_policy",

@@ -12,7 +12,8 @@ from jaxtyping import PRNGKeyArray
 
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.files.frames import FrameStore
-from fmrl_jax.envs.lanes import Record, play_chunks
+from fmrl_jax.envs.lanes import Record, play_chunks, step_keys
+from fmrl_jax.envs.randomisation import drawn_by, is_randomised
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.envs.time_limit import without_auto_reset
@@ -55,7 +56,8 @@ def collect_episodes(
     Returns:
         ``observations``, ``actions``, ``rewards``, ``next_observations``, ``terminals`` and
         ``timeouts``, with one row for each transition, episode after episode. Images are stored
-        once, under ``frames``, and an observation is then the indices of its frames.
+        once, under ``frames``, and an observation is then the indices of its frames. What each
+        episode of a randomised task drew is under ``factor_NAME``, with a row for each episode.
 
     Examples:
         >>> from fmrl_jax.envs import make_env
@@ -103,7 +105,8 @@ def collect_episodes(
             on_progress((finished + (rows - finished_rows) / spec.max_steps) / episodes)
         if finished == episodes:
             break
-    return _in_episode_order(chunks) | ({} if store is None else {"frames": store.frames()})
+    frames = {} if store is None else {"frames": store.frames()}
+    return _in_episode_order(chunks) | frames | _factors(env, key, episodes)
 
 
 def count_lanes(env: Env, episodes: int, num_envs: int | None = None, random: bool = True) -> int:
@@ -129,6 +132,15 @@ def measure_range(env: Env) -> tuple[float, ...]:
     data = collect_episodes(env, jax.random.key(0), episodes=_RANGE_EPISODES)
     seen = np.concatenate([data["observations"], data["next_observations"]])
     return tuple(np.ptp(seen, axis=0).tolist())
+
+
+def _factors(env: Env, key: PRNGKeyArray, episodes: int) -> dict[str, np.ndarray]:
+    if not is_randomised(env):
+        return {}
+    # A task on the host makes no call here, since nothing of its state is used.
+    draw = jax.vmap(lambda episode: drawn_by(env.reset(step_keys(key, episode, 0)[0])[0]))
+    drawn = jax.jit(draw)(np.arange(episodes, dtype=np.int32))
+    return {f"factor_{name}": np.asarray(values) for name, values in drawn.items()}
 
 
 def _check_memory(spec: EnvSpec, episodes: int, length: int) -> None:

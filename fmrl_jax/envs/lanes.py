@@ -40,6 +40,11 @@ class Record(struct.PyTreeNode):
     transition: Transition
 
 
+def step_keys(key: PRNGKeyArray, episode: Array, step: Array | int) -> PRNGKeyArray:
+    """Those of the task's start, the policy's start, the action and the step."""
+    return jax.random.split(jax.random.fold_in(jax.random.fold_in(key, episode), step), 4)
+
+
 class _OpaquePolicy(struct.PyTreeNode):
     """Carries a policy that is not a pytree into a compiled program."""
 
@@ -67,8 +72,7 @@ class Program:
         """One step of one device's lanes."""
 
         def draw_keys(lane: Lane) -> PRNGKeyArray:
-            episode_key = jax.random.fold_in(key, lane.episode)
-            return jax.random.split(jax.random.fold_in(episode_key, lane.step), 4)
+            return step_keys(key, lane.episode, lane.step)
 
         def restart(lane: Lane, keys: PRNGKeyArray) -> State:
             start = functools.partial(self.start, policy, keys[0], keys[1])

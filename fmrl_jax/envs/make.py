@@ -14,9 +14,17 @@ from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.files.sources import SUFFIXES
 from fmrl_jax.envs.action_repeat import ActionRepeat
 from fmrl_jax.envs.checks import check_task
+from fmrl_jax.envs.collection import measure_range
 from fmrl_jax.envs.noise import ObservationNoise, check_noise
 from fmrl_jax.envs.own_goal import Bounds, OwnGoal
-from fmrl_jax.envs.spec import spec_of
+from fmrl_jax.envs.randomisation import (
+    SENSORS,
+    RandomPhysics,
+    RandomSensors,
+    Ranges,
+    read_randomise,
+)
+from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.envs.tasks.base import Task
 from fmrl_jax.envs.time_limit import AutoReset, episodic, without_auto_reset
 from fmrl_jax.envs.traits import StepFunction, traits_of
@@ -42,6 +50,7 @@ def make_env(
     reward_fn: StepFunction | None = None,
     done_fn: StepFunction | None = None,
     action_bounds: Bounds | None = None,
+    randomise: Ranges = (),
 ) -> Env:
     """Make a task, with the wrappers that the arguments ask for.
 
@@ -59,6 +68,9 @@ def make_env(
             action and the next observation.
         done_fn: The same for whether a step terminates the episode.
         action_bounds: Narrower limits of the actions: one ``(low, high)`` for all, or one for each.
+        randomise: What each episode draws anew, as in ``{"mass": (0.5, 2)}``. These are factors on
+            the physics, which then takes MJX, or ``noise`` and ``offset`` as shares of each
+            observation's range, or the ``delay`` of the actions in steps.
 
     Returns:
         The task. Its ``spec`` describes its observations and actions.
@@ -72,7 +84,14 @@ def make_env(
     if not isinstance(action_repeat, Integral):
         raise InputError(f"`action_repeat` is {action_repeat!r}. Give a whole number.")
     check_range("`action_repeat`", action_repeat, *RANGES["action_repeat"])
-    env = find_task(name, choose_physics(name) if physics == "auto" else physics, action_repeat)
+    ranges = read_randomise(randomise)
+    sensors = {kind: ranges.pop(kind) for kind in SENSORS if kind in ranges}
+    if ranges and physics in ("mujoco", "warp"):
+        raise InputError(f'Randomised physics takes MJX. Leave out `physics="{physics}"`.')
+    chosen = choose_physics(name, needs_mjx=bool(ranges)) if physics == "auto" else physics
+    nominal = env = find_task(name, chosen, action_repeat)
+    if ranges:
+        env = RandomPhysics(env, ranges, name)
     if action_repeat > 1 and not _repeats_itself(name):
         replaced = done_fn is not None and traits_of(env).done_fn is not None
         env = ActionRepeat(env, action_repeat, terminates=not replaced)
@@ -80,6 +99,12 @@ def make_env(
         env = OwnGoal(env, reward_fn, done_fn, action_bounds)
     if not all(map(math.isfinite, spec_of(env).action_low + spec_of(env).action_high)):
         raise InputError(f"The actions of {name} have no limits. Give them with `action_bounds`.")
+    if sensors:
+        require_vectors(spec_of(env), "`randomise`")
+        extent = spec_of(env).observation_range
+        if extent is None and sensors.keys() != {"delay"}:
+            extent = measure_range(nominal if ranges else env)
+        env = RandomSensors(episodic(env), sensors, extent or ())
     if noise:
         env = ObservationNoise(env, noise)
     return AutoReset(env) if auto_reset else episodic(env)
@@ -111,17 +136,20 @@ def find_task(name: str, physics: str = "mjx", action_repeat: int = 1) -> Env:
     return without_auto_reset(env)
 
 
-def choose_physics(task: str, episodes: float = 1) -> Literal["mjx", "mujoco"]:
+def choose_physics(
+    task: str, episodes: float = 1, *, needs_mjx: bool = False
+) -> Literal["mjx", "mujoco"]:
     """What ``physics="auto"`` stands for: C MuJoCo on a CPU where that is quicker, and else MJX.
 
     Args:
         task: The task's name or file. Any other name gives MJX.
         episodes: How many are to be collected. An agent's training counts as infinite.
+        needs_mjx: Whether the physics is randomised, or has to stay in one program with training.
 
     Returns:
         ``"mujoco"`` or ``"mjx"``, by a fixed rule.
     """
-    if not on_cpu():
+    if needs_mjx or not on_cpu():
         return "mjx"
     if is_mjcf(task):
         return "mujoco"

@@ -10,6 +10,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.collection import measure_range
+from fmrl_jax.envs.randomisation import RandomSensors
 from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.envs.wrapper import Observed, WrappedState, Wrapper
 from fmrl_jax.errors import InputError
@@ -98,7 +99,7 @@ class ObservationNoise(Wrapper):
 def is_noisy(env: Env) -> bool:
     """Whether one of its wrappers adds noise."""
     while isinstance(env, Wrapper):
-        if isinstance(env, ObservationNoise) and env.noise:
+        if isinstance(env, ObservationNoise | RandomSensors) and env.noise:
             return True
         env = env.env
     return False

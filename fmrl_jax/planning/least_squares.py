@@ -1,7 +1,7 @@
 """A planner that follows gradients, for a cost that is a sum of squares. It knows no models."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -128,7 +128,7 @@ def _quadratic_program(
     """
     hessian, gradient = slopes.T @ slopes + 1e-6 * jnp.eye(slopes.shape[1]), errors @ slopes
 
-    def newton(point: tuple[Array, Array, Array], _: None) -> tuple[tuple[Array, ...], None]:
+    def newton(point: tuple[Array, Array, Array], _: None) -> tuple[Any, None]:
         x, slack, force = point
         aim = jnp.maximum(0.1 * jnp.mean(slack * force), 1e-10)
         stiffness = force / (slack + give * force)

@@ -105,7 +105,7 @@ class Tracker(Node):
         size, rows = len(schema.observations), []
 
         def blank(flat: FlatModel) -> Estimate:
-            rows.append((flat.history - 1) * flat.identified.any())
+            rows.append(flat.history - 1 if flat.identified.any() else 0)
             return Estimate.of(flat, self.noise, jnp.zeros(len(flat.identified)))
 
         estimates = over_members(blank, self.model)

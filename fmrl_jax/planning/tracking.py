@@ -74,11 +74,10 @@ def tracking_controller(
         "limits": limits,
     }
     given["action_bounds"] = () if action_bounds is None else np.ravel(action_bounds)
-    lists = {
-        x: np.ravel(settings[x]) for x in ("rate_limits", "weights") if settings.get(x) is not None
-    }
-    unset = {name: value for name, value in settings.items() if value is not None}
-    return design(model, make_settings(TrackingSettings, given | unset | lists))
+    for name, value in settings.items():
+        if value is not None:
+            given[name] = np.ravel(value) if name in ("rate_limits", "weights") else value
+    return design(model, make_settings(TrackingSettings, given))
 
 
 def design(model: FittedModel, settings: TrackingSettings) -> Tracker:

@@ -122,12 +122,9 @@ def _script(
     length = max(2 * controller.horizon, SHORTEST_PART)
     part = np.arange(-length // 2, len(names) * length) // length + 1
     noise = jax.random.normal(key, (len(part), len(observation))) * sensor_noise(controller.model)
-    script = Script(
-        reference=points[np.minimum(part, 3)],
-        inputs=(part[:, None] >= 5) * np.full(inputs, 0.5),
-        load=(part[:, None] >= 4) * -LOAD_STEP * toward,
-        noise=noise,
-    )
+    measured: Any = (part[:, None] >= 5) * np.full(inputs, 0.5)
+    load = (part[:, None] >= 4) * -LOAD_STEP * toward
+    script = Script(points[np.minimum(part, 3)], measured, load, noise)
     events = {name: int(np.argmax(part > index)) for index, name in enumerate(names)}
     return jax.tree.map(lambda values: np.asarray(values, np.float32), script), events
 
@@ -139,7 +136,7 @@ def _loops(policy: Follows, plant: FittedModel, start: Any, script: Script) -> t
             return flat.step(state, jnp.append(action + row.load, row.inputs))[:2]
 
         state = flat.start(*flat.steady(start[0], jnp.append(start[1], script.inputs[0])))
-        return run_loop(policy, step, (state, *start), script)
+        return run_loop(policy, step, (state, start[0], start[1]), script)
 
     return over_members(of_member, plant)
 

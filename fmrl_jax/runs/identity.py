@@ -46,6 +46,12 @@ def of_seeds(seeds: np.ndarray) -> Identity:
     return {"seeds": _digest(_arrays(seeds))}
 
 
+def weights_digest(model: PyTree) -> str:
+    """What tells a model or policy in a folder from one that was trained there later."""
+    weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(model))
+    return hashlib.sha256(weights).hexdigest()
+
+
 def in_run_folder(checkpoints: Path) -> bool:
     """Whether these are the checkpoints of a stage of a command's job."""
     jobs = [folder.parent for folder in checkpoints.parents[:3] if folder.name == "checkpoints"]

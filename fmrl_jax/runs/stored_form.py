@@ -17,6 +17,8 @@ from fmrl_jax.registry import CLASSES, FUNCTIONS, Given
 
 OWN = "own"
 """Stands for a function of the user's, which is not stored."""
+WEIGHTS_ONLY = "weights_only"
+"""A reader that is given this leaves out the user's goal, which its caller has no use for."""
 _GOAL = ("reward_fn", "done_fn")
 
 
@@ -138,10 +140,12 @@ class Reader:
         return description
 
     def _instance(self, kind: Any, described: dict[str, Any]) -> Any:
-        fields = {}
+        fields: dict[str, Any] = {}
         for name, item in described.items():
             own = isinstance(item, dict) and (item.get("function") == OWN or "own" in item)
-            if name in _GOAL and (own or self.given.get(name) is not None):
+            if name in _GOAL and self.given.get(WEIGHTS_ONLY):
+                fields[name] = None
+            elif name in _GOAL and (own or self.given.get(name) is not None):
                 fields[name] = self._again(name)
             elif name == "model" and own and self.given.get(name) is not None:
                 fields[name] = self.given.get(name)

@@ -111,7 +111,8 @@ def test_bounds_and_rates_hold_exactly_whatever_comes_in(rows, single):
         told = {"reference": reference, "inputs": weather}
         memory, action = policy.act(KEY, memory, np.array(reading, kind), **told)
         assert action.dtype == kind
-        assert -0.9 <= (action := float(action[0])) <= 0.7
+        action = float(action[0])
+        assert -0.9 <= action <= 0.7
         assert last is None or abs(action - last) <= RATE
         last = action
     assert all(np.isfinite(x).all() for x in jax.tree.leaves(memory.replace(reference=None)))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from tyro.conf import Positional, arg
 
-from fmrl_jax.commands.common.config import Function, GoalConfig, Out, Physics
+from fmrl_jax.commands.common.config import Function, GoalConfig, Out, Physics, Randomise
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class CollectConfig(GoalConfig):
     """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
     action_repeat: int = 1
     """The simulator's steps for each action."""
+    randomise: Randomise = ()
+    """What each episode draws anew, log-uniformly: factors on mass, damping, friction, armature,
+    gear and gravity, or for pendulum on mass, length and gravity. mass:BODY is one part's, and
+    mass:each gives every part its own. Also noise and offset, as shares of the range, and delay, in
+    steps."""
     num_envs: int | None = None
     """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
     core and 4,096 for each accelerator."""

@@ -14,6 +14,7 @@ from fmrl_jax.commands.common.playing import play, policy_for
 from fmrl_jax.data.files.saving import save_transitions
 from fmrl_jax.envs.collection import count_lanes
 from fmrl_jax.envs.make import choose_physics
+from fmrl_jax.envs.randomisation import varies_physics
 from fmrl_jax.envs.spec import numbering_notes, schema_of, spec_of
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.runs.files import check_output, plain
@@ -47,8 +48,9 @@ def collect(
         if config.out is not None:
             check_output(Path(config.out), ".npz")
         if config.physics == "auto":
+            task, varied = os.fspath(config.task), varies_physics(config.randomise)
             config = replace(
-                config, physics=choose_physics(os.fspath(config.task), config.episodes)
+                config, physics=choose_physics(task, config.episodes, needs_mjx=varied)
             )
         goal = Goal.of(config, reward_fn, done_fn)
         env = goal.task(config.task, config)

@@ -11,6 +11,7 @@ Name = Annotated[str | None, arg(metavar="COL")]
 Out = Annotated[Path | None, arg(metavar="PATH")]
 TimeUnit = Literal["d", "h", "min", "s", "ms", "us", "ns"] | None
 Physics = Literal["auto", "mjx", "mujoco", "warp"]
+Randomise = Annotated[tuple[str, ...], arg(metavar="NAME=LOW,HIGH [...]")]
 Function = Annotated[str | None, arg(metavar="MODULE:NAME")]
 
 
@@ -92,13 +93,19 @@ class SourceConfig(ColumnConfig):
     recordings (CSV or other text, Parquet, .xlsx, .mat, .npz, HDF5, a data set's folder)."""
     _: KW_ONLY
     episodes: int | None = None
-    """Episodes to collect from a task (50 for fit, else 8), or to use from the recordings (all)."""
+    """Episodes to collect from a task (50 for fit, or 200 if it is randomised or streams; else
+    8), or to use from the recordings (all)."""
     noise: float = 0.0
     """A task's observation noise, as a share of each dimension's range."""
     physics: Physics = "auto"
     """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
     action_repeat: int = 1
     """The simulator's steps for each action."""
+    randomise: Randomise = ()
+    """What each episode draws anew, log-uniformly: factors on mass, damping, friction, armature,
+    gear and gravity, or for pendulum on mass, length and gravity. mass:BODY is one part's, and
+    mass:each gives every part its own. Also noise and offset, as shares of the range, and delay, in
+    steps."""
     num_envs: int | None = None
     """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
     core and 4,096 for each accelerator."""

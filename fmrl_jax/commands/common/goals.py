@@ -14,13 +14,14 @@ from fmrl_jax.commands.common.config import GoalConfig
 from fmrl_jax.envs import EnvSpec, make_env
 from fmrl_jax.envs.fingerprints import behaviour_of, mjcf_digest
 from fmrl_jax.envs.make import choose_physics, find_task, is_built_in, is_mjcf
+from fmrl_jax.envs.randomisation import varies_physics
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import import_named
 from fmrl_jax.runs.folder import Fingerprint, RunFolder
 
 Config = TypeVar("Config", bound=Any)
-TASK_SETTINGS = ("noise", "physics", "action_repeat")
+TASK_SETTINGS = ("noise", "physics", "action_repeat", "randomise")
 
 
 class TaskSettings(Protocol):
@@ -34,6 +35,9 @@ class TaskSettings(Protocol):
 
     @property
     def action_repeat(self) -> int: ...
+
+    @property
+    def randomise(self) -> tuple[str, ...]: ...
 
 
 @dataclass(frozen=True)
@@ -91,13 +95,14 @@ def task_settings(config: TaskSettings) -> dict[str, Any]:
 
 
 def with_physics(
-    config: Config, folder: RunFolder, task: str, episodes: float = math.inf
+    config: Config, folder: RunFolder, task: str, episodes: float = math.inf, streams: bool = False
 ) -> Config:
     """The config with the physics that its folder's run has, in place of ``auto``.
 
     ``episodes`` is how many the job collects. By default it trains an agent.
     """
-    return replace(config, physics=folder.resolve("physics", choose_physics(task, episodes)))
+    usual = choose_physics(task, episodes, needs_mjx=streams or varies_physics(config.randomise))
+    return replace(config, physics=folder.resolve("physics", usual))
 
 
 def task_digest(task: str) -> str:

@@ -25,8 +25,10 @@ from fmrl_jax.data.files.tables import listed, matching
 from fmrl_jax.data.ids import NO_ID
 from fmrl_jax.data.overlap import repeated_share
 from fmrl_jax.data.segments import align, digest, first_episodes
+from fmrl_jax.dynamics.pretraining import FAMILY_EPISODES, require_on_device
 from fmrl_jax.envs import make_env
 from fmrl_jax.envs.collection import count_lanes
+from fmrl_jax.envs.excitation import Excitation
 from fmrl_jax.envs.make import is_task, task_choices
 from fmrl_jax.envs.spec import numbering_notes, require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
@@ -53,7 +55,7 @@ _TABLE_ONLY = (
     "first_axis",
 )
 _NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
-_TASK_ONLY = ("noise", "physics", "action_repeat", "num_envs")
+_TASK_ONLY = ("noise", "physics", "action_repeat", "randomise", "num_envs")
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ class Sources:
     """That of a task's files or code, for ``folder.begin``. Recordings have only their digest."""
     chosen: dict[str, Any] = field(default_factory=dict)
     """A task's physics and number of environments, for the result's ``config``."""
+    env: Env | None = None
+    """The task, if the source is one."""
 
     def describe(self) -> dict[str, Any]:
         """The entry ``data`` of a result."""
@@ -92,7 +96,16 @@ def source_settings(config: SourceConfig) -> dict[str, Any]:
     """What a run folder must agree on. Files are known by their digest, wherever they lie."""
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     task = next((Path(name).name for name in config.sources if is_task(name)), None)
-    return settings | {"task": task}
+    if settings.get("init"):
+        settings["init"] = Path(settings["init"]).name
+    # On a stream, their number decides what training sees.
+    return (
+        settings | {"task": task} | ({"stream_envs": config.num_envs} if _streams(config) else {})
+    )
+
+
+def _streams(config: SourceConfig) -> bool:
+    return isinstance(config, FitConfig) and config.stream
 
 
 def as_paths(sources: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
@@ -126,6 +139,8 @@ def read_sources(
     if config.physics == "mjx":  # It was the default once, and so is no mistake.
         config = replace(config, physics=SourceConfig.physics)
     _refuse_flags(config, _TASK_ONLY, "a task, not to recordings")
+    if _streams(config):
+        raise InputError("`stream` applies to a task, not to recordings. Leave it out.")
     if isinstance(data, Trajectories):
         _refuse_flags(config, _SELECTING + _TABLE_ONLY, "data that has yet to be loaded")
     else:
@@ -159,7 +174,8 @@ def read_fit_sources(
         "--horizon or --history": (config.horizon or 1) + (config.history or 1) - 1,
         "--loss-horizon": config.loss_horizon or 1,
     }
-    sources = read_sources(config, folder, data, episodes=FIT_EPISODES, steps=steps, cache=cache)
+    episodes = FAMILY_EPISODES if config.stream or config.randomise else FIT_EPISODES
+    sources = read_sources(config, folder, data, episodes=episodes, steps=steps, cache=cache)
     if test is None:
         return sources
     test = align(
@@ -199,9 +215,12 @@ def _from_task(
         raise InputError("A task cannot be mixed with other sources. Collect it to a file first.")
     _refuse_flags(config, _TABLE_ONLY, "recordings, not to a task")
     (task,) = config.sources
-    config = with_physics(config, folder, task, episodes)
+    config = with_physics(config, folder, task, episodes, streams := _streams(config))
     env = make_env(task, **task_settings(config))
     require_vectors(spec_of(env), "A world model")
+    if streams:
+        _refuse_flags(config, ("dt",), "recordings, not to a stream")
+        require_on_device(env)
     for flags, needed in steps.items():
         if needed > (most := spec_of(env).max_steps):
             raise InputError(
@@ -212,17 +231,20 @@ def _from_task(
     _refuse_unknown_columns(config, schema.observations, schema.actions)
     arrays = None
     if not (folder.path / COLLECTED).is_file():
-        key = config.sources, episodes, *task_settings(config).values(), config.data_seed
+        key = config.sources, episodes, *task_settings(config).values(), config.data_seed, streams
+        policy = Excitation(spec_of(env)) if streams else None
         played = cache.get(key) if cache else None
         arrays = with_schema(
-            played or play(env, config.data_seed, episodes, config.num_envs), schema
+            played or play(env, config.data_seed, episodes, config.num_envs, policy), schema
         )
         if cache and isinstance(config, FitConfig) and config.dry_run:
             cache.put(key, arrays)
     data = load_trajectories(arrays or folder.path / COLLECTED, **selection)
     data = replace(data, notes=(*data.notes, *numbering_notes(spec_of(env))))
     chosen = {"physics": config.physics, "num_envs": config.num_envs or count_lanes(env, episodes)}
-    return Sources(label, data, None, task_digest(task), arrays, task_fingerprint(task), chosen)
+    return Sources(
+        label, data, None, task_digest(task), arrays, task_fingerprint(task), chosen, env
+    )
 
 
 def _refuse_flags(config: SourceConfig, names: tuple[str, ...], scope: str) -> None:

@@ -11,13 +11,13 @@ from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.control.config import ControlConfig
 from fmrl_jax.commands.control.report import control_figures, control_verdict
-from fmrl_jax.commands.train.results import weights_digest
 from fmrl_jax.dynamics.flat import count_members, some_members
 from fmrl_jax.dynamics.ranges import outside_scaler
 from fmrl_jax.planning import Tracker, try_controller
 from fmrl_jax.planning.tracking import design
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder, require_command
+from fmrl_jax.runs.identity import weights_digest
 from fmrl_jax.runs.models import load, save_models
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch

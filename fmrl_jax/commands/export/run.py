@@ -28,7 +28,7 @@ def export(config: ExportConfig) -> dict[str, Any]:
     """
     with Stopwatch() as stopwatch:
         check_settings(config)
-        kind = "onnx" if config.format == "auto" else config.format
+        kind: str = "onnx" if config.format == "auto" else config.format
         if config.out is not None:
             ending = check_path(Path(config.out), "out")
             if config.format not in ("auto", kind := ending):

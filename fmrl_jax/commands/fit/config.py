@@ -16,6 +16,14 @@ class FitConfig(FitSettings, SweepConfig, SourceConfig):
     _: KW_ONLY
     test: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
     """Held-out recordings to score on, in place of a fifth of the sources."""
+    stream: bool = False
+    """Train on ever fresh episodes of the task, simulated in the same program. The collected ones
+    then only set the scales, choose, calibrate and score, and `num_envs` is each member's (128)."""
+    init: Annotated[str | None, arg(metavar="RUN")] = None
+    """A run of fit to train on from. Validation chooses between its model as it is, a partial and a
+    full adaptation, and scratch. Columns that you do not name are the model's."""
+    init_map: Annotated[tuple[str, ...], arg(metavar="MODEL=DATA [...]")] = ()
+    """The data's name for each of that model's columns that has another."""
     seed: int = 0
     """The first seed of training."""
     seeds: int = 1

@@ -9,7 +9,13 @@ from fmrl_jax.reports import drawing
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.units import time_axis
 
-COLOURS = {"ensemble": "#0072b2", "one-step": "#d55e00", "linear": "#009e73", "persistence": "#888"}
+COLOURS = {
+    "ensemble": "#0072b2",
+    "one-step": "#d55e00",
+    "linear": "#009e73",
+    "persistence": "#888",
+    "scratch": "#cc79a7",
+}
 MOST_LAGS = 100
 MOST_POINTS = 2000
 

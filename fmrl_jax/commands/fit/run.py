@@ -1,6 +1,7 @@
 """``fmrl fit``."""
 
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
@@ -23,6 +24,7 @@ from fmrl_jax.commands.common.sources import (
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.report import fit_figures
 from fmrl_jax.commands.fit.scores import Scored, Scorer, average, comparison
+from fmrl_jax.commands.fit.starts import initial_model, with_columns_of
 from fmrl_jax.commands.fit.verdict import fit_verdict
 from fmrl_jax.commands.reward.report import unsolved
 from fmrl_jax.commands.sweeps.driver import Sweep
@@ -36,14 +38,18 @@ from fmrl_jax.dynamics.ensemble import standard_uncertainty
 from fmrl_jax.dynamics.folds import Fold, describe
 from fmrl_jax.dynamics.networks import network_fingerprint
 from fmrl_jax.dynamics.plan import Plan, plan_fit, run_hparams
+from fmrl_jax.dynamics.pretraining import Stream, default_lanes, for_task
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.dynamics.recipe import Fitting
 from fmrl_jax.dynamics.scoring import example_forecasts
 from fmrl_jax.dynamics.selection import Choice
+from fmrl_jax.dynamics.transfer import Transfer
+from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.reports.verdict import best_runs
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import RunFolder
+from fmrl_jax.runs.identity import weights_digest
 from fmrl_jax.runs.models import save_models, save_seen
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
@@ -60,7 +66,11 @@ REFIT_NOTE = (
 
 @command
 def fit(
-    config: FitConfig, data: InMemory | Env | None = None, *, test: InMemory | None = None
+    config: FitConfig,
+    data: InMemory | Env | None = None,
+    *,
+    test: InMemory | None = None,
+    init: Ensemble | None = None,
 ) -> dict[str, Any]:
     """Learn a dynamics model, score it against baselines, and write its run folder.
 
@@ -68,36 +78,58 @@ def fit(
         config: The command's flags. Its source and its network may be objects.
         data: Recordings in memory, or a task, in place of ``config.sources``.
         test: Held-out recordings in memory, in place of ``config.test``.
+        init: A model in memory, in place of the folder of ``config.init``.
 
     Returns:
         The result object. ``fmrl_jax.load(result["out"])`` gives the model.
     """
     with tempfile.TemporaryFile(buffering=0) as file:
-        job = partial(_fit, data=data, test=test, cache=EpisodeCache(file))
+        job = partial(_fit, data=data, test=test, init=init, cache=EpisodeCache(file))
         return Sweep("fit", job, config, SWEPT, free=["num_envs"]).run()
 
 
 def _fit(
-    config: FitConfig, data: InMemory | Env | None, test: InMemory | None, cache: EpisodeCache
+    config: FitConfig,
+    data: InMemory | Env | None,
+    test: InMemory | None,
+    init: Ensemble | None,
+    cache: EpisodeCache,
 ) -> dict[str, Any]:
     config = replace(config, sources=as_paths(config.sources), test=as_paths(config.test))
     runs = plan_grid(config, run_hparams(config, read_points(config)[0]), SWEPT)
     settings = source_settings(config)
     with Stopwatch() as stopwatch, open_sweep(config, "fit", settings) as (folder, growth):
         runs = growth.arrange(runs)
-        sources = read_fit_sources(config, folder, data, test, cache)
+        init = initial_model(config, init)
+        sources = _read(
+            config,
+            init,
+            partial(read_fit_sources, folder=folder, data=data, test=test, cache=cache),
+        )
         config = _with_stored_defaults(config, folder)
         batch = folder.resolve(
             "batch_transitions", scaled_batch(BATCH_TRANSITIONS), BATCH_TRANSITIONS
         )
         sizes: dict[str, Any] = {"runs": len(runs), "batch_transitions": batch}
-        plan = plan_fit(config, sources.data, sources.test, label=sources.label, **sizes)
+        if init is not None:
+            sizes["transfer"] = Transfer.of(
+                init, sources.data.schema, config.init_map, sources.label
+            )
+        if config.stream and sources.env is not None:
+            lanes = folder.resolve("stream_envs", default_lanes())
+            sizes["stream"], sources.chosen["num_envs"] = Stream.of(sources.env, lanes), lanes
+        sized = config if sources.env is None else for_task(config, sources.env)
+        plan = plan_fit(sized, sources.data, sources.test, label=sources.label, **sizes)
         collected = sum(np.asarray(x).nbytes for x in (sources.collected or {}).values())
-        network = network_fingerprint(chosen_network(config), sources.data.schema)
+        network = network_fingerprint(chosen_network(sized), sources.data.schema)
         folder.begin(
             sources.digest,
             demand=replace(plan.demand, data=collected),
-            fingerprints={"task": sources.fingerprint, "network": network},
+            fingerprints={
+                "task": sources.fingerprint,
+                "network": network,
+                "init": None if init is None else weights_digest(init),
+            },
         )
         sources.keep(folder)
         notes = [*sources.data.notes, *(sources.test.notes if sources.test else ()), *plan.notes]
@@ -137,6 +169,9 @@ def _fit(
         # The same seeds and rates as the runs that the verdict is about.
         found = (scorer.of_run(one_steps[index], index) for index in best or [0])
         baselines["one-step"] = list(filter(None, found))
+        if init is not None:
+            fresh = (scorer.of_run(x, i) for i in best if (x := choices[i].scratch) is not None)
+            baselines["scratch"] = list(filter(None, fresh))
         ours = list(filter(None, (scored[index] for index in best)))
         result: dict[str, Any] = {
             "command": "fit",
@@ -157,13 +192,26 @@ def _fit(
         figures = []
         if best:
             by_name = {"ensemble": ours[0]} | {k: v[0] for k, v in baselines.items() if v}
+            trained = {"ensemble": choices[best[0]].fitted, "one-step": one_steps[best[0]]}
             figures = fit_figures(
                 plan.test,
                 by_name,
                 example_forecasts(ours[0].model, jax.random.key(0), main.test_windows),
-                {"ensemble": choices[best[0]].fitted.curves, "one-step": one_steps[best[0]].curves},
+                {name: one.curves for name, one in trained.items() if one.curves},
             )
         return write_result(result, figures, stopwatch, trainer.resumed_steps)
+
+
+def _read(
+    config: FitConfig, init: Ensemble | None, read: Callable[[FitConfig], Sources]
+) -> Sources:
+    reading = with_columns_of(config, init)
+    try:
+        return read(reading)
+    except InputError as error:
+        if reading is config or "no column" not in str(error):
+            raise
+        raise InputError(f"{error} That name is from `init`: give yours with `init_map`.") from None
 
 
 def _with_stored_defaults(config: FitConfig, folder: RunFolder) -> FitConfig:
@@ -184,7 +232,7 @@ def _entry(run: Run, choice: Choice, scored: Scored | None, validation: Window) 
         "hparams": dict(run.hparams),
         "status": "diverged" if scored is None else "finished",
         "metrics": {} if scored is None else scored.metrics,
-        **describe(learner),
+        **choice.fitted.about,
         "effective_horizon": effective_horizon(weights),
         "validation_r2_mean": choice.validation_r2,
     }

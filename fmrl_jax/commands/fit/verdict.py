@@ -4,6 +4,7 @@ import math
 from statistics import fmean
 from typing import Any
 
+from fmrl_jax.dynamics.folds import ADAPTED
 from fmrl_jax.metrics.ties import SMALL
 from fmrl_jax.reports.units import name_and_unit
 from fmrl_jax.reports.verdict import best_runs, coverage_text, horizon_text, swept
@@ -30,7 +31,7 @@ def fit_verdict(result: dict[str, Any]) -> str:
     verdict = verdict.strip()
     if ours <= 0:
         verdict += " That is no better than a constant, so do not rely on it."
-    verdict += coverage_text(covered)
+    verdict += _pretraining(result, runs) + coverage_text(covered)
     if len(runs) < len(result["runs"]) and result["config"]["sweep"]:
         setting = ", ".join(f"{name} = {runs[0]['hparams'][name]:g}" for name in swept(result))
         verdict += f" That is for {setting}, the best setting on validation data."
@@ -39,9 +40,27 @@ def fit_verdict(result: dict[str, Any]) -> str:
     return verdict
 
 
+def _pretraining(result: dict[str, Any], runs: list[dict[str, Any]]) -> str:
+    """A sentence on what the model of ``init`` bought, if there was one."""
+    if (scratch := result["baselines"].get("scratch")) is None:
+        return ""
+    if not (kinds := dict.fromkeys(run["adaptation"] for run in runs if "adaptation" in run)):
+        return " Pretraining bought nothing: validation preferred a model from scratch."
+    chosen = f"Validation chose the pretrained model, {' or '.join(ADAPTED[x] for x in kinds)}"
+    if not scratch:
+        return f" {chosen}, and training from scratch diverged."
+    ours = fmean(run["metrics"]["mse"] for run in runs)
+    bought = "but it loses on the test rows:" if ours > scratch["mse"] else "and"
+    return (
+        f" {chosen}, {bought} its MSE is {ours / max(scratch['mse'], 1e-30):.2g} times that from "
+        f"scratch ({ours:.3g} against {scratch['mse']:.3g})."
+    )
+
+
 def _within_horizon(result: dict[str, Any], ours: float, subject: str) -> tuple[str, bool]:
     """A sentence, and whether a baseline wins."""
-    scores = {name: row["r2_mean"] for name, row in result["baselines"].items() if row}
+    baselines = result["baselines"].items()
+    scores = {name: row["r2_mean"] for name, row in baselines if row and name != "scratch"}
     rival, span = max(scores, key=lambda name: scores[name]), horizon_text(result)
     theirs = scores[rival]
     # Enough digits to tell two scores near one apart.

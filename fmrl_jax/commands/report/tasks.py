@@ -9,12 +9,13 @@ from typing import Any
 
 from fmrl_jax.reports.numbers import settings_text
 from fmrl_jax.reports.summaries import metric_of
-from fmrl_jax.runs.folder import read_config
+from fmrl_jax.runs.files import plain
+from fmrl_jax.runs.folder import ADDED_SETTINGS, read_config
 
 _NAMING = ("task", "sources", "file")
-_OF_A_TASK = ("noise", "action_repeat", "reward_fn", "done_fn", "action_bounds")
+_OF_A_TASK = ("noise", "action_repeat", "randomise", "reward_fn", "done_fn", "action_bounds")
 _OF_DATA = (
-    *("noise", "action_repeat", "episodes", "test"),
+    *("noise", "action_repeat", "randomise", "stream", "episodes", "test"),
     *("observations", "dt", "target", "split", "horizon"),
 )
 """The settings that change what a score means: a return, or a score on recordings."""
@@ -22,6 +23,8 @@ _OF_THE_JOB = (
     *("seed", "seeds", "sweep", "shard", "algorithm"),
     *("test_episodes", "eval_every", "eval_episodes"),
 )
+_AS_RELEASED = plain({name: values[-1] for name, values in ADDED_SETTINGS.items()})
+"""What a folder did about the settings that it predates."""
 _TRIVIAL = ("random", "persistence", "commonest", "mean")
 
 
@@ -47,7 +50,7 @@ def name_tasks(settings: Sequence[tuple[dict[str, Any], Mapping[str, Any]]]) -> 
     """
     described = []
     for result, swept in settings:
-        config = {"action_repeat": 1} | result["config"] | dict(swept)
+        config = _AS_RELEASED | result["config"] | dict(swept)
         named = next(filter(None, map(config.get, _NAMING)), None)
         names = [named] if isinstance(named, str) else named or [result["data"]["source"]]
         own = {name: config[name] for name in _defining(result) if name in config}
@@ -68,7 +71,7 @@ def scores_of(results: Sequence[dict[str, Any]], tasks: Sequence[str]) -> list[S
         if "part" in run:
             folder /= result["parts"][run["part"]]["folder"]
         # Not the result's settings, since a default depends on the task.
-        config = {"critic": "plain"} | given(folder) | run["hparams"]  # It may predate that one.
+        config = _AS_RELEASED | given(folder) | run["hparams"]
         ignored = (*_NAMING, *_defining(result), *_OF_THE_JOB)
         own = {name: value for name, value in config.items() if name not in ignored}
         described.append((own.pop("adapter", run["name"]), own))

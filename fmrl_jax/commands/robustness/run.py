@@ -14,7 +14,6 @@ from fmrl_jax.commands.common.recorded_tasks import recorded_task, task_as_train
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.robustness.config import RobustnessConfig
 from fmrl_jax.commands.robustness.report import robustness_figures, robustness_verdict
-from fmrl_jax.commands.train.results import weights_digest
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.errors import InputError
@@ -22,11 +21,12 @@ from fmrl_jax.imitation.robustness import PICTURES, Study
 from fmrl_jax.interfaces import Policy
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import locate, open_folder, read_result
+from fmrl_jax.runs.identity import weights_digest
 from fmrl_jax.runs.ledger import Ledger
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.settings import check_settings
 
-_OF_THE_TASK = {"task", "noise", "physics", "action_repeat", "action_bounds"}
+_OF_THE_TASK = {"task", "noise", "physics", "action_repeat", "randomise", "action_bounds"}
 _NOT_CONFIGURATION = ("folder", "task", "out", "checkpoint_every", "reward_fn", "done_fn")
 
 

@@ -18,7 +18,14 @@ from fmrl_jax.agents.settings import (
     TdmpcSettings,
 )
 from fmrl_jax.agents.table import AGENTS
-from fmrl_jax.commands.common.config import ColumnConfig, GoalConfig, Out, Physics, SweepConfig
+from fmrl_jax.commands.common.config import (
+    ColumnConfig,
+    GoalConfig,
+    Out,
+    Physics,
+    Randomise,
+    SweepConfig,
+)
 from fmrl_jax.errors import InputError
 
 
@@ -40,6 +47,11 @@ class TrainConfig(SweepConfig, GoalConfig):
     action_repeat: int = 1
     """The simulator's steps for each action. `steps` counts the simulator's, and other settings
     count decisions."""
+    randomise: Randomise = ()
+    """What each episode draws anew, log-uniformly: factors on mass, damping, friction, armature,
+    gear and gravity, or for pendulum on mass, length and gravity. mass:BODY is one part's, and
+    mass:each gives every part its own. Also noise and offset, as shares of the range, and delay, in
+    steps."""
     eval_every: int | None = None
     """Also score the policy without exploration after each so many of `steps`, and at the end."""
     eval_episodes: int | None = None

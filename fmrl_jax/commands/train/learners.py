@@ -1,11 +1,14 @@
 """The recipe and the runs that a config of ``train`` or ``imitate`` stands for."""
 
+import os
 from dataclasses import fields, replace
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from jaxtyping import PyTree
 
 from fmrl_jax.agents.recipe import OnlineRecipe, Recipe
+from fmrl_jax.agents.settings import InitSettings
 from fmrl_jax.agents.table import AGENTS
 from fmrl_jax.agents.training import Setup, prepare
 from fmrl_jax.commands.common.sizes import with_sizes
@@ -15,10 +18,13 @@ from fmrl_jax.commands.train.config import ALGORITHMS, TrainConfig
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
-from fmrl_jax.runs.folder import RunFolder
+from fmrl_jax.runs.folder import RunFolder, require_command
+from fmrl_jax.runs.models import read_model
+from fmrl_jax.runs.stored_form import WEIGHTS_ONLY
 from fmrl_jax.runs.sweeps import Run
 
 Kind = TypeVar("Kind", bound=Recipe)
+Config = TypeVar("Config", bound=TrainConfig)
 
 
 def recipe_of(config: TrainConfig) -> Recipe:
@@ -78,3 +84,18 @@ def prepare_on(
             " So its rates have fallen to their least, where a new folder's would fall for longer."
         )
     return setup, [note]
+
+
+def with_init(recipe: Kind) -> Kind:
+    """A recipe opens no folder, so it gets what that of ``init`` holds."""
+    if not isinstance(recipe, InitSettings) or not isinstance(recipe.init, str | os.PathLike):
+        return recipe
+    require_command(folder := Path(recipe.init), ["fit", "train", "imitate", "save"])
+    network = vars(recipe).get("network")
+    given = {"network": None if network == "auto" else network, WEIGHTS_ONLY: True}
+    return replace(recipe, init=read_model(folder, 0, given)[0])
+
+
+def with_defaults(config: Config, recipe: Recipe) -> Config:
+    """The config with what the recipe has filled in."""
+    return replace(config, **{name: x for name, x in vars(recipe).items() if name != "init"})

@@ -24,7 +24,14 @@ from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.run import fit
 from fmrl_jax.commands.sweeps.growth import Growth
 from fmrl_jax.commands.train.config import OfflineConfig
-from fmrl_jax.commands.train.learners import as_recipe, first_steps, plan_runs, sized
+from fmrl_jax.commands.train.learners import (
+    as_recipe,
+    first_steps,
+    plan_runs,
+    sized,
+    with_defaults,
+    with_init,
+)
 from fmrl_jax.commands.train.results import (
     Outcome,
     Trained,
@@ -39,6 +46,7 @@ from fmrl_jax.data.segments import digest
 from fmrl_jax.dynamics import ModelEnv, Simulation
 from fmrl_jax.dynamics.networks import make_network, network_fingerprint
 from fmrl_jax.dynamics.plan import plan_fit
+from fmrl_jax.dynamics.transfer import Transfer
 from fmrl_jax.envs import EnvSpec
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.traits import traits_of
@@ -46,6 +54,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.planning import GuidedMPC
 from fmrl_jax.runs.folder import RunFolder
+from fmrl_jax.runs.identity import weights_digest
 from fmrl_jax.runs.models import load
 from fmrl_jax.runs.trainer import Trainer
 
@@ -62,19 +71,21 @@ def train_offline(
     label = ", ".join(Path(name).name for name in config.data) or "The data"
     real = goal.task(config.task, config) if config.task else None
     recorded, notes = _read(config, folder, label, data, real)
-    if real is None and (config.noise or config.physics != "mjx" or config.action_repeat > 1):
+    if real is None and (
+        config.noise or config.physics != "mjx" or config.action_repeat > 1 or config.randomise
+    ):
         raise InputError(
-            "--noise, --physics and --action-repeat apply to a task, not to recordings. Leave "
-            "them out."
+            "--noise, --physics, --action-repeat and --randomise apply to a task, not to "
+            "recordings. Leave them out."
         )
     env = recorded_task(recorded, **vars(goal)) if real is None else real
     spec, traits = spec_of(env), traits_of(env)
     goal = Goal(traits.reward_fn, traits.done_fn, None)
-    given, chosen = sized(as_recipe(Offline, config), env, config.task or label, folder)
+    given, chosen = sized(with_init(as_recipe(Offline, config)), env, config.task or label, folder)
     notes += chosen
     recipe, recorded = given.for_recordings(recorded, env, label, config.task or label)
     first_steps(given, env, label, growth)  # They decide no other setting, but must not shrink.
-    config, runs = replace(config, **vars(recipe)), growth.arrange(plan_runs(config, recipe, spec))
+    config, runs = with_defaults(config, recipe), growth.arrange(plan_runs(config, recipe, spec))
     recipe.demand(spec, len(runs), config.test_episodes)
     fitting = FitConfig(
         seed=config.seed,
@@ -83,7 +94,9 @@ def train_offline(
         checkpoint_every=config.checkpoint_every,
         **recipe.fit_settings(),
     )
-    demand = plan_fit(fitting, recorded, runs=config.seeds, label=label).demand
+    inherited = recipe.start_model
+    transfer = None if inherited is None else Transfer.of(inherited, recorded.schema, (), label)
+    demand = plan_fit(fitting, recorded, runs=config.seeds, label=label, transfer=transfer).demand
     network = make_network(config.network)
     folder.begin(
         goal.digest(config.task, spec, digest(recorded)),
@@ -92,11 +105,12 @@ def train_offline(
         fingerprints={
             "task": task_fingerprint(config.task),
             "network": network_fingerprint(network, recorded.schema),
+            "init": None if inherited is None else weights_digest(inherited),
         },
     )
     announce(config, notes, [], folder.path)
 
-    fitted = fit(fitting, recorded)
+    fitted = fit(fitting, recorded, init=inherited)
     trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
     trainer.resumed_steps = fitted["timing"]["resumed_steps"]
     models = {

@@ -1,14 +1,11 @@
 """What ``train`` and ``imitate`` share: training policies, scoring them and writing the result."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
-from jaxtyping import PyTree
 
 from fmrl_jax.agents.recipe import Recipe
 from fmrl_jax.agents.returns import Returns, score_policies
@@ -195,9 +192,3 @@ def binned_curve(
     )
     lasts, kept = np.append(firsts[1:], len(steps)) - 1, counts > 0
     return {"name": name, "steps": steps[lasts][kept], "values": totals[kept] / counts[kept]}
-
-
-def weights_digest(model: PyTree) -> str:
-    """What tells a model or policy in a folder from one that was trained there later."""
-    weights = b"".join(np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(model))
-    return hashlib.sha256(weights).hexdigest()

@@ -33,9 +33,11 @@ from fmrl_jax.commands.train.learners import (
     recipe_of,
     sized,
     trained_on,
+    with_defaults,
+    with_init,
 )
 from fmrl_jax.commands.train.offline import train_offline
-from fmrl_jax.commands.train.results import Outcome, finish, train_policies, weights_digest
+from fmrl_jax.commands.train.results import Outcome, finish, train_policies
 from fmrl_jax.data.files.saving import save_transitions
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.dynamics.networks import make_network, network_fingerprint
@@ -55,6 +57,7 @@ from fmrl_jax.incontext.named import (
 )
 from fmrl_jax.interfaces import Env, WorldModel
 from fmrl_jax.runs.folder import Fingerprint, RunFolder
+from fmrl_jax.runs.identity import weights_digest
 from fmrl_jax.runs.progress import say
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.trainer import Trainer
@@ -89,6 +92,8 @@ def train(
         raise InputError(f"{name} learns from its task, and takes no data. Use OfflineConfig.")
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     settings = {"algorithm": name, **settings, "task": Path(config.task).name}
+    if settings.get("init"):  # It is known by its weights, wherever it lies.
+        settings["init"] = Path(settings["init"]).name
     with Stopwatch() as stopwatch, open_sweep(config, "train", settings) as (folder, growth):
         config = with_physics(config, folder, config.task)
         goal = Goal.of(config, reward_fn, done_fn)
@@ -103,10 +108,10 @@ def train(
 
 def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Growth) -> Outcome:
     spec = spec_of(env := goal.task(config.task, config))
-    recipe, chosen = sized(recipe_of(config), env, config.task, folder)
+    recipe, chosen = sized(with_init(recipe_of(config)), env, config.task, folder)
     first = first_steps(recipe, env, config.task, growth)
     recipe = trained_on(recipe, env, config.task, first)
-    config, runs = replace(config, **vars(recipe)), growth.arrange(plan_runs(config, recipe, spec))
+    config, runs = with_defaults(config, recipe), growth.arrange(plan_runs(config, recipe, spec))
     if isinstance(config, MpcConfig | PpoConfig):
         recipe = _with_stored_model(config, recipe, env)
     setup, notes = prepare_on(recipe, env, first)
@@ -114,6 +119,8 @@ def _train_online(config: TrainConfig, goal: Goal, folder: RunFolder, growth: Gr
     demand = check_fits(recipe, env, setup, len(runs), config.test_episodes)
     demand = replace(demand, stored=_replay_bytes(recipe, spec))
     fingerprints = {"task": task_fingerprint(config.task), **_fingerprints(recipe, setup, env)}
+    if (init := vars(recipe).get("init")) is not None:
+        fingerprints["init"] = weights_digest(init)
     folder.begin(goal.digest(config.task, spec), demand=demand, fingerprints=fingerprints)
     announce(config, notes, [], folder.path)
 

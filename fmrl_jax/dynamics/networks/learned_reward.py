@@ -36,9 +36,7 @@ class WithLearnedReward:
         network_key, reward_key = jax.random.split(key)
         params = {"network": self.network.init(network_key, obs_size, act_size)}
         if self.coordinates.rewards is not None:
-            zeros = jnp.zeros(obs_size)
-            inputs = self._reward_inputs(zeros, jnp.zeros(act_size), zeros)
-            params["reward"] = _REWARD.init(reward_key, inputs)["params"]
+            params["reward"] = new_reward(reward_key, self.coordinates, act_size)
         return params
 
     def encode(self, params: Params, observations: Array, actions: Array, mask: Array) -> State:
@@ -57,9 +55,7 @@ class WithLearnedReward:
     def predict(self, params: Params, state: State, action: Array) -> tuple[State, Prediction]:
         observation, (state, mean) = state[1], self.step(params, state, action)
         if self.coordinates.rewards is not None:
-            # The reward's error must not bend the dynamics.
-            inputs = jax.lax.stop_gradient(self._reward_inputs(observation, action, mean))
-            reward: Any = _REWARD.apply({"params": params["reward"]}, inputs)
+            reward = predict_reward(params["reward"], self.coordinates, observation, action, mean)
             mean = jnp.concatenate([mean, reward])
         return state, Prediction(mean, None)
 
@@ -70,11 +66,21 @@ class WithLearnedReward:
         """The network's own state cannot be moved, so it goes on along its own path."""
         return state
 
-    def _reward_inputs(self, observation: Array, action: Array, following: Array) -> Array:
-        coordinates, limits = self.coordinates, self.coordinates.limits()
-        seen = [
-            coordinates.features(jnp.clip(x, -limits, limits)) for x in (observation, following)
-        ]
-        # Many rewards pay for progress, which is a small difference of the two.
-        change = (following - observation) / jnp.maximum(coordinates.step_scale, 1e-6)
-        return jnp.concatenate([*seen, jnp.clip(change, -10, 10), action])
+
+def new_reward(key: PRNGKeyArray, coordinates: Coordinates, act_size: int) -> Params:
+    zeros = jnp.zeros(coordinates.size)
+    return _REWARD.init(key, _inputs(coordinates, zeros, jnp.zeros(act_size), zeros))["params"]
+
+
+def predict_reward(params: Params, coordinates: Coordinates, *step: Array) -> Any:
+    """``[1]``, from an observation, an action and the next observation."""
+    # The reward's error must not bend the dynamics.
+    return _REWARD.apply({"params": params}, jax.lax.stop_gradient(_inputs(coordinates, *step)))
+
+
+def _inputs(coordinates: Coordinates, observation: Array, action: Array, following: Array) -> Array:
+    limits = coordinates.limits()
+    seen = [coordinates.features(jnp.clip(x, -limits, limits)) for x in (observation, following)]
+    # Many rewards pay for progress, which is a small difference of the two.
+    change = (following - observation) / jnp.maximum(coordinates.step_scale, 1e-6)
+    return jnp.concatenate([*seen, jnp.clip(change, -10, 10), action])

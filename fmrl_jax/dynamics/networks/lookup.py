@@ -13,6 +13,7 @@ from fmrl_jax.data.trajectories import Schema
 from fmrl_jax.dynamics.context import HasHistory
 from fmrl_jax.dynamics.coordinates import Coordinates, action_size
 from fmrl_jax.dynamics.member import bind
+from fmrl_jax.dynamics.networks.transferred import Transferred
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.interfaces import DynamicsNetwork
 from fmrl_jax.registry import NETWORKS, Given, import_named, instantiate
@@ -100,6 +101,8 @@ def network_fingerprint(given: object, schema: Schema) -> list[float] | None:
 
 def name_of(network: DynamicsNetwork) -> str:
     """Its name in the registry, or else ``MODULE:NAME`` of its class."""
+    if isinstance(network, Transferred):
+        return name_of(network.network)
     parts = [network, network.module] if follows(network, WrapsModule) else [network]
     names = (NETWORKS.name_of(one) for part in parts for one in (part, type(part)))
     return next(filter(None, names), str(Given(parts[-1])))

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple, Protocol, Self
 from jaxtyping import Array, Bool, Float, PyTree
 
 from fmrl_jax.backend.columns import Precision
+from fmrl_jax.capabilities import follows
 from fmrl_jax.data.windows import Steps
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.interfaces import DynamicsNetwork, Params, State
@@ -38,6 +39,24 @@ class Identified(NamedTuple):
     """
 
     value: PyTree
+
+
+class ReadsAnyLength(Protocol):
+    """A Gaussian network whose ``encode`` takes any number of rows up to its history.
+
+    It gets no padding where none is needed, and trains on contexts of all lengths. Its errors
+    differ by orders of magnitude between them, so it trains by the Laplace likelihood, and
+    calibration may leave its intervals wholly to its own variances.
+    """
+
+    @property
+    def training_rows(self) -> int:
+        """The longest context in training, which may be far shorter than the history."""
+
+
+def training_rows(network: DynamicsNetwork) -> int:
+    """The observations in the context of one of its training windows."""
+    return network.training_rows if follows(network, ReadsAnyLength) else network.history
 
 
 class StartsFromData(Protocol):

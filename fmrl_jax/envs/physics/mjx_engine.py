@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from fmrl_jax.backend.precision import full_precision
+from fmrl_jax.envs.physics.factors import scaled_model
 from fmrl_jax.envs.physics.state import PhysicsState
 
 # MJX prints that its optional Warp backend is missing.
@@ -62,19 +64,27 @@ class MjxEngine:
         # Under `jit`, all programs that use the engine share one trace of MJX.
         self._advance = jax.jit(self._repeat)
 
-    def __call__(self, state: PhysicsState, control: Float[Array, " controls"]) -> PhysicsState:
-        return self._advance(state, control)
+    def __call__(
+        self,
+        state: PhysicsState,
+        control: Float[Array, " controls"],
+        factors: Mapping[str, Array] | None = None,
+    ) -> PhysicsState:
+        return self._advance(state, control, factors)
 
     @full_precision
-    def _repeat(self, state: PhysicsState, control: Array) -> PhysicsState:
+    def _repeat(
+        self, state: PhysicsState, control: Array, factors: Mapping[str, Array] | None
+    ) -> PhysicsState:
+        model = scaled_model(self._model, factors) if factors else self._model
         return jax.lax.fori_loop(
-            0, self._frames, lambda _, state: self._integrate(state, control), state
+            0, self._frames, lambda _, state: self._integrate(model, state, control), state
         )
 
-    def _step(self, state: PhysicsState, control: Array) -> PhysicsState:
-        return state_of(mjx.step(self._model, with_state(self._blank, state, control)))
+    def _step(self, model: mjx.Model, state: PhysicsState, control: Array) -> PhysicsState:
+        return state_of(mjx.step(model, with_state(self._blank, state, control)))
 
-    def _runge_kutta(self, state: PhysicsState, control: Array) -> PhysicsState:
+    def _runge_kutta(self, model: mjx.Model, state: PhysicsState, control: Array) -> PhysicsState:
         """RK4 for hinges and slides. ``mjx.step`` would compile four forward passes, not one."""
 
         def moved(rates: Array, share: Array | float, warmstart: Array) -> PhysicsState:
@@ -84,7 +94,7 @@ class MjxEngine:
         def stage(carry: tuple[Array, Array], row: Array) -> tuple[tuple[Array, Array], None]:
             (rates, mean_rates), (share, weight) = carry, row
             trial = moved(rates, share, warmstart=rates[1])
-            acceleration = mjx.forward(self._model, with_state(self._blank, trial, control)).qacc
+            acceleration = mjx.forward(model, with_state(self._blank, trial, control)).qacc
             rates = jnp.stack([trial.qvel, acceleration])
             return (rates, mean_rates + weight * rates), None
 

@@ -1,11 +1,17 @@
 """What turns a simulation into an ``Env``: bounds on actions, a time limit, and transitions."""
 
 import abc
+import copy
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from fmrl_jax.envs.goals import never_done
+from fmrl_jax.envs.physics.factors import factor_parts
+from fmrl_jax.envs.physics.state import Engine
 from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.envs.time_limit import KeepsTime
 from fmrl_jax.envs.traits import StepFunction
@@ -85,3 +91,22 @@ class Task(KeepsTime, abc.ABC):
             terminated=terminated,
             truncated=(following.steps >= self.spec.max_steps) & ~terminated,
         )
+
+
+class MujocoTask(Task):
+    """A task that an ``Engine`` steps. On MJX its physics can be randomised."""
+
+    _engine: Engine
+
+    @abc.abstractmethod
+    def scene(self) -> Any:
+        """Its ``MjModel``."""
+
+    @property
+    def factor_parts(self) -> Mapping[str, tuple[str, ...]]:
+        return factor_parts(self.scene())
+
+    def with_factors(self, factors: Mapping[str, Array]) -> Self:
+        varied = copy.copy(self)
+        varied._engine = partial(self._engine, factors=dict(factors))  # type: ignore[call-arg]
+        return varied

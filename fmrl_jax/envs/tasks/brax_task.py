@@ -12,8 +12,8 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.envs.physics.model import log_warnings
-from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.envs.tasks.base import Task, TaskState
+from fmrl_jax.envs.tasks.base import TaskState
+from fmrl_jax.envs.tasks.borrowed import BorrowedTask, numbered_spec
 from fmrl_jax.errors import InputError, reason_of
 
 # brax imports MJX, which prints that its optional Warp backend is missing.
@@ -21,16 +21,10 @@ with contextlib.redirect_stdout(io.StringIO()):
     import brax.envs
 
 
-class BraxTask(Task):
-    """The task without brax's wrappers, whose reset loses the last observation.
+class BraxTask(BorrowedTask):
+    """A task of ``brax.envs``."""
 
-    Rewards and terminations are brax's, computed from its state, so there is no ``reward_fn`` and
-    no ``done_fn``.
-    """
-
-    ends_early = True
-    observes_state = False
-    done_fn = None  # type: ignore[assignment]
+    model_field = "sys"
 
     def __init__(self, name: str, physics: str) -> None:
         if physics != "mjx":
@@ -43,10 +37,7 @@ class BraxTask(Task):
         try:
             with warnings.catch_warnings(), jax.ensure_compile_time_eval():
                 warnings.filterwarnings("ignore", "Brax System.* not actively being maintained")
-                self._env = full_precision(brax.envs.get_environment)(name, backend="mjx")
-            # Under `jit`, the trace that checks the task is the one that later programs use.
-            self._reset = jax.jit(full_precision(self._env.reset))
-            self._step = jax.jit(full_precision(self._env.step))
+                self._hold(full_precision(brax.envs.get_environment)(name, backend="mjx"))
             size = self._env.action_size
             state = jax.eval_shape(self.start, jax.random.key(0))
             (observations,) = jax.eval_shape(self.advance, state, jnp.zeros(size)).obs.shape
@@ -55,19 +46,14 @@ class BraxTask(Task):
             raise InputError(
                 f"brax:{name} does not work on brax's MJX backend ({reason}). Choose another task."
             ) from error
-        self.spec = EnvSpec(
-            observation_names=tuple(f"observation_{index}" for index in range(observations)),
-            action_names=tuple(f"action_{index}" for index in range(size)),
-            action_low=(-1.0,) * size,
-            action_high=(1.0,) * size,
+        self.spec = numbered_spec(
+            observations,
+            size,
             dt=float(f"{self._env.dt:.6g}") if hasattr(self._env, "sys") else None,
         )
 
     def start(self, key: PRNGKeyArray) -> brax.envs.State:
         return self._reset(key)
-
-    def advance(self, physics: brax.envs.State, control: Array) -> brax.envs.State:
-        return self._step(physics, control)
 
     def observe(self, physics: brax.envs.State) -> Array:
         return physics.obs
@@ -75,5 +61,8 @@ class BraxTask(Task):
     def score(self, state: TaskState, action: Array, following: TaskState) -> tuple[Array, Array]:
         return following.physics.reward, following.physics.done > 0
 
+    def mujoco_model(self) -> Any:
+        return self._env.sys.mj_model
+
     def replay(self, states: Sequence[TaskState], actions: Sequence[Array]) -> Iterator[Any]:
-        return ((self._env.sys.mj_model, state.physics.pipeline_state) for state in states)
+        return ((self.mujoco_model(), state.physics.pipeline_state) for state in states)

@@ -12,10 +12,10 @@ from fmrl_jax.envs.goals import cartpole_reward
 from fmrl_jax.envs.physics.model import load_model, make_engine
 from fmrl_jax.envs.physics.state import PhysicsState, initial_state
 from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.envs.tasks.base import Task
+from fmrl_jax.envs.tasks.base import MujocoTask
 
 
-class CartpoleSwingup(Task):
+class CartpoleSwingup(MujocoTask):
     """The pole starts hanging down. Its angle is zero when it is upright."""
 
     spec = EnvSpec(

@@ -14,10 +14,10 @@ from fmrl_jax.envs.physics.model import load_model, make_engine
 from fmrl_jax.envs.physics.names import action_names, position_names, velocity_names
 from fmrl_jax.envs.physics.state import PhysicsState, initial_state
 from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.envs.tasks.base import Task, TaskState
+from fmrl_jax.envs.tasks.base import MujocoTask, TaskState
 
 
-class Locomotion(Task):
+class Locomotion(MujocoTask):
     """Move along x, at a cost for large actions.
 
     The reward needs the distance moved, which is not observed, so there is no ``reward_fn``.

@@ -16,7 +16,7 @@ from fmrl_jax.envs.physics.model import load_model, make_engine
 from fmrl_jax.envs.physics.names import action_names, position_names, velocity_names
 from fmrl_jax.envs.physics.state import PhysicsState, initial_state
 from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.envs.tasks.base import Task
+from fmrl_jax.envs.tasks.base import MujocoTask
 from fmrl_jax.errors import InputError
 
 # Half-widths of the uniform noise at the start.
@@ -25,7 +25,7 @@ _SLIDE_NOISE = 0.01
 _VELOCITY_NOISE = 0.1
 
 
-class MjcfTask(Task):
+class MjcfTask(MujocoTask):
     """One step of the task is one time step of the model."""
 
     def __init__(self, path: Path, physics: str) -> None:

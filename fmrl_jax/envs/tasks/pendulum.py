@@ -1,6 +1,7 @@
 """Gymnasium's Pendulum-v1, in pure JAX."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +23,7 @@ _SCENE = """<mujoco><worldbody>
 
 
 class Pendulum(Task):
-    """A rod of unit mass and length. Its state is its angle from upright, and its speed."""
+    """A rod, by default of unit mass and length. Its state is its angle from upright, and speed."""
 
     spec = EnvSpec(
         observation_names=("cos", "sin", "velocity"),
@@ -34,13 +35,24 @@ class Pendulum(Task):
         observation_range=(2.0, 2.0, 16.0),
     )
     reward_fn = staticmethod(pendulum_reward)
+    factor_parts: ClassVar[Mapping[str, tuple[str, ...]]] = {
+        "mass": (),
+        "length": (),
+        "gravity": (),
+    }
+
+    def __init__(self, mass: Any = 1, length: Any = 1, gravity: Any = 1) -> None:
+        self._pull, self._inertia = _GRAVITY * gravity / (2 * length), mass * length**2
+
+    def with_factors(self, factors: Mapping[str, Array]) -> "Pendulum":
+        return Pendulum(**factors)
 
     def start(self, key: PRNGKeyArray) -> Float[Array, " 2"]:
         return jnp.array([jnp.pi, 1]) * jax.random.uniform(key, (2,), minval=-1, maxval=1)
 
     def advance(self, physics: Float[Array, " 2"], control: Array) -> Float[Array, " 2"]:
         angle, speed = physics
-        acceleration = 3 * (_GRAVITY / 2 * jnp.sin(angle) + control[0])
+        acceleration = 3 * (self._pull * jnp.sin(angle) + control[0] / self._inertia)
         speed = jnp.clip(speed + _DT * acceleration, -_MAX_SPEED, _MAX_SPEED)
         return jnp.stack([angle + _DT * speed, speed])
 

@@ -11,23 +11,17 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.backend.precision import full_precision
 from fmrl_jax.envs.physics.model import log_warnings
-from fmrl_jax.envs.spec import EnvSpec
-from fmrl_jax.envs.tasks.base import Task, TaskState
+from fmrl_jax.envs.tasks.base import TaskState
+from fmrl_jax.envs.tasks.borrowed import BorrowedTask, numbered_spec
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.extras import require_extra
 from fmrl_jax.settings import refuse_unknown
 
 
-class PlaygroundTask(Task):
-    """The task without Playground's wrappers, whose reset loses the last observation.
+class PlaygroundTask(BorrowedTask):
+    """Where the task has several observations, ours is ``state``, which its own policies see."""
 
-    Where it has several observations, that is ``state``, which its own policies see. Rewards and
-    terminations come from its state, so there is no ``reward_fn`` and no ``done_fn``.
-    """
-
-    ends_early = True
-    observes_state = False
-    done_fn = None  # type: ignore[assignment]
+    model_field = "_mjx_model"
 
     def __init__(self, name: str, physics: str) -> None:
         require_extra("playground", "MuJoCo Playground's tasks")
@@ -46,9 +40,7 @@ class PlaygroundTask(Task):
             config.impl = "warp" if physics == "warp" else "jax"
             try:
                 with jax.ensure_compile_time_eval():
-                    self._env = full_precision(registry.load)(name, config)
-                self._reset = jax.jit(full_precision(self._env.reset))
-                self._step = jax.jit(full_precision(self._env.step))
+                    self._hold(full_precision(registry.load)(name, config))
                 first = jax.eval_shape(self.start, jax.random.key(0))
                 (observations,) = jax.eval_shape(self.observe, first).shape
             except Exception as error:
@@ -58,11 +50,9 @@ class PlaygroundTask(Task):
                     'model when first used, and some need `physics="warp"`.'
                 ) from error
         size = self._env.action_size
-        self.spec = EnvSpec(
-            observation_names=tuple(f"observation_{index}" for index in range(observations)),
-            action_names=tuple(f"action_{index}" for index in range(size)),
-            action_low=(-1.0,) * size,
-            action_high=(1.0,) * size,
+        self.spec = numbered_spec(
+            observations,
+            size,
             max_steps=config.episode_length,
             dt=self._env.dt,
         )
@@ -71,14 +61,14 @@ class PlaygroundTask(Task):
         # Some tasks keep the key in their state, and choose between keys as between plain arrays.
         return self._reset(jax.random.key_data(key))
 
-    def advance(self, physics: Any, control: Array) -> Any:
-        return self._step(physics, control)
-
     def observe(self, physics: Any) -> Array:
         return physics.obs["state"] if isinstance(physics.obs, Mapping) else physics.obs
 
     def score(self, state: TaskState, action: Array, following: TaskState) -> tuple[Array, Array]:
         return jnp.asarray(following.physics.reward, float), following.physics.done > 0
 
+    def mujoco_model(self) -> Any:
+        return self._env.mj_model
+
     def replay(self, states: Sequence[TaskState], actions: Sequence[Array]) -> Iterator[Any]:
-        return ((self._env.mj_model, state.physics.data) for state in states)
+        return ((self.mujoco_model(), state.physics.data) for state in states)

@@ -1,0 +1,42 @@
+"""The model that ``fit --init`` trains on from, and the columns that it brings."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fmrl_jax.commands.fit.config import FitConfig
+from fmrl_jax.dynamics import Ensemble
+from fmrl_jax.dynamics.transfer import renamed, require_ensemble
+from fmrl_jax.envs.make import is_task
+from fmrl_jax.errors import InputError
+from fmrl_jax.runs.folder import require_command
+from fmrl_jax.runs.models import load
+
+
+def initial_model(config: FitConfig, given: Ensemble | None) -> Ensemble | None:
+    """That of the config's folder, or the one that the caller passed."""
+    if config.init is None:
+        if given is None and config.init_map:
+            raise InputError("`init_map` names the columns of `init`. Give both, or neither.")
+        return None if given is None else require_ensemble(given)
+    if given is not None:
+        raise InputError("`init` is given twice, in the config and in memory. Give one.")
+    require_command(Path(config.init), ["fit", "save"])
+    network: Any = None if config.network == "auto" else config.network
+    return require_ensemble(load(config.init, network=network))
+
+
+def with_columns_of(config: FitConfig, model: Ensemble | None) -> FitConfig:
+    """The config that reads the model's columns from files, where it names none itself."""
+    if model is None or not config.sources or any(map(is_task, config.sources)):
+        return config
+    own = renamed(model.schema, config.init_map)
+    roles = {"observations": own.observations, "angles": own.angles}
+    if config.observations:
+        roles = {"angles": tuple(name for name in own.angles if name in config.observations)}
+    if not (config.actions or config.inputs):
+        roles |= {"actions": own.controls, "inputs": own.inputs}
+    unset: dict[str, Any] = {
+        role: names for role, names in roles.items() if not getattr(config, role)
+    }
+    return replace(config, **unset)

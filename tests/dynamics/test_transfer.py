@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import fmrl_jax
+from fmrl_jax import InputError
+from fmrl_jax.data import load_trajectories
+from fmrl_jax.dynamics import MLP, ContextNetwork, fit_dynamics
+from fmrl_jax.dynamics.coordinates import Coordinates
+from fmrl_jax.dynamics.member import bind
+from fmrl_jax.dynamics.transfer import Transfer
+from tests.own_networks import Residual
+from tests.systems import lags_data, lags_ensemble, lags_log, untrained
+
+KEY = jax.random.key(0)
+NAMES = {"y": "level", "u": "valve"}
+
+
+def other_log(rows=200, gain=1.0):
+    """The same system with other names and scales, and its columns in another order."""
+    log = lags_log(rows)
+    return {"z": log["z"], "level": gain * log["y"], "d": log["d"], "valve": log["u"]}
+
+
+def other_data(**options):
+    return load_trajectories(other_log(**options), actions=["d", "valve"])
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        MLP(history=3, gaussian=True),
+        *(pytest.param(x, marks=pytest.mark.long) for x in (ContextNetwork(), Residual())),
+    ],
+)
+def test_a_model_forecasts_the_same_in_other_scales_and_columns_and_after_loading(
+    tmp_path, network
+):
+    model, data = untrained(network, lags_data()), other_data()
+    moved = Transfer.of(model, data.schema, NAMES).as_it_is(Coordinates.fit(data))
+    fmrl_jax.save(moved, tmp_path)
+    rows, actions = data.observations[:9], data.actions[:13]
+    wanted = model.forecast(KEY, rows[:, ::-1], actions[:, ::-1], horizon=5, num_samples=512)
+    found = fmrl_jax.load(tmp_path, network=network).forecast(
+        KEY, rows, actions, horizon=5, num_samples=512
+    )
+    np.testing.assert_allclose(found.mean, wanted.mean[:, ::-1], atol=1e-4)
+    np.testing.assert_allclose(
+        found.samples.std(axis=0), wanted.samples.std(axis=0)[:, ::-1], rtol=0.2
+    )
+
+
+def test_a_partial_adaptation_reaches_only_biases_and_last_layers():
+    model, data = untrained(MLP(hidden=(4,)), lags_data()).member(0), other_data()
+    transfer = Transfer.of(model, data.schema, NAMES)
+    network = bind(replace(transfer.network, partial=True), Coordinates.fit(data))
+    params = jax.tree.map(lambda x: x[0], transfer.weights)
+    slopes = jax.grad(lambda x: network.step(x, jnp.ones(2), jnp.ones(2))[1].sum())(params)
+    layers = jax.tree.map(lambda x: bool(x.any()), slopes["inherited"]["transition"]["layers"])
+    assert layers == {
+        "head": {"bias": True, "kernel": True},
+        "hidden_0": {"bias": True, "kernel": False},
+    }
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "message"),
+    [
+        ({}, {}, "observations y, z, and the data has z, level"),
+        ({"y": "level"}, {}, "actions u, d, and the data has d, valve"),
+        ({"q": "level"}, {}, "MODEL is one of y, z, u, d"),
+        (NAMES, {"folds": 3}, "Leave it out, or `init`"),
+    ],
+)
+def test_data_that_does_not_fit_is_refused(columns, options, message):
+    with pytest.raises(InputError, match=message):
+        fit_dynamics(other_data(), init=lags_ensemble(), init_map=columns, **options)
+
+
+def test_another_time_step_is_refused():
+    model = untrained(MLP(), load_trajectories(lags_log(), actions=["u", "d"], dt=1.0))
+    with pytest.raises(InputError, match="time step of 1 s, and the data has 2 s"):
+        fit_dynamics(load_trajectories(lags_log(), actions=["u", "d"], dt=2.0), init=model)
