@@ -17,7 +17,7 @@ import numpy as np
 
 from benchmarks.field.plants import PLANTS, Plant
 
-MOVE_WEIGHTS, DRIFTS = (0.1, 0.3, 1.0), (0.01, 0.03, 0.1)
+MOVE_WEIGHTS, DRIFTS = (0.03, 0.1, 0.3), (0.01, 0.03, 0.1)
 
 
 def stepped(plant: Plant, *vectors: Any) -> Any:
