@@ -126,7 +126,7 @@ class FilteredActor(Node):
         count = self.simulation.inputs
         past, row = memory if count else (memory, jnp.zeros(0))
         if inputs is not None:
-            row = renewed(row[None], as_path("inputs", inputs, 2, count)[:1])[0]
+            row = renewed(row[None], as_path("inputs", inputs, 1, count))[0]
         check_observation(self.actor.network.encoder, observation, count)
         seen = jnp.append(self.simulation.estimate(past, observation), row)
         _, action = self.actor.act(key, None, seen)

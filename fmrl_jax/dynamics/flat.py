@@ -129,7 +129,7 @@ def one_member(model: FittedModel, index: int) -> FittedModel:
     return some_members(model, slice(index, index + 1))
 
 
-def mean_of_members(coordinates: Coordinates, observations: Array) -> Array:
+def mean_of_members(coordinates: Coordinates, observations: Any) -> Any:
     """The mean over the first axis, which for angles is taken the short way round."""
     return observations[0] + coordinates.difference(observations, observations[0]).mean(axis=0)
 
@@ -148,4 +148,26 @@ def require_driven(model: object, purpose: str) -> FittedModel:
             f"{purpose} needs continuous actions, and the model's are choices. If they are "
             "amounts, fit it with --continuous."
         )
+    require_deterministic(model, purpose)
     return model
+
+
+def require_deterministic(model: FittedModel, purpose: str) -> None:
+    """An ensemble has a mean path. Of any other model, one draw would be repeated at each step."""
+    if isinstance(model, Ensemble):
+        return
+    coordinates, rows = model.coordinates, model.history  # type: ignore[attr-defined]
+    context = jnp.tile(coordinates.observations.offset, (rows, 1))
+    action = None if coordinates.actions is None else jnp.asarray(coordinates.actions.offset)
+    action = action.astype(int) if action is not None and model.schema.num_actions else action
+
+    def first_step(key: Array) -> Array:
+        past = None if action is None else jnp.tile(action, (rows - 1, 1))
+        return model.step(key, model.start(key, context, past), action)[1]
+
+    found = jax.jit(jax.vmap(first_step))(jax.random.split(jax.random.key(0), 8))
+    if np.ptp(found, axis=0).max() > 1e-6 * np.abs(found).max():
+        raise InputError(
+            f"{purpose} follows a model's mean, and this one's steps are random. Calibrate a "
+            "version whose start and step ignore their key."
+        )

@@ -58,7 +58,9 @@ def read_ranges(schema: Schema, setting: str, terms: Sequence[str]) -> np.ndarra
             )
         if schema.observations[place := place_of(schema, setting, name)] in schema.angles:
             raise InputError(f"{name} is an angle, which wraps. Leave it out of `{setting}`.")
-        edges[:, place] = low, high
+        edges[:, place] = max(low, edges[0, place]), min(high, edges[1, place])
+        if edges[0, place] >= edges[1, place]:
+            raise InputError(f"`{setting}` gives {name} two ranges that do not meet. Give one.")
     return edges
 
 

@@ -16,11 +16,12 @@ from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.flat import (
     FlatModel,
     count_members,
+    mean_of_members,
     one_member,
     over_members,
     require_driven,
 )
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, reason_of
 
 AT_REST = 1e-3
 """The most that a state at an equilibrium may change in a step, in standard units."""
@@ -124,6 +125,11 @@ def typical(model: FittedModel, found: list[Linearisation]) -> Linearisation:
     """One linearisation that stands for those of the members."""
     if all(len(one.A) == len(one.C) for one in found):
         means: Any = {k: np.mean([vars(x)[k] for x in found], axis=0) for k in vars(found[0])}
+        coordinates = jax.device_get(model.coordinates)
+        resting = coordinates.observations.transform(np.array([x.observation for x in found]))
+        means["observation"] = coordinates.restore(
+            mean_of_members(coordinates, resting).astype(float)
+        )
         return replace(Linearisation(**means), dt=found[0].dt, drift=float(means["drift"]))
     responses = np.array([standard_response(model, one, COMPARED_STEPS) for one in found])
     return found[np.abs(responses - responses.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()]
@@ -147,7 +153,14 @@ def linearise_members(
         one = jax.device_put(one_member(model, index))
 
         def local(values: np.ndarray, one: FittedModel = one) -> tuple[np.ndarray, np.ndarray]:
-            both = _value_and_slopes(one, values.astype(np.float32))
+            try:
+                both = _value_and_slopes(one, values.astype(np.float32))
+            except (TypeError, ValueError, NotImplementedError) as error:
+                raise InputError(
+                    f"JAX cannot differentiate the model's step in forward mode "
+                    f"({reason_of(error)}). Write it without custom_vjp, callbacks or keys in its "
+                    "state."
+                ) from error
             return np.asarray(both[0][0], float), np.asarray(both[1][0], float)
 
         state = np.asarray(_resting_state(one, point[:size], point[size:]))[0]

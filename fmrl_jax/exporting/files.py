@@ -14,7 +14,7 @@ from jaxtyping import ArrayLike
 
 from fmrl_jax.capabilities import follows
 from fmrl_jax.dynamics.fitted import FittedModel
-from fmrl_jax.dynamics.flat import one_member
+from fmrl_jax.dynamics.flat import one_member, require_deterministic
 from fmrl_jax.dynamics.linearisation import linearise
 from fmrl_jax.errors import InputError, reason_of
 from fmrl_jax.exporting.onnx import as_onnx
@@ -118,6 +118,7 @@ def prepare(
         return {"": _matlab(model, at, equilibrium, member)}
     if is_model:
         check_range("`context`", 1 if context is None else context, *RANGES["history"])
+        require_deterministic(value, "An exported model")
         programs = model_programs(value if member is None else one_member(value, member), context)
         named = {"": programs["step"], ".start": programs["start"]}
     else:

@@ -85,7 +85,7 @@ class ContextMPC(Node):
     @jax.jit
     def _act(self, key: PRNGKeyArray, memory: Memory, observation: Array, path: Any) -> Any:
         (fit, past, last), (model_key, planner_key) = memory, jax.random.split(key)
-        plan, known = jnp.split(last, [jnp.size(self.low)], axis=1)
+        plan, known = jnp.split(last, [jnp.asarray(self.low).size], axis=1)
         observation, inputs = jnp.asarray(observation, float), renewed(known, path)
         predict = fit.predictor(self.model, model_key, past, observation, last)
 

@@ -66,10 +66,12 @@ class Estimate(Node):
         return cls(state, actions, observations, covariance, observations)
 
     def advance(self, flat: FlatModel, action: Array, inputs: Array) -> tuple["Estimate", Array]:
-        """The belief one step later without a reading, and the observation that it expects."""
-        state, observation, _ = flat.step(
-            self.state, jnp.append(action + self.action_offset, inputs)
-        )
+        """The belief one step later without a reading, and the observation that it expects.
+
+        ``inputs`` are those of this row and of the next, which feedthrough shows at once.
+        """
+        now, later = (jnp.append(action + self.action_offset, row) for row in inputs)
+        state, observation, _ = flat.step(self.state, now, later)
         return self.replace(state=state), observation + self.observation_offset
 
     @full_precision
@@ -78,7 +80,7 @@ class Estimate(Node):
         flat: FlatModel,
         noise: Noise,
         action: Float[Array, " act"],
-        inputs: Float[Array, " inputs"],
+        inputs: Float[Array, "2 inputs"],
         reading: Float[Array, " obs"],
         valid: Bool[Array, " obs"],
     ) -> tuple["Estimate", Float[Array, " obs"]]:

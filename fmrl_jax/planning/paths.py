@@ -10,10 +10,10 @@ from fmrl_jax.backend.batching import on_host
 from fmrl_jax.errors import InputError
 
 
-def as_path(name: str, given: ArrayLike, rows: int, columns: int) -> Any:
+def as_path(name: str, given: ArrayLike, rows: int, columns: int, end: bool = False) -> Any:
     """One row or a path as ``[rows, columns]``, with its last row held.
 
-    A longer path keeps its first rows and its last. NumPy values stay on the host, so that a path
+    With ``end``, the path's last row follows those. NumPy values stay on the host, so that a path
     of another length compiles nothing.
 
     >>> as_path("reference", [[1], [2]], 3, 1).tolist()
@@ -30,7 +30,7 @@ def as_path(name: str, given: ArrayLike, rows: int, columns: int) -> Any:
             f"`{name}` has shape {values.shape}. Give one row of {columns}, or a path "
             f"[steps, {columns}]."
         )
-    return path[np.append(np.minimum(np.arange(rows - 1), len(path) - 1), -1)]
+    return path[np.array([*np.minimum(np.arange(rows), len(path) - 1), *[-1] * end])]
 
 
 def renewed(

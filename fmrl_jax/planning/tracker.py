@@ -40,7 +40,8 @@ class TrackerMemory(Node):
         unexpected: ``[obs]``: whether the last reading lay outside the model's 99.9% interval for
             it. A disturbance or a faulty sensor does that.
         out_of_range: ``[obs + inputs]``: whether the last reading, or the present input, lay
-            outside the range of the training rows. There the model only guesses.
+            outside the range of the training rows. There the model only guesses. A column
+            that never varied there is ignored.
         missing: ``[obs]``: for how many steps in a row each reading has been missing.
     """
 
@@ -57,8 +58,9 @@ class TrackerMemory(Node):
     """The latest rows, if the model identifies the system from them."""
     plan: Plan
     """It starts with the last action, as the next two start with that step's rows."""
-    reference: Float[Array, "horizon tracked"]
-    inputs: Float[Array, "horizon inputs"]
+    reference: Float[Array, "horizon+1 tracked"]
+    """The last row is the end of the path that was given, which may lie past the horizon."""
+    inputs: Float[Array, "horizon+2 inputs"]
 
 
 class Tracker(Node):
@@ -118,8 +120,8 @@ class Tracker(Node):
             estimates=estimates,
             past=Past.blank(rows[0], size, len(schema.actions)) if rows[0] else None,
             plan=jnp.clip(jnp.zeros((horizon, len(self.low))), *self.standard_limits(True)[:2]),
-            reference=jnp.zeros((horizon, len(self.tracked))),
-            inputs=jnp.zeros((horizon, len(schema.inputs))),
+            reference=jnp.zeros((horizon + 1, len(self.tracked))),
+            inputs=jnp.zeros((horizon + 2, len(schema.inputs))),
         )
 
     def act(
@@ -142,8 +144,8 @@ class Tracker(Node):
             memory: From ``reset`` or from the call before.
             observation: ``[obs]``, in the user's units.
             reference: The set point ``[tracked]``, or its path ``[steps, tracked]`` from the next
-                observation on, whose last row is held. Left out, it goes on as last given. Until
-                there is one, it is the first reading.
+                observation on, whose last row is held. Left out, it goes on as last given: along
+                the path for one horizon, and then at its end. At first it is the first reading.
             inputs: The same for the measured inputs, from the present row on. Until they are given,
                 they are at their mean in training.
             applied: The action ``[act]`` that the plant really got last, where that was not ours:
@@ -156,14 +158,15 @@ class Tracker(Node):
         schema, horizon = self.model.schema, self.horizon
 
         # What is left out is passed as missing, so that one program serves every call.
-        def path(name: str, given: ArrayLike | None, columns: tuple[str, ...]) -> Any:
-            shape = horizon, len(columns)
-            return np.full(shape, np.nan) if given is None else as_path(name, given, *shape)
+        def path(name: str, given: ArrayLike | None, rows: int, columns: int) -> Any:
+            if given is None:
+                return np.full((rows + 1, columns), np.nan)
+            return as_path(name, given, rows, columns, end=True)
 
         given = (
             _row("observation", observation, schema.observations),
-            path("reference", reference, self.tracked),
-            path("inputs", inputs, schema.inputs),
+            path("reference", reference, horizon, len(self.tracked)),
+            path("inputs", inputs, horizon + 1, len(schema.inputs)),
             _row("applied", applied, schema.controls),
         )
         scalers = self._host_scalers
@@ -209,14 +212,15 @@ class Tracker(Node):
         guess = small_product(jnp.append(reading, inputs[0]), self.resting_action).clip(low, high)
         last = jnp.where(started | memory.missing.any(), memory.plan[0], guess)
         previous = jnp.where(jnp.isfinite(applied), applied, last)
-        driven = previous, jnp.where(started, memory.inputs[0], inputs[0])
-        estimates, expected, past = self._observe(memory, *driven, reading, valid)
+        measured = jnp.stack([jnp.where(started, memory.inputs[0], inputs[0]), inputs[0]])
+        estimates, expected, past = self._observe(memory, previous, measured, reading, valid)
         error = coordinates.difference(reading, expected)
-        now = jnp.where(valid, reading, expected)
 
         # After someone else's action, the plan starts from there.
         plan = jnp.where(started, shift_plan(memory.plan) + previous - last, previous)
-        residuals = partial(self._residuals, estimates, now, previous, reference, inputs)
+        residuals = partial(
+            self._residuals, estimates, expected, previous, reference[:-1], inputs[:-1]
+        )
         plan = gauss_newton(residuals, plan, low, high, rate=rate, previous=previous)
         seen, missing = memory.seen | valid, jnp.where(valid, 0, memory.missing + 1)
         blind = (~seen | (missing > self.horizon))[places].any()
@@ -239,7 +243,7 @@ class Tracker(Node):
         self, memory: TrackerMemory, action: Array, inputs: Array, reading: Array, valid: Array
     ) -> tuple[Estimate, Array, Past | None]:
         """The members' beliefs after this reading, what they expected of it, and the new past."""
-        started, driving, past = memory.seen.any(), jnp.append(action, inputs), memory.past
+        started, driving, past = memory.seen.any(), jnp.append(action, inputs[0]), memory.past
         if past is not None:  # Its last action was written before anyone knew what was applied.
             past = past.replace(actions=jnp.vstack([past.actions[:-1], driving]))
 
@@ -270,17 +274,20 @@ class Tracker(Node):
         plan: Plan,
     ) -> tuple[Array, Array]:
         difference, places = self.model.coordinates.difference, self.places
+        pairs = jnp.stack([inputs[:-1], inputs[1:]], axis=1)
+        # At a bound of the model, such as an empty tank, no small move would show any effect.
+        model = self.model.replace(coordinates=self.model.coordinates.replace(bounds=None))
 
         def path_of(flat: FlatModel, estimate: Estimate) -> Array:
             def advance(state: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
                 later, expected = estimate.replace(state=state).advance(flat, *step)
                 return later.state, expected
 
-            return jax.lax.scan(advance, estimate.state, (plan, inputs))[1]
+            return jax.lax.scan(advance, estimate.state, (plan, pairs))[1]
 
-        path = mean_of_members(self.model.coordinates, over_members(path_of, self.model, estimates))
+        path = mean_of_members(self.model.coordinates, over_members(path_of, model, estimates))
         spread = jnp.eye(len(now))[places]
-        wanted = difference(small_product(reference.clip(-FAR, FAR), spread), now)
+        wanted = difference(small_product(reference.clip(-1e6, 1e6), spread), now)
         errors = difference(path, now + wanted.clip(-GREATEST_ERROR, GREATEST_ERROR))[:, places]
         moves = plan - jnp.vstack([previous, plan[:-1]])
         limited, sides = np.array(self.limited, int).reshape(-1, 2).T
@@ -299,8 +306,11 @@ class Tracker(Node):
         scaler, ends = self.scalers[-1], np.array([self.low, self.high])
         coarse = ends.astype(np.float32)
         standard = scaler.transform(jnp.asarray(coarse)) + (ends - coarse) / scaler.scale
-        size = jnp.abs(standard).max(axis=0) + in_float32 * np.abs(ends).max(axis=0) / scaler.scale
-        rate = np.minimum(self.rate_limits, 2 * (ends[1] - ends[0])) / scaler.scale
+        standard = standard.clip(1 - FAR, FAR - 1)
+        size = (
+            2 * jnp.abs(standard).max(axis=0) + in_float32 * jnp.abs(scaler.offset) / scaler.scale
+        )
+        rate = jnp.minimum(np.array(self.rate_limits) / scaler.scale, 4 * FAR)
         return standard[0], standard[1], jnp.maximum(rate - _ROUNDING * size, 0)
 
     @property
@@ -334,6 +344,7 @@ def _row(name: str, given: ArrayLike | None, columns: tuple[str, ...]) -> Any:
         return np.full(len(columns), np.nan)
     on_device = isinstance(given, jax.Array) or not on_host(given)
     values = jnp.asarray(given) if on_device else np.asarray(given)
+    values = values if values.dtype.kind == "f" else values.astype(float)
     if values.shape != (len(columns),) and (values.ndim or len(columns) > 1):
         raise InputError(
             f"`{name}` has shape {values.shape}. Give one row of {listed(columns)}, and use "

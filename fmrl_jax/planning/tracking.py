@@ -106,7 +106,7 @@ def design(model: FittedModel, settings: TrackingSettings) -> Tracker:
     horizon = settings.horizon or _horizon(
         response[:, places], np.minimum(high - low, sizes) / rates
     )
-    weights = np.array(settings.weights or [1.0] * len(places))
+    weights = np.array(settings.weights or [1] * len(places), float)
     weights /= weights.max()
     noise, margins = sensor_noise(model), _margins(model, linear, horizon)
     limited, limits = _soft_limits(model, edges, margins)

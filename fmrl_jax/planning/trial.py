@@ -20,6 +20,8 @@ from fmrl_jax.pytrees import Node
 
 SET_POINT_STEP, LOAD_STEP = 0.15, 0.08
 """As shares of each action's range: what would reach a new set point, and the unmeasured load."""
+USUAL_RANGE = 6.0
+"""Wider bounds count as so many deviations of the recorded actions."""
 SHORTEST_PART = 60
 
 
@@ -93,8 +95,11 @@ class _InStandardUnits(Node):
         return self.tracker.reset(key)
 
     def act(self, key: PRNGKeyArray, memory: Any, observation: Array, **given: Any) -> Any:
-        rows = given["reference"], given.get("inputs", jnp.zeros(0))
-        paths = (jnp.tile(row, (self.tracker.horizon, 1)) for row in rows)
+        rows = self.tracker.horizon + 1
+        paths = (
+            jnp.tile(given["reference"], (rows, 1)),
+            jnp.tile(given.get("inputs", jnp.zeros(0)), (rows + 1, 1)),
+        )
         return self.tracker.act_in_standard_units(
             memory, observation, *paths, given["applied"], False
         )
@@ -106,7 +111,7 @@ def _script(
     """Set points that the actions can reach within the limits, and then the disturbances."""
     (observation, action), (low, high, _), places = start, limits, controller.places
     own, inputs = gains[places, : len(action)], gains.shape[1] - len(action)
-    toward = np.where(action < (low + high) / 2, 1, -1) * (high - low)
+    toward = np.where(action < (low + high) / 2, 1, -1) * np.minimum(high - low, USUAL_RANGE)
     signs = np.array([np.ones(len(action)), -((-1) ** np.arange(len(action)))])
     changes = SET_POINT_STEP * (signs * toward) @ own.T
     changes /= np.maximum(

@@ -123,6 +123,8 @@ class Reader:
                 return FUNCTIONS[name]
             case {"class": name, "fields": fields} if name in CLASSES:
                 found = self._instance(CLASSES[name], fields)
+                if name == "filtered-actor":  # Its simulation only filters.
+                    self._used.difference_update(_GOAL)
                 if follows(found, HoldsGoal):
                     self._check_goal(found, description.get("goal"))
                 return found

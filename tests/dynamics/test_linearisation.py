@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import control
 import jax
 import numpy as np
 import pytest
 
 from fmrl_jax import InputError
+from fmrl_jax.commands.fit.response_plots import response_figures
 from fmrl_jax.dynamics import GRU, MLP, StateSpace, linearise
-from tests.systems import GAINS, LAGS, lags_data, lags_ensemble, lags_model, untrained
+from fmrl_jax.dynamics.linearisation import typical
+from tests.systems import GAINS, LAGS, Lags, lags_data, lags_ensemble, lags_model, untrained
 
 KEY = jax.random.key(0)
 
@@ -61,3 +65,29 @@ def test_points_that_cannot_be_are_refused():
         linearise(lags_ensemble(), {"q": 1})
     with pytest.raises(InputError, match="from 0 to 1"):
         linearise(lags_ensemble(), member=2)
+
+
+def test_members_on_both_sides_of_an_angles_seam_rest_between_them():
+    model = lags_ensemble()
+    schema = replace(model.schema, angles=("y",))
+    model = model.replace(coordinates=model.coordinates.replace(schema=schema))
+    found = [replace(linearise(lags_ensemble()), observation=np.array([x, 0])) for x in (3.1, -3.1)]
+    assert np.cos(typical(model, found).observation[0]) == pytest.approx(-1)
+
+
+def test_models_without_a_mean_path_or_a_forward_derivative_are_refused():
+    backward_only = jax.custom_vjp(lambda x: x)
+    backward_only.defvjp(lambda x: (x, None), lambda _, slope: (slope,))
+
+    class Random(Lags):
+        def step(self, key, state, action):
+            return super().step(key, state + jax.random.normal(key), action)
+
+    class Adjoint(Lags):
+        def step(self, key, state, action):
+            return super().step(key, backward_only(state), action)
+
+    for kind, message in {Random: "steps are random", Adjoint: "forward mode"}.items():
+        with pytest.raises(InputError, match=message):
+            linearise(lags_model().replace(inner=kind()))
+    assert response_figures(lags_model().replace(inner=Adjoint()), np.arange(2)) == []

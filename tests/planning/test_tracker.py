@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 
 import jax
@@ -168,14 +169,14 @@ def test_without_readings_it_goes_by_its_model_then_holds_and_then_recovers():
 
 def test_the_memory_flags_a_wild_reading_which_moves_the_action_little():
     def sensor(t, state):
-        return state + (t == 30) * np.array([5, 0])
+        return state + (t == 30) * np.array([40, 0])
 
     _, actions, memories = loop(controller(), 50, sensor=sensor, inputs=lambda t: 3.0 * (t == 49))
     assert [t for t, x in enumerate(memories) if x.unexpected.any()] == [30]
     assert memories[30].unexpected.tolist() == [True, False]
     flagged = {t: x.out_of_range.tolist() for t, x in enumerate(memories) if x.out_of_range.any()}
     assert flagged == {30: [True, False, False], 49: [False, False, True]}
-    assert np.abs(actions[:49]).max() <= RATE
+    assert np.abs(actions[:49]).max() < 0.8 * RATE
 
 
 def test_a_soft_limit_holds_with_the_margin_of_the_intervals():
@@ -184,6 +185,43 @@ def test_a_soft_limit_holds_with_the_margin_of_the_intervals():
     margin = 1.645 * 0.02 * float(policy.model.coordinates.observations.scale[1])
     assert states[:, 1].min() > -0.1
     assert states[-1, 1] == pytest.approx(-0.1 + margin, abs=0.5 * margin)
+
+
+def test_wide_bounds_leave_the_rate_alone_and_a_long_path_shows_only_its_start():
+    policy = tracking_controller(
+        lags_ensemble(), "y", action_bounds=(-1e6, 1e6), rate_limits=RATE, horizon=3, weights=[2]
+    )
+    memory = policy.reset(KEY)
+    _, action = policy.act(KEY, memory, [0, None], reference=1, inputs=0, applied=0)
+    assert action[0] == pytest.approx(RATE, rel=0.01)
+    _, action = policy.act(KEY, memory, [0, 0], reference=[0, 0, 0, 9], inputs=0, applied=0)
+    assert action[0] == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.long
+def test_it_fills_an_empty_tank_and_turns_an_angle_the_short_way():
+    model = lags_ensemble()
+    floor = model.coordinates.observations.transform(np.zeros(2))
+    tank = model.replace(coordinates=model.coordinates.replace(bounds=np.array([floor, floor + 9])))
+    policy = tracking_controller(tank, "y")
+    assert policy.act(KEY, policy.reset(KEY), np.zeros(2), reference=0.5, applied=-0.5)[1][0] > 0
+    schema = replace(model.schema, angles=("y",))
+    policy = tracking_controller(
+        model.replace(coordinates=model.coordinates.replace(schema=schema)), "y"
+    )
+    states, *_ = loop(policy, 40, reference=lambda t: 200 * np.pi - 0.2)
+    assert states[-1, 0] == pytest.approx(-0.2, abs=0.01)
+
+
+@pytest.mark.long
+def test_an_input_that_shows_at_once_is_no_surprise():
+    policy = tracking_controller(lags_ensemble(feedthrough=np.array([[0, 0.5], [0, 0]])), "y")
+    memory, state = policy.reset(KEY), np.zeros(2)
+    for weather in np.repeat([0, 0.8, 0.8], 3):
+        state = state + np.array([0.5 * weather, 0])
+        memory, action = policy.act(KEY, memory, state, inputs=weather, applied=0)
+        assert not memory.unexpected.any()
+        state = LAGS * state + GAINS @ [0 * action[0], weather]
 
 
 def test_calm_trades_speed_for_smaller_moves():

@@ -9,7 +9,7 @@ import pytest
 
 import fmrl_jax
 from fmrl_jax import InputError
-from fmrl_jax.agents import OfflineData, OfflineLearner
+from fmrl_jax.agents import FilteredActor, OfflineData, OfflineLearner
 from tests.systems import lags_data, lags_ensemble
 
 
@@ -59,6 +59,11 @@ def test_a_folder_without_a_fingerprint_loads_with_a_warning(tmp_path):
 
 
 def test_a_policy_that_does_not_plan_says_that_it_ignores_one(tmp_path):
-    fmrl_jax.save(stored(tmp_path / "whole").policy, tmp_path / "actor")
-    with pytest.warns(UserWarning, match="Actor .* makes no use of a reward_fn"):
-        fmrl_jax.load(tmp_path / "actor", reward_fn=toward(0))
+    whole = stored(tmp_path / "whole")
+    for name, policy in {
+        "a": whole.policy,
+        "b": FilteredActor(whole.simulation, whole.policy),
+    }.items():
+        fmrl_jax.save(policy, tmp_path / name)
+        with pytest.warns(UserWarning, match="Actor .* makes no use of a reward_fn"):
+            fmrl_jax.load(tmp_path / name, reward_fn=toward(0))

@@ -13,6 +13,7 @@ from fmrl_jax.dynamics.linearisation import (
     linearise_members,
     standard_response,
 )
+from fmrl_jax.errors import InputError
 from fmrl_jax.reports import drawing
 from fmrl_jax.reports.page import Plot
 from fmrl_jax.reports.units import time_axis
@@ -29,7 +30,10 @@ def response_figures(model: FittedModel, ranked: np.ndarray) -> list[Plot]:
     large = columns * len(schema.observations) > MOST_WEIGHTS_OF_A_STEP
     if large or schema.num_actions or not schema.actions:
         return []
-    members = [x for x in linearise_members(model, {}) if np.isfinite(x.A).all()]
+    try:
+        members = [x for x in linearise_members(model, {}) if np.isfinite(x.A).all()]
+    except InputError:  # A user's network may have no forward derivative.
+        return []
     if not members:
         return []
     response = np.median([standard_response(model, x, MOST_STEPS) for x in members], axis=0)
