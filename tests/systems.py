@@ -126,7 +126,7 @@ def lags_ensemble(level=0.0, members=2, feedthrough=None):
     means = [x.offset.astype(float) + x.remainder - level for x in (observed, applied)]
     direct = [] if feedthrough is None else [feedthrough * applied.scale]
     kernel = np.hstack([np.diag(LAGS - 1) * observed.scale, GAINS * applied.scale, *direct]).T
-    bias = (LAGS - 1) * means[0] + GAINS @ means[1]
+    bias = (LAGS - 1) * means[0] + (GAINS + (feedthrough if direct else 0)) @ means[1]
     unit = observed.scale * coordinates.step_scale
     # The head sees the inputs twice.
     head = {"kernel": np.vstack([kernel, 0 * kernel]) / unit, "bias": bias / unit}

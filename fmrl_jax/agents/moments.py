@@ -22,7 +22,7 @@ class Moments(Node):
     def fixed(cls, encoder: Encoder) -> "Moments":
         """Those that keep a trained network's scaling as it is, whatever is added."""
         variance = jnp.where(encoder.gain > 0, encoder.gain**-2, 0)
-        return cls(jnp.array(1e12), jnp.asarray(encoder.offset), variance)
+        return cls(jnp.array(1e37), jnp.asarray(encoder.offset), variance)
 
     def add(self, values: Float[Array, "rows *size"]) -> "Moments":
         """The moments of all the rows so far."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +10,13 @@ import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.moments import Moments
-from fmrl_jax.agents.networks import Encoder, Network
+from fmrl_jax.agents.networks import Network
 from fmrl_jax.agents.online import OnlineLearner, OnlineState, action_bounds
 from fmrl_jax.agents.policies import Actor, QPolicy
 from fmrl_jax.agents.recipe import Recipe, is_small, step_size
 from fmrl_jax.agents.settings import PpoSettings
 from fmrl_jax.agents.squashing import from_unit, gaussian_of
-from fmrl_jax.agents.starts import required_policy
+from fmrl_jax.agents.starts import first_encoder, required_policy
 from fmrl_jax.backend.default_sizes import scaled_envs
 from fmrl_jax.capabilities import follows
 from fmrl_jax.data.replay import Replay
@@ -143,14 +143,13 @@ class PpoLearner(OnlineLearner):
         self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
     ) -> PpoAgent:
         spec, keys = self.spec, jax.random.split(key)
-        encoder = Encoder.create(spec.observation_names, spec.angles)
+        encoder = first_encoder(spec, self.start)
         outputs = one_choice(spec, "PPO") if spec.num_actions else 2 * len(spec.action_names)
         actor = Network.create(keys[0], encoder, self.hidden, outputs)
         critic = Network.create(keys[1], encoder, self.hidden, 1)
         seen = Moments.blank(*encoder.shape)
         if isinstance(self.start, Actor | QPolicy):
-            actor, scaling = self.start.network, cast(Encoder, self.start.network.encoder)
-            critic, seen = critic.replace(encoder=scaling), Moments.fixed(scaling)
+            actor, seen = self.start.network, Moments.fixed(encoder)
         optimiser = _optimiser(0.0).init((actor.params, critic.params))
         return PpoAgent(actor, critic, optimiser, seen, Moments.blank())
 

@@ -8,14 +8,13 @@ import jax
 import optax
 from jaxtyping import Array, Int, PRNGKeyArray, PyTree
 
-from fmrl_jax.agents.networks import Encoder
 from fmrl_jax.agents.online import OnlineLearner, OnlineState
 from fmrl_jax.agents.policies import Actor
 from fmrl_jax.agents.recipe import OnlineRecipe, agent_defaults, agent_floats, agent_sizes, is_small
 from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.agents.settings import SacSettings
 from fmrl_jax.agents.soft_update import DEFAULTS, HPARAM_NAMES, SoftAgent
-from fmrl_jax.agents.starts import required_policy
+from fmrl_jax.agents.starts import first_encoder, required_policy
 from fmrl_jax.capabilities import still_describes
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs.spec import EnvSpec, spec_of
@@ -23,6 +22,8 @@ from fmrl_jax.interfaces import Env, Hparams, Info, Policy, State, Transition
 
 CRITICS_FIRST = 3000
 """The updates for which an actor from an earlier run stays as it is."""
+CLONING, CLONING_HALF_LIFE = 0.4, 3000
+"""It is then held near its own past actions, with a weight that halves in so many updates."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,7 +151,7 @@ class SacLearner(OnlineLearner):
         self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
     ) -> State:
         spec, (agent_key, source_key) = self.spec, jax.random.split(key)
-        encoder = Encoder.create(spec.observation_names, spec.angles)
+        encoder = first_encoder(spec, self.start)
         bounds = spec.action_low, spec.action_high
         sizes = self.hidden, self.layer_norm, self.critic == "residual"
         agent = SoftAgent.create(agent_key, hparams, encoder, bounds, *sizes)
@@ -179,18 +180,19 @@ class SacLearner(OnlineLearner):
         def update(index: Array, soft: SoftAgent) -> SoftAgent:
             batch_key, noise_key = jax.random.split(jax.random.fold_in(update_key, index))
             batch = self.batches.sample(batch_key, source, replay, self.batch_size)
-            return soft.update(noise_key, batch, self._rates(soft, hparams))
+            return soft.update(noise_key, batch, *self._settling(soft, hparams))
 
         soft = make_updates(update, soft, since, self.update_every, self.updates * self.num_envs)
         return (soft, source), soft.info | info
 
-    def _rates(self, soft: SoftAgent, hparams: Hparams) -> Hparams:
-        """An actor that was trained before waits for the new critics, which would mislead it."""
+    def _settling(self, soft: SoftAgent, hparams: Hparams) -> tuple[Hparams, Array | None]:
+        """The hparams and the weight of cloning. New critics would mislead a trained actor."""
         if self.start is None:
-            return hparams
+            return hparams, None
         rate = hparams.get("actor_learning_rate", {**DEFAULTS, **hparams}["learning_rate"])
-        ready = optax.tree.get(soft.critic_optimiser, "count") >= CRITICS_FIRST
-        return {**hparams, "actor_learning_rate": rate * ready}
+        since = optax.tree.get(soft.critic_optimiser, "count") - CRITICS_FIRST
+        cloning = CLONING * 0.5 ** (since.clip(0) / CLONING_HALF_LIFE)
+        return {**hparams, "actor_learning_rate": rate * (since >= 0)}, cloning
 
     def _work(self, since: int) -> Hashable | None:
         rhythm = self.update_every, self.updates * self.num_envs

@@ -66,12 +66,11 @@ class SoftAgent(Node):
         )
 
     def starting_from(self, trained: Actor) -> "SoftAgent":
-        """The new agent with this actor's network, whose scaling its critics then share."""
+        """The new agent with this actor's network. It was created with that network's encoder."""
         network, encoder = trained.network, trained.network.encoder
         assert isinstance(encoder, Encoder)
         return self.replace(
             actor=self.actor.replace(network=network),
-            critics=tuple(critic.replace(encoder=encoder) for critic in self.critics),
             actor_optimiser=optax.adam(0.0).init((network.params, self.log_temperature)),
             observations=None if self.observations is None else Moments.fixed(encoder),
         )
@@ -86,8 +85,14 @@ class SoftAgent(Node):
         critics = tuple(critic.replace(encoder=encoder) for critic in self.critics)
         return self.replace(actor=actor, critics=critics, observations=seen)
 
-    def update(self, key: PRNGKeyArray, batch: Transition, hparams: Hparams) -> "SoftAgent":
-        """A step of the critics, and then of the actor and the temperature."""
+    def update(
+        self, key: PRNGKeyArray, batch: Transition, hparams: Hparams, cloning: Array | None = None
+    ) -> "SoftAgent":
+        """A step of the critics, and then of the actor and the temperature.
+
+        ``cloning`` weighs the actor's squared distance from the batch's actions against the size
+        of the values (Fujimoto and Gu 2021).
+        """
         hparams = {**DEFAULTS, **hparams}
         next_noise, noise = jax.random.normal(key, (2, *batch.action.shape))
 
@@ -98,7 +103,8 @@ class SoftAgent(Node):
             found = self.values(weights, batch.observation, self.actor.to_unit(batch.action))
             return jnp.mean((found - target) ** 2)
 
-        return self.improve(critic_loss, noise, batch.observation, hparams)
+        anchor = None if cloning is None else (cloning, self.actor.to_unit(batch.action))
+        return self.improve(critic_loss, noise, batch.observation, hparams, anchor=anchor)
 
     def values(self, weights: Params, observations: Array, actions: Array) -> Array:
         """The critics' values ``[critics, batch]`` under these weights, for actions in ±1."""
@@ -120,6 +126,7 @@ class SoftAgent(Node):
         hparams: Hparams,
         *,
         learn_temperature: bool = True,
+        anchor: tuple[Array, Array] | None = None,
     ) -> "SoftAgent":
         """A step of the critics down any loss of their weights, and then one of the actor."""
         adam, temperature = optax.adam(hparams["learning_rate"]), jnp.exp(self.log_temperature)
@@ -134,6 +141,9 @@ class SoftAgent(Node):
             actions, log_density = jax.vmap(actor.draw)(noise, observations)
             value = self.values(weights, observations, actions).min(axis=0)
             loss = jnp.mean(temperature * log_density - value)
+            if anchor is not None:
+                size = jax.lax.stop_gradient(jnp.abs(value).mean())
+                loss += anchor[0] * size * jnp.mean((actions - anchor[1]) ** 2)
             # The temperature falls while the entropy is above minus one for each action.
             surplus = jax.lax.stop_gradient(actions.shape[1] - log_density.mean())
             return loss + learn_temperature * trained[1] * surplus, loss

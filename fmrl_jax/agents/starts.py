@@ -3,6 +3,7 @@
 from typing import Any, Protocol, TypeVar
 
 from fmrl_jax.agents.latent_policies import LatentMPC, LatentPrior
+from fmrl_jax.agents.networks import Encoder
 from fmrl_jax.agents.policies import Actor, FilteredActor, QPolicy
 from fmrl_jax.capabilities import follows
 from fmrl_jax.data.choices import counts_of
@@ -54,6 +55,13 @@ def required_policy(init: object, kind: type[Kind], spec: EnvSpec, agent: str) -
     if (found := policy_in(init, kind, spec)) is None and init is not None:
         raise unusable(init, agent)
     return found
+
+
+def first_encoder(spec: EnvSpec, start: object) -> Encoder:
+    """That of the policy which an agent starts from, whose angles may be others, or a new one."""
+    if isinstance(start, Actor | QPolicy) and isinstance(start.network.encoder, Encoder):
+        return start.network.encoder
+    return Encoder.create(spec.observation_names, spec.angles)
 
 
 def unusable(init: object, agent: str) -> InputError:

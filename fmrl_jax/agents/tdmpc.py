@@ -12,7 +12,7 @@ from fmrl_jax.agents.latent_model import GROUP, LatentModel
 from fmrl_jax.agents.latent_policies import LatentMPC, LatentPrior
 from fmrl_jax.agents.latent_update import DEFAULTS, LatentAgent
 from fmrl_jax.agents.moments import Moments
-from fmrl_jax.agents.online import OnlineLearner, OnlineState
+from fmrl_jax.agents.online import OnlineLearner, OnlineState, action_bounds
 from fmrl_jax.agents.recipe import OnlineRecipe, step_size
 from fmrl_jax.agents.schedules import Count, updates_due
 from fmrl_jax.agents.settings import TdmpcSettings
@@ -80,6 +80,12 @@ class TdmpcLearner(OnlineLearner):
             raise InputError(f"`latent` is {self.latent:,}. Give a multiple of {GROUP}.")
         if self.members > self.batch_size:
             raise InputError("`members` share each batch. Give no more of them than `batch_size`.")
+        unaware = isinstance(self.start, LatentPrior) and not self.start.model.terminates
+        if unaware and traits_of(self.env).ends_early:
+            raise InputError(
+                "Episodes of this task can end early, which the model of `init` cannot predict. "
+                "Start from a run on such a task, or leave it out."
+            )
 
     def export(self, state: OnlineState) -> Policy:
         policy = self._planner(state.agent)
@@ -93,8 +99,9 @@ class TdmpcLearner(OnlineLearner):
         self, key: PRNGKeyArray, hparams: Hparams, data: PyTree, replay: Replay
     ) -> LatentAgent:
         if isinstance(self.start, LatentPrior):
-            seen = Moments.fixed(self.start.model.scaling)
-            return LatentAgent.of(self.start.model, hparams).replace(observations=seen)
+            low, high = action_bounds(self.spec)
+            model = self.start.model.replace(low=low, high=high)
+            return LatentAgent.of(model, hparams).replace(observations=Moments.fixed(model.scaling))
         names = "hidden", "latent", "bins", "members", "critics", "history"
         sizes = {name: getattr(self, name) for name in names}
         terminates = traits_of(self.env).ends_early

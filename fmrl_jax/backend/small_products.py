@@ -32,6 +32,10 @@ def small_solve(
         return jnp.where(chosen > 0, pivot, rows - column * pivot), None
 
     rows = jnp.hstack([matrix, right])
-    return jax.lax.scan(eliminate, rows, jnp.asarray(np.eye(size, rows.shape[1]), rows.dtype))[0][
-        :, size:
-    ]
+    masks = jnp.asarray(np.eye(size, rows.shape[1]), rows.dtype)
+    return jax.lax.scan(eliminate, rows, masks)[0][:, size:]
+
+
+def row_at(rows: Float[Array, "rows columns"], place: Array) -> Float[Array, " columns"]:
+    """``rows[place]`` by a mask. Under ``vmap`` an index is a gather, which ONNX gets wrong."""
+    return jnp.where((np.arange(len(rows)) == place)[:, None], rows, 0).sum(axis=0)

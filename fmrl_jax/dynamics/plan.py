@@ -90,7 +90,8 @@ class Plan:
         return self.newton_steps if isinstance(learner, GaussNewtonLearner) else self.steps
 
     def coordinates_of(self, train: Trajectories) -> Coordinates:
-        return known_coordinates(self.settings, train, self.feedthrough)
+        found = known_coordinates(self.settings, train, self.feedthrough)
+        return found if self.transfer is None else self.transfer.with_known_actions(found)
 
 
 def log_every(steps: int) -> int:
@@ -137,6 +138,10 @@ def plan_fit(
     """Split the data and list the candidates, or refuse. ``label`` names the data in refusals."""
     adaptation_steps = settings.steps or (STREAM_STEPS if stream else ADAPTATION_STEPS)
     settings = streamed_settings(settings) if stream else settings
+    if stream:
+        stream.require_roles(data.schema)
+    if transfer:
+        transfer.require_angles(data)
     if transfer and settings.folds:
         raise InputError("`folds` chooses among candidates from scratch. Leave it out, or `init`.")
     if transfer and transfer.model.coordinates.feedthrough and not settings.no_feedthrough:

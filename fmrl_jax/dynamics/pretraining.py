@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from fmrl_jax.backend.default_sizes import scaled_envs
-from fmrl_jax.data import Split
+from fmrl_jax.data import Schema, Split
 from fmrl_jax.data.segments import concatenate, row_episodes, take_rows
 from fmrl_jax.dynamics.candidates import is_auto, is_named
 from fmrl_jax.dynamics.learner import EnsembleLearner
@@ -38,6 +38,15 @@ class Stream:
     def of(cls, env: Env, num_envs: int | None) -> "Stream":
         require_on_device(env)
         return cls(env, num_envs or default_lanes())
+
+    def require_roles(self, schema: Schema) -> None:
+        spec = spec_of(self.env)
+        moved = set(schema.observations) - set(spec.observation_names)
+        if moved := moved | (set(schema.actions) - set(spec.action_names)):
+            raise InputError(
+                f"With `stream`, {min(moved)} keeps the role that it has in the task. Leave out "
+                "one or the other."
+            )
 
     def feeding(self, learners: list[EnsembleLearner]) -> list[EnsembleLearner]:
         return [StreamLearner.of(one, self.env, self.num_envs) for one in learners]

@@ -8,8 +8,8 @@ import jax
 import numpy as np
 
 from fmrl_jax.data.files.tables import listed, matching
-from fmrl_jax.data.segments import clocks_differ
-from fmrl_jax.data.trajectories import Schema
+from fmrl_jax.data.segments import clocks_differ, row_episodes
+from fmrl_jax.data.trajectories import Schema, Trajectories
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.ensemble import Ensemble
@@ -68,6 +68,27 @@ class Transfer:
     def weights(self) -> dict[str, Any]:
         """The members' own, in the tree that ``network`` has them in."""
         return {INHERITED: self.model.params}
+
+    def require_angles(self, data: Trajectories) -> None:
+        """Refuse a column that the model has as an angle, and that wraps as a plain number here."""
+        own, names = self.model.schema, data.schema.observations
+        within = np.diff(row_episodes(data)) == 0
+        for name in own.angles:
+            place = self.network.observations[own.observations.index(name)]
+            jumps = np.abs(np.diff(data.observations[:, place])[within]) > np.pi
+            if names[place] not in data.schema.angles and jumps.any():
+                raise InputError(
+                    f"To the model of `init`, {names[place]} is an angle. Name it in `angles`."
+                )
+
+    def with_known_actions(self, coordinates: Coordinates) -> Coordinates:
+        """An action that the new rows hold still gets the model's scale, so it keeps its effect."""
+        ours, source = coordinates.actions, self.model.coordinates.actions
+        if ours is None or source is None:
+            return coordinates
+        known = source.scale[np.argsort(self.network.actions)]
+        scale = np.where(ours.scale > 0, ours.scale, known)
+        return coordinates.replace(actions=ours.replace(scale=scale))
 
     def as_it_is(self, coordinates: Coordinates) -> Ensemble | None:
         """The model on the new data, not calibrated. None if it lacks that data's reward."""

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax.capabilities import follows
 from fmrl_jax.data.files.frames import picture
+from fmrl_jax.envs.randomisation import arriving_action
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.spec import spec_of
 from fmrl_jax.envs.time_limit import without_auto_reset
@@ -194,10 +195,10 @@ def _play(env: Env, key: PRNGKeyArray, policy: Policy | None, steps: int) -> _Ep
     (state, observation), memory = jax.jit(env.reset)(start_key), policy.reset(memory_key)
     episode = _Episode([_bare(state)], [np.asarray(observation)], [], [])
     for index in range(min(steps, spec.max_steps)):
-        memory, state, row = advance(index, state, memory, observation)
+        before, (memory, state, row) = state, advance(index, state, memory, observation)
         episode.states.append(_bare(state))
         episode.seen.append(np.asarray(observation := row.next_observation))
-        episode.actions.append(row.action)
+        episode.actions.append(arriving_action(before, row.action))
         episode.rewards.append(float(row.reward))
         if row.terminated or row.truncated:
             break

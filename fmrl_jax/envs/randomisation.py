@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from fmrl_jax.capabilities import follows
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.spec import require_vectors, spec_of
+from fmrl_jax.envs.traits import traits_of
 from fmrl_jax.envs.wrapper import WrappedState, Wrapper
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, State, Transition
@@ -107,6 +108,11 @@ class RandomPhysics(Wrapper):
             raise InputError(
                 f"The physics of {task} cannot be randomised: that takes MJX, pendulum, or a task "
                 f"of your own with with_factors. It can vary in {', '.join(SENSORS)}."
+            )
+        if isinstance(env, Wrapper) or traits_of(env).calls_host:
+            raise InputError(
+                f"The physics of {task} cannot be randomised once it is made with other options. "
+                "Give `randomise` to the make_env that has them."
             )
         self._task, self._ranges, self._parts = env, dict(ranges), dict(env.factor_parts)
         for name in ranges:
@@ -207,6 +213,15 @@ def drawn_by(state: State) -> dict[str, Array]:
         drawn |= state.drawn if isinstance(state, DrawnState) else {}
         state = state.inner
     return drawn
+
+
+def arriving_action(state: State, action: Array) -> Array:
+    """The action that reaches the task when this one is asked for in this state."""
+    while isinstance(state, WrappedState):
+        if isinstance(state, DrawnState) and state.waiting is not None:
+            return jnp.vstack([action, state.waiting])[state.drawn["delay"]]
+        state = state.inner
+    return action
 
 
 def is_randomised(env: Env) -> bool:

@@ -12,7 +12,7 @@ from fmrl_jax.runs.files import flat_metrics
 
 _DATA = (
     *("sources", "task", "file", "data", "demos", "test"),
-    *("noise", "physics", "action_repeat", "episodes", "dt"),
+    *("noise", "physics", "action_repeat", "episodes", "dt", "randomise", "stream"),
 )
 _SCORING = ("data_seed", "split", "target", "observations", "reward_fn", "done_fn", "missing")
 _MODEL = ("members", "model_hidden", "activation", "history", "loss_horizon", "beta", "weights")

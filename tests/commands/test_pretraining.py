@@ -16,6 +16,7 @@ from fmrl_jax.data.files.saving import with_schema
 from fmrl_jax.dynamics import MLP, pretrain
 from fmrl_jax.envs import collect_episodes, make_env
 from fmrl_jax.envs.spec import schema_of
+from fmrl_jax.runs.models import load_seen
 from tests.dynamics.test_transfer import other_log
 from tests.systems import lags_ensemble, untrained, write_csv
 
@@ -83,6 +84,7 @@ def test_what_does_not_apply_is_refused(tmp_path, capsys, monkeypatch):
         "fit log.csv --stream": "--stream applies to a task",
         "fit log.csv --randomise mass=1,2": "--randomise applies to a task",
         "fit gym:Pendulum-v1 --stream": "keeps its state on the host",
+        "fit pendulum --stream --episodes 10 --inputs velocity": "velocity keeps the role",
         "fit log.csv --init source": "give yours with --init-map",
         "fit log.csv --init-map y=level": "Give both, or neither",
         "train sac pendulum --init source": "sac cannot start from the Ensemble",
@@ -90,6 +92,16 @@ def test_what_does_not_apply_is_refused(tmp_path, capsys, monkeypatch):
     }.items():
         assert main(line.split()) == 2
         assert message in capsys.readouterr().err
+
+
+@long
+def test_held_out_rows_that_the_model_has_seen_are_pointed_out(tmp_path):
+    log = write_csv(tmp_path / "log.csv", other_log(300))
+    config = jobs.FitConfig((log,), actions=("valve", "d"), steps=20, **SMALL)
+    jobs.fit(replace(config, refit=True, out=tmp_path / "a"))
+    result = jobs.fit(replace(config, init=str(tmp_path / "a"), out=tmp_path / "b"))
+    assert sum("flatter it" in warning for warning in result["warnings"]) == 2
+    np.testing.assert_array_equal(*(np.unique(load_seen(tmp_path / x)) for x in "ab"))
 
 
 def first_policy(algorithm, task, **settings):
@@ -118,6 +130,13 @@ def test_an_agent_starts_with_the_actions_of_the_policy_that_it_is_given(source,
         np.testing.assert_allclose(
             *(x.act(KEY, x.reset(KEY), row)[1] for x in (started, policy)), atol=1e-5
         )
+
+
+@long
+def test_a_latent_model_takes_the_bounds_of_the_new_task():
+    policy = first_policy("tdmpc", "pendulum", hidden=(8, 8))
+    narrow = make_env("pendulum", action_bounds=(-1, 1))
+    assert first_policy("tdmpc", narrow, init=policy).prior.model.high == 1
 
 
 @long

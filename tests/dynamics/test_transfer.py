@@ -84,3 +84,22 @@ def test_another_time_step_is_refused():
     model = untrained(MLP(), load_trajectories(lags_log(), actions=["u", "d"], dt=1.0))
     with pytest.raises(InputError, match="time step of 1 s, and the data has 2 s"):
         fit_dynamics(load_trajectories(lags_log(), actions=["u", "d"], dt=2.0), init=model)
+
+
+def test_an_action_that_the_new_rows_hold_keeps_its_effect():
+    model, held = lags_ensemble(), other_log() | {"valve": np.zeros(200)}
+    data, rows, actions = other_data(), np.zeros((1, 2)), np.ones((3, 2))
+    transfer = Transfer.of(model, data.schema, NAMES)
+    still = Coordinates.fit(load_trajectories(held, actions=["d", "valve"]))
+    wanted, found = (
+        transfer.as_it_is(transfer.with_known_actions(x)).forecast(KEY, rows, actions, horizon=3)
+        for x in (Coordinates.fit(data), still)
+    )
+    np.testing.assert_allclose(found.mean, wanted.mean, atol=1e-4)
+
+
+def test_an_angle_of_the_model_that_wraps_as_a_plain_number_is_refused():
+    log = {"x": np.arange(200.0) % 6 - 3}
+    model = untrained(MLP(), load_trajectories(log, angles=["x"]))
+    with pytest.raises(InputError, match="x is an angle"):
+        fit_dynamics(load_trajectories(log), init=model)

@@ -12,7 +12,7 @@ from scipy import stats
 from fmrl_jax import InputError, jobs
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.envs import Excitation, collect_episodes, make_env, rollout
-from fmrl_jax.envs.randomisation import drawn_by
+from fmrl_jax.envs.randomisation import arriving_action, drawn_by
 
 KEY = jax.random.key(0)
 WIDE = dict.fromkeys(("mass", "length", "gravity"), (0.5, 2))
@@ -165,3 +165,14 @@ def test_what_cannot_vary_is_refused(task, terms, message):
 def test_c_mujoco_is_refused():
     with pytest.raises(InputError, match="takes MJX"):
         make_env(Path("any.xml"), physics="mujoco", randomise={"mass": (1, 2)})
+
+
+def test_a_task_whose_wrappers_would_be_lost_is_refused():
+    with pytest.raises(InputError, match="made with other options"):
+        make_env(make_env("pendulum", action_repeat=4), randomise={"mass": (1, 2)})
+
+
+def test_the_action_that_arrives_is_the_one_that_was_asked_for_before():
+    env, key = make_env("pendulum", randomise={"delay": (1, 1)}), jax.random.key(0)
+    state, _ = env.step(key, env.reset(key)[0], np.array([0.5]))
+    assert arriving_action(state, np.array([-1.0])) == 0.5

@@ -205,10 +205,15 @@ def test_it_fills_an_empty_tank_and_turns_an_angle_the_short_way():
     tank = model.replace(coordinates=model.coordinates.replace(bounds=np.array([floor, floor + 9])))
     policy = tracking_controller(tank, "y")
     assert policy.act(KEY, policy.reset(KEY), np.zeros(2), reference=0.5, applied=-0.5)[1][0] > 0
-    schema = replace(model.schema, angles=("y",))
-    policy = tracking_controller(
-        model.replace(coordinates=model.coordinates.replace(schema=schema)), "y"
+    # The sine and the cosine of y take its place, and have no weight, so it integrates the action.
+    head = model.params["transition"]["layers"]["head"]
+    half = np.pad(head["kernel"][:, 2:4], [(0, 0), (3, 0), (0, 0)])
+    head = {"kernel": np.hstack([half, 0 * half]) * [1, 0], "bias": 0 * head["bias"]}
+    turning = model.replace(
+        coordinates=model.coordinates.replace(schema=replace(model.schema, angles=("y",))),
+        params={"transition": {"layers": {"head": jax.tree.map(np.float32, head)}}},
     )
+    policy = tracking_controller(turning, "y")
     states, *_ = loop(policy, 40, reference=lambda t: 200 * np.pi - 0.2)
     assert states[-1, 0] == pytest.approx(-0.2, abs=0.01)
 

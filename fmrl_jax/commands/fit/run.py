@@ -24,7 +24,7 @@ from fmrl_jax.commands.common.sources import (
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.report import fit_figures
 from fmrl_jax.commands.fit.scores import Scored, Scorer, average, comparison
-from fmrl_jax.commands.fit.starts import initial_model, with_columns_of
+from fmrl_jax.commands.fit.starts import initial_model, seen_before, seen_warnings, with_columns_of
 from fmrl_jax.commands.fit.verdict import fit_verdict
 from fmrl_jax.commands.reward.report import unsolved
 from fmrl_jax.commands.sweeps.driver import Sweep
@@ -138,6 +138,7 @@ def _fit(
         trainer = Trainer(folder.path, config.checkpoint_every, folder.trackers)
         fitting = Fitting.prepare(plan, runs, trainer)
         main, warnings = fitting.main, plan.warnings + _test_outside_range(fitting.main, plan.test)
+        warnings += seen_warnings(plan, inherited := seen_before(config))
         announce(config, notes, warnings, folder.path)
         choices = fitting.choose()
         one_steps = [choice.fitted for choice in fitting.choose(one_step=True)]
@@ -154,13 +155,14 @@ def _fit(
                 model and fitting.refit(choice.fitted, model, index)
                 for index, (choice, model) in enumerate(zip(choices, models, strict=True))
             ]
-            notes += [REFIT_NOTE] * (len(fitting.failed_refits) < len(runs))
+            trained_again = sum(not choice.fitted.untouched for choice in choices)
+            notes += [REFIT_NOTE] * (len(fitting.failed_refits) < trained_again)
         warnings += [
             f"Training run {index} again on all the rows diverged, so it is saved as it was before."
             for index in sorted(fitting.failed_refits)
         ]
         seen = [plan.data] if config.refit else [plan.split.train, plan.split.validation]
-        save_seen(folder.path, fingerprints(*seen))
+        save_seen(folder.path, np.union1d(fingerprints(*seen), inherited))
         save_models(folder.path, models)
         entries = [_entry(*one, main.validation) for one in zip(runs, choices, scored, strict=True)]
         best = best_runs(entries)

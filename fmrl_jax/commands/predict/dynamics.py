@@ -20,6 +20,7 @@ from fmrl_jax.data.holes import complete_rows, fill_between
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.queries import Query, read_query
 from fmrl_jax.dynamics.ensemble import Ensemble
+from fmrl_jax.dynamics.networks.protocols import training_rows
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.errors import InputError
 from fmrl_jax.transforms.scaling import never_negative
@@ -60,9 +61,9 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
             f"The forecast leaves the training range, and is a guess from there: {finding}."
             for finding in outside_range(model.coordinates, columns[""], None)
         ]
-    if rows < model.history:
+    if rows < (calibrated := training_rows(model.architecture)):
         warnings.append(
-            f"The intervals were calibrated on {model.history} rows of context; with {rows} "
+            f"The intervals were calibrated on {calibrated} rows of context; with {rows} "
             "they may be too narrow."
         )
     if horizon > scored:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.backend.small_products import row_at
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.networks.protocols import Prediction
 from fmrl_jax.interfaces import DynamicsNetwork, Params, State
@@ -41,7 +42,7 @@ class WithLearnedReward:
 
     def encode(self, params: Params, observations: Array, actions: Array, mask: Array) -> State:
         # Padding always looks the same, so a network that ignores the mask learns what it means.
-        observations = jnp.where(mask[:, None], observations, observations[mask.argmax()])
+        observations = jnp.where(mask[:, None], observations, row_at(observations, mask.argmax()))
         actions, last = jnp.where(mask[:-1, None], actions, 0), observations[-1]
         if self.coordinates.schema.angles:
             changes = self.coordinates.difference(observations[:-1], observations[1:])

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from fmrl_jax.backend.small_products import small_product
+from fmrl_jax.backend.small_products import row_at, small_product
 from fmrl_jax.data.windows import Steps
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.networks.protocols import Prediction, Recorded
@@ -206,11 +206,11 @@ class ScaledStateSpace:
         # An integrator's rate shows only in the step after it.
         alone = jnp.where(
             np.isin(np.arange(len(last)), self._places),
-            jnp.vstack([outputs, jnp.zeros_like(last)])[first],
-            observations[first],
+            row_at(outputs, first),
+            row_at(observations, first),
         )
         # The first action that is known is taken to have been held until then.
-        opening = jnp.vstack([actions, jnp.zeros((1, actions.shape[1]))])[first]
+        opening = row_at(actions, first)
         waiting = jnp.tile(self._split(opening)[0], (max(self.sizes.delays, default=0), 1))
 
         def correct(carry: Any, row: tuple[Array, Array, Array]) -> tuple[Any, None]:
