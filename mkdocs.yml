@@ -39,6 +39,8 @@ nav:
       - machines.md
       - tasks.md
       - which-model.md
+      - pretraining.md
+      - tracking.md
       - control.md
       - agents.md
       - forecasting.md
