@@ -14,10 +14,11 @@ from scipy.stats import sem
 
 from benchmarks.tables import show as show
 from benchmarks.trained import FOLDER
-from fmrl_jax import InputError
+from fmrl_jax import InputError, load
+from fmrl_jax.adapters import score_forecaster
 from fmrl_jax.adapters.adapter import UNTRAINED
+from fmrl_jax.adapters.errors import errors_of
 from fmrl_jax.adapters.plan import make_plan
-from fmrl_jax.adapters.scoring import errors_of
 from fmrl_jax.adapters.settings import Kind
 from fmrl_jax.adapters.training import AdapterTraining, Candidate
 from fmrl_jax.data import load_series
@@ -96,6 +97,22 @@ def _mean(runs: Rows, metric: str = "mse") -> float:
     return float(np.mean([run["metrics"].get(metric, np.nan) for run in runs]))
 
 
+def _intervals(runs: Rows, prefix: str) -> dict[str, float]:
+    names = {"early": "coverage_90_early", "late": "coverage_90_late", "crps": "crps"}
+    return {prefix + name: _mean(runs, metric) for name, metric in names.items()}
+
+
+def _with_fixed_intervals(result: dict[str, Any]) -> Rows:
+    """The same runs on the same test rows, with their intervals as they were calibrated."""
+    sizes = [part["rows"] for part in result["data"]["split"].values()]
+    series = load_series(Path(result["config"]["file"])).take(slice(sum(sizes)))
+    models = (load(result["out"], run) for run in range(len(result["runs"])))
+    return [
+        {"metrics": score_forecaster(model, series, start=-sizes[-1], fixed_intervals=True)}
+        for model in models
+    ]
+
+
 def auto(folder: str, tasks: Sequence[str]) -> Rows:
     """The default beside the baselines and the best of Table 5.1. Only Illness is quick enough
     for several seeds."""
@@ -105,7 +122,8 @@ def auto(folder: str, tasks: Sequence[str]) -> Rows:
         runs, baselines = result["runs"], {k: v["mse"] for k, v in result["baselines"].items()}
         rows.append(
             {"task": task, "auto": _mean(runs), **baselines, "thesis_best": min(PRINTED[task])}
-            | {end: _mean(runs, f"coverage_90_{end}") for end in ("early", "late")}
+            | _intervals(runs, "")
+            | _intervals(_with_fixed_intervals(result), "fixed_")
             | {
                 "kept": "; ".join(run["name"] for run in runs),
                 "seconds": result["timing"]["total_s"],

@@ -6,6 +6,7 @@ from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from fmrl_jax.adapters.adapter import Adapter, Design
+    from fmrl_jax.adapters.drift import adapt_intervals
     from fmrl_jax.adapters.forecaster import Adapted, SeriesForecaster
     from fmrl_jax.adapters.learner import AdapterLearner
     from fmrl_jax.adapters.recipe import fit_forecaster, score_forecaster
@@ -20,6 +21,7 @@ __all__ = [
     "ForecastSettings",
     "SeriesData",
     "SeriesForecaster",
+    "adapt_intervals",
     "fit_forecaster",
     "score_forecaster",
 ]
@@ -33,6 +35,7 @@ __getattr__ = lazy_exports(
         "ForecastSettings": "settings",
         "SeriesData": "training_data",
         "SeriesForecaster": "forecaster",
+        "adapt_intervals": "drift",
         "fit_forecaster": "recipe",
         "score_forecaster": "recipe",
     },

@@ -69,7 +69,11 @@ def fit_forecaster(
 
 
 def score_forecaster(
-    forecaster: SeriesForecaster, series: SeriesLike, *, start: int = 0
+    forecaster: SeriesForecaster,
+    series: SeriesLike,
+    *,
+    start: int = 0,
+    fixed_intervals: bool = False,
 ) -> dict[str, float]:
     """Score a forecaster on every window of a series, at its own context and horizon.
 
@@ -79,6 +83,8 @@ def score_forecaster(
         start: The first row to forecast, such as the first that training and selection did not
             see. Earlier rows serve as context. A negative one counts from the end. In a long table
             it counts within each series, which is scaled by its rows before it.
+        fixed_intervals: Whether to keep the intervals as they were calibrated. Otherwise each
+            window's are those that ``adapt_intervals`` gives for the rows before it.
 
     Returns:
         ``mse``, ``mae`` and ``crps``, in deviations of the training rows; ``coverage_90``, also
@@ -102,7 +108,8 @@ def score_forecaster(
         )
     stops = None if forecaster.schema.episode is None else np.where(first > begin + 1, first, end)
     rows = SeriesRows.of(standardise(series, forecaster.scaler, stops), split)
-    return {name: float(x) for name, x in score(forecaster, rows, windows)["metrics"].items()}
+    scores = score(forecaster, rows, windows, fixed_intervals=fixed_intervals)
+    return {name: float(x) for name, x in scores["metrics"].items()}
 
 
 def _as_series(series: SeriesLike, schema: Schema | None = None) -> Series:

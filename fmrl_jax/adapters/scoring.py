@@ -1,8 +1,6 @@
-"""A forecaster's errors on many windows, its calibration and its scores."""
+"""A forecaster's calibration and its scores on many windows."""
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,24 +10,17 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax import metrics
 from fmrl_jax.adapters.calibration import ErrorPaths, activity
-from fmrl_jax.adapters.extension import extend_back
+from fmrl_jax.adapters.drift import RecentErrors
+from fmrl_jax.adapters.errors import errors_of, forecast_batches
 from fmrl_jax.adapters.forecaster import Predictor, SeriesForecaster
 from fmrl_jax.adapters.rows import SeriesRows
-from fmrl_jax.backend.window_batches import at_once, over_windows
+from fmrl_jax.backend.window_batches import at_once
 from fmrl_jax.data.series_windows import spread
 from fmrl_jax.metrics.calibration import LEVELS
 from fmrl_jax.metrics.ties import block_means
 
 SAMPLES = 32
 CALIBRATION_WINDOWS = 512
-
-
-def errors_of(
-    predictor: Predictor, rows: SeriesRows, windows: np.ndarray, context: int
-) -> np.ndarray:
-    """``[windows, horizon, obs]`` targets less forecasts."""
-    means = np.concatenate([means for _, means in _batches(predictor, rows, windows, context)])
-    return rows.cut(windows, 0, predictor.horizon) - means
 
 
 def calibrate(
@@ -54,6 +45,7 @@ def score(
     rows: SeriesRows,
     windows: np.ndarray,
     on_progress: Callable[[float], None] = lambda share: None,
+    fixed_intervals: bool = False,
 ) -> dict[str, Any]:
     """The ``metrics`` of every window, and their curves by step.
 
@@ -64,12 +56,14 @@ def score(
     # Calibrated samples need no predictor, so one program serves the model and its baselines.
     sampler = model if model.calibration is None else model.replace(predictor=None)
     key, size, squares = jax.random.key(0), 0, np.zeros((2, len(varying)))
-    by_window = []
-    for starts, means in _batches(model.predictor, rows, windows, model.context):
+    by_window, fixed = [], fixed_intervals or model.calibration is None
+    recent = None if fixed else RecentErrors.before(windows, model, rows)
+    for starts, means in forecast_batches(model.predictor, rows, windows, model.context):
         count, size = len(starts), size or len(starts)
         contexts, targets = rows.contexts(starts, model.context), rows.cut(starts, 0, horizon)
+        factors = np.ones_like(targets) if recent is None else recent.factors(starts)
         # The last batch repeats windows, so that one program serves all.
-        batch = (x[np.arange(size) % count] for x in (starts, contexts, means, targets))
+        batch = (x[np.arange(size) % count] for x in (starts, contexts, means, factors, targets))
         crps, rank = (np.asarray(x)[:count, :, varying] for x in _statistics(sampler, key, *batch))
         errors = (targets - means)[..., varying]
         observed = rows.observed(starts, 0, horizon)
@@ -115,25 +109,13 @@ def score(
 def _statistics(
     model: SeriesForecaster, key: PRNGKeyArray, *batch: np.ndarray
 ) -> tuple[Array, Array]:
-    def one(index: Array, context: Array, mean: Array, targets: Array) -> tuple[Array, Array]:
+    def one(
+        index: Array, context: Array, mean: Array, factors: Array, targets: Array
+    ) -> tuple[Array, Array]:
         samples = model.samples(jax.random.fold_in(key, index), context, mean, SAMPLES)
+        samples = mean + factors * (samples - mean)
         # Samples are independent, so neighbours give their mean distance with no sorting.
         apart = jnp.abs(samples[1:] - samples[:-1]).mean(axis=0)
         return jnp.abs(samples - targets).mean(axis=0) - apart / 2, (samples < targets).sum(axis=0)
 
     return jax.lax.map(lambda window: one(*window), batch, batch_size=at_once(batch[1].shape[2]))
-
-
-def _call_extended(predictor: Predictor, contexts: Array) -> Array:
-    return predictor(extend_back(contexts))
-
-
-def _batches(
-    predictor: Predictor, rows: SeriesRows, windows: np.ndarray, context: int
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """One batch of windows after another, with their forecasts."""
-    contexts, first = partial(rows.contexts, rows=context), 0
-    call = operator.call if (rows.unbroken[windows - 1] >= context).all() else _call_extended
-    for means in over_windows(call, predictor, windows, rows.channels, contexts):
-        yield windows[first : first + len(means)], means
-        first += len(means)

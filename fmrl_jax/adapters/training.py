@@ -13,10 +13,10 @@ from jaxtyping import ArrayLike, Float
 
 from fmrl_jax.adapters.adapter import UNTRAINED, VARIATIONAL, Adapter, Design
 from fmrl_jax.adapters.closed_form import closed_form_adapter
+from fmrl_jax.adapters.errors import errors_of
 from fmrl_jax.adapters.learner import AdapterLearner, Objective
 from fmrl_jax.adapters.plan import Plan
 from fmrl_jax.adapters.rows import observed_mean
-from fmrl_jax.adapters.scoring import errors_of
 from fmrl_jax.adapters.settings import BATCH_SIZE, Kind
 from fmrl_jax.adapters.training_data import SeriesData
 from fmrl_jax.pretrained.series_loading import HostFamily

@@ -49,6 +49,7 @@ def horizon_text(result: dict[str, Any]) -> str:
 
 
 def coverage_text(share: float, whose: str = "Its") -> str:
+    share = round(share, 2)  # It is judged as it is shown.
     fault = ", so they are too narrow" * (share < 0.8) + ", so they are too wide" * (share > 0.98)
     return f" {whose} 90% intervals hold {share:.0%} of the test values{fault}."
 

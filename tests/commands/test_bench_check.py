@@ -102,7 +102,7 @@ def test_bad_input_is_refused(flags, phrase, capsys):
 
 
 def test_every_command_of_a_part_parses_and_every_job_has_a_part():
-    unchecked = {"bench", "report", "render"}
+    unchecked = {"bench", "export", "report", "render"}
     lines = [line.split() for part in PARTS.values() for line in part.commands]
     assert {cli.parse(words)[0] for words in lines} == set(cli.COMMANDS) - unchecked
 

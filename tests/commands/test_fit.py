@@ -61,7 +61,7 @@ def test_the_result_and_the_folder_have_their_documented_form(clean, request):
     assert lines[19]["step"] == 300
     assert lines[19]["validation_mse"] < lines[0]["validation_mse"]
     page = (folder / "report.html").read_text()
-    assert page.count('src="data:image/png') == page.count("src=") == 6
+    assert page.count('src="data:image/png') == page.count("src=") == 8
     assert page.index("mean R²") < page.index("<table") < page.index("<img")
 
 

@@ -16,6 +16,8 @@ class _SeriesConfig:
 
     level: float = 0.9
     """The share of outcomes that the interval in forecast.csv holds."""
+    fixed_intervals: bool = False
+    """Keep the intervals as they were calibrated. By default they follow the recent errors."""
     observations: Names = ()
     """The columns to predict; by default all numeric ones but the clock."""
     time: Name = None

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from fmrl_jax.adapters import SeriesForecaster
+from fmrl_jax.adapters.drift import adapt_each
 from fmrl_jax.adapters.plan import INTERVAL_SAMPLES
 from fmrl_jax.adapters.rows import fit_scaler
 from fmrl_jax.commands.common.forecast_tables import forecast_cells
@@ -70,14 +71,22 @@ def futures_csv(futures: Sequence[FutureRows]) -> str:
 
 
 def forecast_futures(
-    model: SeriesForecaster, parts: Iterable[Series], horizon: int, level: float, seed: int
+    model: SeriesForecaster,
+    parts: Iterable[Series],
+    horizon: int,
+    level: float,
+    seed: int,
+    fixed_intervals: bool,
 ) -> tuple[list[FutureRows], list[str]]:
     """The forecast of each of a table's ``parts``, and the warnings, with like ones merged."""
     futures, kinds = [], defaultdict[str, list[tuple[str, tuple[str, ...]]]](list)
+    parts = list(parts)
+    usable = [part for part in parts if part.reach.any()]
+    models = iter([model] * len(usable) if fixed_intervals else _adapted(model, usable))
     for part in parts:
         warnings = ["No row has a value in every column, so there is no forecast."]
         if part.reach.any():
-            futures.append(forecast_after(model, part, horizon, level, seed))
+            futures.append(_forecast_after(next(models), part, horizon, level, seed))
             warnings = futures[-1].warnings
         for warning in warnings:
             kinds[re.sub(r"[\d,]+", "", warning)].append((warning, part.ids))
@@ -88,6 +97,10 @@ def forecast_futures(
         likewise = f" Likewise {listed([name for _, (name,) in others], 5)}." if others else ""
         merged.append("".join(f"{name}: " for name in ids) + warning + likewise)
     return futures, merged
+
+
+def _adapted(model: SeriesForecaster, parts: Sequence[Series]) -> list[SeriesForecaster]:
+    return adapt_each(model, [_for_series(model, x).scaler.transform(_last_rows(x)) for x in parts])
 
 
 def _for_series(model: SeriesForecaster, series: Series) -> SeriesForecaster:
@@ -105,7 +118,7 @@ def _last_rows(series: Series) -> np.ndarray:
     return np.vstack([hold(series.values, series.follows)[first], series.values[first + 1 : stop]])
 
 
-def forecast_after(
+def _forecast_after(
     model: SeriesForecaster, series: Series, horizon: int, level: float, seed: int
 ) -> FutureRows:
     """Forecast from the last unbroken rows, and over any that cannot be filled after them."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from fmrl_jax.adapters import Adapted, SeriesForecaster
 from fmrl_jax.adapters.plan import Plan
-from fmrl_jax.commands.forecast.future import FutureRows, forecast_after
+from fmrl_jax.commands.forecast.config import ForecastConfig
+from fmrl_jax.commands.forecast.future import FutureRows, forecast_futures
 from fmrl_jax.data.series_windows import spread
 from fmrl_jax.metrics.ties import is_tie
 from fmrl_jax.reports import drawing
@@ -20,7 +21,6 @@ from fmrl_jax.reports.verdict import validation_score
 
 BLUE, ORANGE = drawing.PALETTE[:2]
 LATENT_WINDOWS, LATENT_ROWS = 24, 40
-"""Errors closer than this share are a tie."""
 LEAST_COVERAGE, MOST_COVERAGE = 0.85, 0.95
 """A 90% interval that covers less or more gets a warning."""
 COLUMNS = {
@@ -87,32 +87,30 @@ def _best_seeds(result: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 def coverage_warnings(result: dict[str, Any]) -> list[str]:
-    """A warning if the best run's intervals are too narrow or too wide."""
-    if (best := result["forecast_run"]) is None:
+    """A warning if the best setting's intervals are too narrow or too wide."""
+    if result["forecast_run"] is None:
         return []
-    early, late = (
-        result["runs"][best]["metrics"][f"coverage_90_{end}"] for end in ("early", "late")
-    )
-    if all(LEAST_COVERAGE <= share <= MOST_COVERAGE for share in (early, late)):
-        return []
-    fault = "narrow" if min(early, late) < LEAST_COVERAGE else "wide"
-    return [
-        f"The 90% intervals are too {fault} on the test rows: they hold {early:.0%} of the values "
-        f"early in the horizon and {late:.0%} late in it."
-    ]
+    seeds, findings = _best_seeds(result), []
+    for end in ("early", "late"):
+        # A figure is judged as it is shown, and over the same seeds as in the verdict.
+        share = round(fmean(one["metrics"][f"coverage_90_{end}"] for one in seeds), 2)
+        if not LEAST_COVERAGE <= share <= MOST_COVERAGE:
+            fault = "narrow" if share < LEAST_COVERAGE else "wide"
+            findings.append(f"too {fault} {end} in the horizon, where they hold {share:.0%}")
+    return [f"On the test rows, the 90% intervals are {', and '.join(findings)}."] * bool(findings)
 
 
 def forecast_figures(
     model: SeriesForecaster,
     plan: Plan,
     futures: list[FutureRows],
-    level: float,
+    config: ForecastConfig,
     scores: dict[str, dict[str, Any]],
 ) -> list[Plot]:
     """``scores`` has ``ours``, and then the baselines'."""
     with drawing.house_style():
         return [
-            _forecasts(model, plan, futures, level),
+            _forecasts(model, plan, futures, config),
             _errors(scores),
             _calibration(scores["ours"]),
             _latent(model, plan),
@@ -120,7 +118,7 @@ def forecast_figures(
 
 
 def _forecasts(
-    model: SeriesForecaster, plan: Plan, futures: list[FutureRows], level: float
+    model: SeriesForecaster, plan: Plan, futures: list[FutureRows], config: ForecastConfig
 ) -> Plot:
     schema, split, parts = plan.series.schema, plan.split, list(plan.series.parts())
     windows, by_name = split.windows("test"), {future.series.ids: future for future in futures}
@@ -128,13 +126,17 @@ def _forecasts(
     pairs = [(k, x) for k in range(len(parts)) if len(own[k]) for x in range(plan.rows.channels)]
     shown = [pairs[place] for place in drawing.spread_over(np.arange(len(pairs)))]
     figure, grid = drawing.panels(len(shown), 2)
+    middles = {k: own[k][len(own[k]) // 2] - plan.series.starts[k] for k, _ in shown}
+    earlier = (parts[k].take(slice(start)) for k, start in middles.items())
+    tests, _ = forecast_futures(
+        model, earlier, split.horizon, config.level, 0, config.fixed_intervals
+    )
+    tested = {k: one.paths for k, one in zip(middles, tests, strict=True)}
     for row, (index, column) in zip(grid, shown, strict=True):
-        series, future = parts[index], by_name[parts[index].ids]
-        start = own[index][len(own[index]) // 2] - plan.series.starts[index]
+        series, future, start = parts[index], by_name[parts[index].ids], middles[index]
         past = min(split.context, max(2 * split.horizon, 48), start)
-        tested = forecast_after(model, series.take(slice(start)), split.horizon, level, 0).paths
         sides = (
-            (series.values[start - past : start + split.horizon], tested),
+            (series.values[start - past : start + split.horizon], tested[index]),
             (series.values[-past:], future.paths),
         )
         for axes, (recorded, paths) in zip(row, sides, strict=True):
@@ -150,7 +152,8 @@ def _forecasts(
         grid[0, column].set_title(title)
         grid[-1, column].set_xlabel("Steps ahead")
     caption = (
-        f"The recording in black, and the forecast with its {100 * level:g}% interval in blue."
+        f"The recording in black, and the forecast with its {100 * config.level:g}% interval in "
+        "blue."
     )
     count = len(parts) * plan.rows.channels
     caption += f" {len(shown)} of the {count} series are shown." * (len(shown) < count)

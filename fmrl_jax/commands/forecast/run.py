@@ -53,14 +53,14 @@ from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.runs.sweeps import Run
 from fmrl_jax.runs.trainer import Trainer
 
-_NOT_CONFIGURATION = ("file", "out", "checkpoint_every", "level")
+_NOT_CONFIGURATION = ("file", "out", "checkpoint_every", "level", "fixed_intervals")
 _FINGERPRINT_VALUES = 256
 _Scored = tuple[SeriesForecaster | None, dict[str, Any]]
 """A forecaster with its test scores; None and no metrics after a divergence."""
 
 
 @command
-@sweeping(lambda config: HPARAMS, free=["level"])
+@sweeping(lambda config: HPARAMS, free=["level", "fixed_intervals"])
 def forecast(
     config: ForecastConfig,
     data: Mapping[str, Any] | DataFrame | Series | None = None,
@@ -149,7 +149,7 @@ def _run(
     choices, untried = _select(plan, trainer, folder, added)
     if untried:
         notes.append(f"The budget of {config.budget:g} s left no time for: {'; '.join(untried)}.")
-    scorer = _Scorer(plan)
+    scorer = _Scorer(plan, config.fixed_intervals)
     scored = [scorer.trial(choice.chosen, f"run {index}") for index, choice in enumerate(choices)]
     save_models(folder, [forecaster for forecaster, _ in scored])
     seasonal = Seasonal.fit(plan.values, split)
@@ -177,12 +177,12 @@ def _run(
     figures, later = [], coverage_warnings(result)
     if best is not None and (model := scored[best][0]) is not None:
         futures, doubts = forecast_futures(
-            model, series.parts(), horizon, config.level, config.seed
+            model, series.parts(), horizon, config.level, config.seed, config.fixed_intervals
         )
         write_text(folder / "forecast.csv", futures_csv(futures))
         later += doubts
         curves = {"ours": scored[best][1], **baselines}
-        figures = forecast_figures(model, plan, futures, config.level, curves)
+        figures = forecast_figures(model, plan, futures, config, curves)
     for warning in later:
         say(f"Warning: {warning}")
     result["warnings"] = warnings + later
@@ -216,8 +216,8 @@ def _select(
 class _Scorer:
     """Calibrates on validation rows, and scores on test rows. Runs that agree are scored once."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan, self._scored = plan, dict[bytes, _Scored]()
+    def __init__(self, plan: Plan, fixed_intervals: bool) -> None:
+        self._plan, self._fixed, self._scored = plan, fixed_intervals, dict[bytes, _Scored]()
 
     def trial(self, trial: Trial, title: str) -> _Scored:
         if trial.diverged:
@@ -234,7 +234,7 @@ class _Scorer:
     def _score(self, calibrate: Callable[[], SeriesForecaster], title: str) -> _Scored:
         with progress_bar(f"Scoring {title}") as update:
             model, windows = calibrate(), self._plan.split.windows("test")
-            return model, score(model, self._plan.rows, windows, update)
+            return model, score(model, self._plan.rows, windows, update, self._fixed)
 
 
 def _entry(run: Run, choice: Choice, scores: dict[str, Any]) -> dict[str, Any]:

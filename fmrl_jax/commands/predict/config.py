@@ -33,6 +33,9 @@ class PredictConfig:
     """The column that names the series of a long table, or none; by default as in the run."""
     level: float = 0.9
     """The share of outcomes that the interval holds."""
+    fixed_intervals: bool = False
+    """For a run of forecast: keep the intervals as they were calibrated. By default they follow the
+    model's errors on the file's latest rows."""
     time_unit: TimeUnit = None
     """What the file's numeric clock counts, if not what the run's did."""
     missing: tuple[float, ...] = ()

@@ -32,7 +32,7 @@ SAMPLED_VALUES = 10**7
 
 def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
     """The forecast of one episode of the file, from its last rows and the actions that follow."""
-    refuse_flags(config, "fit", "missing", "model")
+    refuse_flags(config, "fit", "missing", "model", "fixed_intervals")
     query = read_query(
         Path(config.file),
         model.schema,

@@ -74,5 +74,5 @@ def run_id(config: PredictConfig) -> str | None:
 def refuse_flags(config: PredictConfig, command: str, *names: str) -> None:
     """Refuse settings that mean nothing to the models of this command."""
     for name in names:
-        if getattr(config, name) not in (None, ()):
+        if getattr(config, name) != getattr(PredictConfig, name):
             raise InputError(f"`{name}` does not apply to a run of {command}. Leave it out.")

@@ -56,7 +56,9 @@ def predict_series(config: PredictConfig, model: SeriesForecaster) -> Prediction
         )
     horizon = config.horizon or settings.get("horizon") or model.horizon
     shown = (part.take(slice(rows)) for part in parts.values())
-    futures, warnings = forecast_futures(model, shown, horizon, config.level, config.seed)
+    futures, warnings = forecast_futures(
+        model, shown, horizon, config.level, config.seed, config.fixed_intervals
+    )
     futures = [replace(one, recorded=_after(parts[one.series.ids], rows)) for one in futures]
     verdict = forecast_verdict(config, rows, horizon) + last_values(schema, futures[0].paths)
     if series.ids:

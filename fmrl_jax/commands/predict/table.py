@@ -16,7 +16,7 @@ from fmrl_jax.transforms.features import WORDS
 def predict_table(config: PredictConfig, model: TableModel) -> Prediction:
     """A prediction for each of the file's rows."""
     refuse_flags(config, "reward", "horizon", "context", "episode_index", "id", "time_unit")
-    refuse_flags(config, "reward", "missing", "model", "network")
+    refuse_flags(config, "reward", "missing", "model", "network", "fixed_intervals")
     table = open_table(config.file, model.features.names)
     # The file's own columns are written too, because its empty rows are not read.
     found = {name: x.tolist() for name, x in model.predict(table, config.level).items()}
