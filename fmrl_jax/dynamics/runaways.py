@@ -22,7 +22,7 @@ def without_runaway(
     if count == 1:
         return paths[0], paths
     held = jnp.clip(jnp.nan_to_num(paths, nan=FAR), -FAR, FAR)
-    # Members that agree at both ends are copies. Whole paths would be dear to compare.
+    # Members that agree at both ends are copies. Whole paths would be expensive to compare.
     ends = held[:, jnp.array([0, -1])].reshape(count, -1)
     same = (ends[:, None] == ends).all(axis=-1)
     shares = 1 / same.sum(axis=1)

@@ -85,7 +85,8 @@ class Simulation(Node):
     @property
     def inputs(self) -> int:
         """How many measured inputs follow the action that the model steps with."""
-        return len(self._whole.schema.inputs) if follows(self._whole, HasSchema) else 0
+        schema = self._whole.schema if follows(self._whole, HasSchema) else None
+        return 0 if schema is None else len(schema.inputs)
 
     @property
     def _whole(self) -> Any:
