@@ -4,7 +4,9 @@ Most of their time is compiling. So they compile in a cheaper way, and keep the 
 They run on the CPU unless ``JAX_PLATFORMS`` names an accelerator.
 """
 
+import gc
 import os
+from pathlib import Path
 
 import jax
 import pytest
@@ -38,6 +40,15 @@ jax.config.update("jax_traceback_in_locations_limit", 0)
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _room_for_programs():
+    """Each compiled program maps memory, and Linux ends a process at 65,530 such maps."""
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+        gc.collect()
 
 
 def pytest_configure(config):

@@ -104,12 +104,13 @@ class RandomPhysics(Wrapper):
 
     def __init__(self, env: Env, ranges: Mapping[str, tuple[float, float]], task: str) -> None:
         super().__init__(env)
+        altered = isinstance(env, Wrapper) or traits_of(env).calls_host
         if not follows(env, Randomisable):
             raise InputError(
                 f"The physics of {task} cannot be randomised: that takes MJX, pendulum, or a task "
                 f"of your own with with_factors. It can vary in {', '.join(SENSORS)}."
             )
-        if isinstance(env, Wrapper) or traits_of(env).calls_host:
+        if altered:
             raise InputError(
                 f"The physics of {task} cannot be randomised once it is made with other options. "
                 "Give `randomise` to the make_env that has them."
