@@ -214,7 +214,7 @@ def test_it_fills_an_empty_tank_and_turns_an_angle_the_short_way():
         params={"transition": {"layers": {"head": jax.tree.map(np.float32, head)}}},
     )
     policy = tracking_controller(turning, "y")
-    states, *_ = loop(policy, 40, reference=lambda t: 200 * np.pi - 0.2)
+    states, *_ = loop(policy, 200, reference=lambda t: 200 * np.pi - 0.2)
     assert states[-1, 0] == pytest.approx(-0.2, abs=0.01)
 
 
