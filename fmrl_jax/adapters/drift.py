@@ -1,7 +1,7 @@
 """Intervals that follow a forecaster's recent errors, by only those that are known already."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -108,13 +108,13 @@ def adapt_intervals(
         raise InputError(f"`observations` has the shape {rows.shape}. Give [rows, {len(names)}].")
     long = forecaster.schema.episode is not None
     scaler = Scaler.fit(fill_context(rows)) if long else forecaster.scaler
-    return adapt_each(forecaster, [scaler.transform(rows)])[0]
+    return next(adapt_each(forecaster, [scaler.transform(rows)]))
 
 
-def adapt_each(model: SeriesForecaster, series: Sequence[np.ndarray]) -> list[SeriesForecaster]:
+def adapt_each(model: SeriesForecaster, series: Sequence[np.ndarray]) -> Iterator[SeriesForecaster]:
     """The same for several series in standard units, whose forecasts are made together."""
     if (calibration := model.calibration) is None or not series:
-        return [model] * len(series)
+        return iter([model] * len(series))
     # Empty rows stand for the targets that are still to come.
     padding, lengths = ((0, model.horizon), (0, 0)), np.array(list(map(len, series)))
     values = np.vstack([np.pad(one, padding, constant_values=np.nan) for one in series])
@@ -124,6 +124,6 @@ def adapt_each(model: SeriesForecaster, series: Sequence[np.ndarray]) -> list[Se
     edges = np.column_stack([windows - lengths, windows, windows, stops]).ravel()
     split = SeriesSplit(unbroken, tuple(edges.tolist()), model.context, model.horizon, model.least)
     factors = RecentErrors.before(windows, model, SeriesRows.of(values, split)).factors(windows)
-    return [
+    return (
         model.replace(calibration=calibration.replace(paths=calibration.paths * x)) for x in factors
-    ]
+    )

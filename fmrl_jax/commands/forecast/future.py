@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import jax
@@ -82,7 +82,7 @@ def forecast_futures(
     futures, kinds = [], defaultdict[str, list[tuple[str, tuple[str, ...]]]](list)
     parts = list(parts)
     usable = [part for part in parts if part.reach.any()]
-    models = iter([model] * len(usable) if fixed_intervals else _adapted(model, usable))
+    models = iter([model] * len(usable)) if fixed_intervals else _adapted(model, usable)
     for part in parts:
         warnings = ["No row has a value in every column, so there is no forecast."]
         if part.reach.any():
@@ -99,7 +99,7 @@ def forecast_futures(
     return futures, merged
 
 
-def _adapted(model: SeriesForecaster, parts: Sequence[Series]) -> list[SeriesForecaster]:
+def _adapted(model: SeriesForecaster, parts: Sequence[Series]) -> Iterator[SeriesForecaster]:
     return adapt_each(model, [_for_series(model, x).scaler.transform(_last_rows(x)) for x in parts])
 
 
