@@ -84,6 +84,8 @@ def forecast(
     with Stopwatch() as stopwatch, open_sweep(config, "forecast", settings) as (folder, growth):
         holes: Any = folder.resolve("holes", "mask", "cut")
         as_released = holes == "cut"
+        if folder.resolve("intervals", "recent", "fixed") == "fixed":
+            config = replace(config, fixed_intervals=True)
         if not isinstance(data, Series):
             data = load_series(
                 Path(config.file or "") if data is None else data,
