@@ -62,7 +62,10 @@ class Transfer:
                 f"The model of `init` and {label} must have the same discrete actions."
             )
         host = jax.device_get(require_ensemble(model))
-        return cls(host, Transferred(network=host.architecture, source=host.coordinates, **places))
+        network = host.architecture
+        if isinstance(network, Transferred):  # What an earlier adaptation held still learns again.
+            network = replace(network, partial=False)
+        return cls(host, Transferred(network=network, source=host.coordinates, **places))
 
     @property
     def weights(self) -> dict[str, Any]:
@@ -126,7 +129,10 @@ def renamed(schema: Schema, columns: ColumnMap) -> Schema:
 
     >>> renamed(Schema(observations=("x", "v"), angles=("x",)), ["X=angle"]).angles
     ('angle',)
+    >>> renamed(Schema(observations=("x", "v")), "v=speed").observations
+    ('x', 'speed')
     """
+    columns = [columns] if isinstance(columns, str) and columns else columns
     pairs = (
         columns.items()
         if isinstance(columns, Mapping)

@@ -66,6 +66,16 @@ def test_a_partial_adaptation_reaches_only_biases_and_last_layers():
     }
 
 
+def test_all_weights_of_a_partly_adapted_model_learn_when_it_is_adapted_again():
+    model, data = untrained(MLP(hidden=(4,)), lags_data(), members=1), other_data()
+    first, coordinates = Transfer.of(model, data.schema, NAMES), Coordinates.fit(data)
+    adapted = replace(first, network=replace(first.network, partial=True)).as_it_is(coordinates)
+    again = Transfer.of(adapted, data.schema)
+    network, params = bind(again.network, coordinates), jax.tree.map(lambda x: x[0], again.weights)
+    slopes = jax.grad(lambda x: network.step(x, jnp.ones(2), jnp.ones(2))[1].sum())(params)
+    assert slopes["inherited"]["inherited"]["transition"]["layers"]["hidden_0"]["kernel"].any()
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
