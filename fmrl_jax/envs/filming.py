@@ -110,7 +110,7 @@ def film_policy(
     elif follows(task, HasPoses):
         shots = _posed(env, episode.clean)
     else:
-        shots = task.replay(episode.states, episode.actions)  # type: ignore[attr-defined]
+        shots = task.replay(episode.states, episode.arrived)  # type: ignore[attr-defined]
     stride, rate = _pace(spec.dt)
     frames = _drawn(itertools.islice(shots, 0, None, stride), _View(width, height, camera))
     return Film(frames, rate, len(episode.actions), float(sum(episode.rewards)))
@@ -172,6 +172,9 @@ class _Episode:
     """The bare task's."""
     seen: list[np.ndarray]
     actions: list[Array]
+    """As they were asked for, which is how a model knows them."""
+    arrived: list[Array]
+    """What the bare task got, after any delay."""
     rewards: list[float]
 
     @property
@@ -193,12 +196,13 @@ def _play(env: Env, key: PRNGKeyArray, policy: Policy | None, steps: int) -> _Ep
         return memory, *env.step(step_key, state, action)
 
     (state, observation), memory = jax.jit(env.reset)(start_key), policy.reset(memory_key)
-    episode = _Episode([_bare(state)], [np.asarray(observation)], [], [])
+    episode = _Episode([_bare(state)], [np.asarray(observation)], [], [], [])
     for index in range(min(steps, spec.max_steps)):
         before, (memory, state, row) = state, advance(index, state, memory, observation)
         episode.states.append(_bare(state))
         episode.seen.append(np.asarray(observation := row.next_observation))
-        episode.actions.append(arriving_action(before, row.action))
+        episode.actions.append(row.action)
+        episode.arrived.append(arriving_action(before, row.action))
         episode.rewards.append(float(row.reward))
         if row.terminated or row.truncated:
             break

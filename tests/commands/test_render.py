@@ -59,6 +59,21 @@ def test_the_forecast_stands_on_the_right_of_the_truth(poses):
     assert frames[:, 1] == pytest.approx([frames[0, 0], 0, 0, 0, 0, 0])
 
 
+def test_a_model_is_given_the_actions_as_they_were_asked_for_and_not_as_they_arrived(poses):
+    given = []
+
+    class Listening:
+        def forecast(self, key, observations, actions, *, horizon):
+            given.append(actions)
+            return type("Forecast", (), {"mean": np.tile(observations[-1], (horizon, 1))})
+
+    for delay in (0, 2):
+        env = make_env("pendulum", randomise={"delay": (delay, delay)})
+        film_forecast(env, KEY, Listening(), context=2, horizon=3)
+    np.testing.assert_array_equal(*given)
+    np.testing.assert_array_equal(filming._play(env, KEY, None, 4).arrived[2:], given[0][:2])
+
+
 def test_what_cannot_be_drawn_is_refused(monkeypatch):
     with pytest.raises(InputError, match="does not say what it looks like"):
         film_policy(Slider(), KEY)
