@@ -14,6 +14,14 @@ class InputError(ValueError):
     """
 
 
+class MissingColumnError(InputError):
+    """A table lacks the ``column`` that was asked for."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
 class DivergedError(RuntimeError):
     """Training ended in values that are not finite, so a recipe has nothing to return."""
 

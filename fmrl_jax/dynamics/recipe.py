@@ -1,7 +1,7 @@
 """The whole of a fit from arrays: split, train the candidates, choose one, and calibrate it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar, cast
 
@@ -133,10 +133,10 @@ def _fit_one(plan: Plan, seed: int, trainer: Trainer | None) -> Ensemble:
     if choice.fitted.model is None:
         raise DivergedError("Training diverged, so there is no model. Lower `learning_rate`.")
     model = fitting.calibrate(choice.fitted.model)
-    model = fitting.refit(choice.fitted, model, 0) if plan.settings.refit else model
-    if fitting.failed_refits:
+    final = fitting.refit(choice.fitted, model, 0) if plan.settings.refit else model
+    if final is None:
         raise DivergedError("Training on all the rows diverged. Leave out `refit`.")
-    return model
+    return final
 
 
 @dataclass(frozen=True)
@@ -146,8 +146,6 @@ class Fitting:
     plan: Plan
     main: Fold
     folds: list[Fold]
-    failed_refits: set[int] = field(default_factory=set)
-    """The runs whose ``refit`` diverged."""
 
     @classmethod
     def prepare(cls, plan: Plan, runs: Sequence[Run], trainer: Trainer) -> "Fitting":
@@ -169,14 +167,11 @@ class Fitting:
         key, _ = jax.random.split(jax.random.key(0))
         return cast(Model, calibrate(model, key, self.main.validation))
 
-    def refit(self, fitted: Fitted, calibrated: Ensemble, index: int) -> Ensemble:
-        """A run's winner, trained on all the rows. No rows are left to calibrate it on, so it keeps
-        the calibration that it had. If training diverges, it stays as it was."""
+    def refit(self, fitted: Fitted, calibrated: Ensemble, index: int) -> Ensemble | None:
+        """A run's winner, trained on all the rows, or None if that diverged. No rows are left to
+        calibrate it on, so it keeps the calibration that it had."""
         model = refit(self.main, self.all_rows, fitted, index)
-        if model is None:
-            self.failed_refits.add(index)
-            return calibrated
-        return model.replace(calibration=calibrated.calibration)
+        return None if model is None else model.replace(calibration=calibrated.calibration)
 
     @cached_property
     def all_rows(self) -> TrainingData:

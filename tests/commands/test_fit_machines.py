@@ -67,3 +67,18 @@ def test_a_named_integrator_holds_on_any_level():
     rows = machine(integrate=True, seed=1)
     far = load_trajectories(rows | {"y": rows["y"] + 1e4}, actions=["u"])
     assert free_run(model, far).rmse["y"] < 0.05 * rows["y"].std()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("held_out", [False, True])
+def test_a_refit_that_diverges_leaves_the_model_as_it_was(monkeypatch, tmp_path, held_out):
+    monkeypatch.setattr("fmrl_jax.dynamics.recipe.refit", lambda *given: None)
+    sizes = {"hidden": (4,), "history": 1, "loss_horizon": 1, "activation": "silu", "members": 2}
+    sizes |= {"steps": 5, "horizon": 2, "refit": True}
+    data, test = ({"y": np.sin(np.arange(300) * rate)} for rate in (0.3, 0.4))
+    result = fit(FitConfig(out=tmp_path, **sizes), data, test=test if held_out else None)
+    assert sum("run 0 again on all the rows diverged" in x for x in result["warnings"]) == 1
+    assert not any("trained again" in x for x in result["notes"])
+    assert fmrl_jax.load(tmp_path).members == 2
+    with pytest.raises(fmrl_jax.DivergedError, match="all the rows"):
+        fit_dynamics(data, **sizes)

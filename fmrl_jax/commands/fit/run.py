@@ -1,7 +1,6 @@
 """``fmrl fit``."""
 
 import tempfile
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
@@ -24,7 +23,7 @@ from fmrl_jax.commands.common.sources import (
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.commands.fit.report import fit_figures
 from fmrl_jax.commands.fit.scores import Scored, Scorer, average, comparison
-from fmrl_jax.commands.fit.starts import initial_model, seen_before, seen_warnings, with_columns_of
+from fmrl_jax.commands.fit.starts import initial_model, read_for, seen_before, seen_warnings
 from fmrl_jax.commands.fit.verdict import fit_verdict
 from fmrl_jax.commands.reward.report import unsolved
 from fmrl_jax.commands.sweeps.driver import Sweep
@@ -44,7 +43,6 @@ from fmrl_jax.dynamics.recipe import Fitting
 from fmrl_jax.dynamics.scoring import example_forecasts
 from fmrl_jax.dynamics.selection import Choice
 from fmrl_jax.dynamics.transfer import Transfer
-from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.reports.verdict import best_runs
 from fmrl_jax.runs.files import plain
@@ -101,9 +99,9 @@ def _fit(
     with Stopwatch() as stopwatch, open_sweep(config, "fit", settings) as (folder, growth):
         runs = growth.arrange(runs)
         init = initial_model(config, init)
-        sources = _read(
-            config,
+        sources = read_for(
             init,
+            config,
             partial(read_fit_sources, folder=folder, data=data, test=test, cache=cache),
         )
         config = _with_stored_defaults(config, folder)
@@ -150,16 +148,16 @@ def _fit(
             linear = thread.submit(scorer.linear_baselines)
             scored = [scorer.of_run(choice.fitted, index) for index, choice in enumerate(choices)]
         models: list[Any] = [one and one.model for one in scored]
+        failed = [index for index, one in enumerate(scored) if one and one.refit_diverged]
         if config.refit and sources.test is None:
-            models = [
-                model and fitting.refit(choice.fitted, model, index)
-                for index, (choice, model) in enumerate(zip(choices, models, strict=True))
-            ]
+            again = [x and fitting.refit(choices[i].fitted, x, i) for i, x in enumerate(models)]
+            failed = [index for index, model in enumerate(models) if model and not again[index]]
+            models = [new or old for new, old in zip(again, models, strict=True)]
             trained_again = sum(not choice.fitted.untouched for choice in choices)
-            notes += [REFIT_NOTE] * (len(fitting.failed_refits) < trained_again)
+            notes += [REFIT_NOTE] * (len(failed) < trained_again)
         warnings += [
             f"Training run {index} again on all the rows diverged, so it is saved as it was before."
-            for index in sorted(fitting.failed_refits)
+            for index in failed
         ]
         seen = [plan.data] if config.refit else [plan.split.train, plan.split.validation]
         save_seen(folder.path, np.union1d(fingerprints(*seen), inherited))
@@ -202,18 +200,6 @@ def _fit(
                 {name: one.curves for name, one in trained.items() if one.curves},
             )
         return write_result(result, figures, stopwatch, trainer.resumed_steps)
-
-
-def _read(
-    config: FitConfig, init: Ensemble | None, read: Callable[[FitConfig], Sources]
-) -> Sources:
-    reading = with_columns_of(config, init)
-    try:
-        return read(reading)
-    except InputError as error:
-        if reading is config or "no column" not in str(error):
-            raise
-        raise InputError(f"{error} That name is from `init`: give yours with `init_map`.") from None
 
 
 def _with_stored_defaults(config: FitConfig, folder: RunFolder) -> FitConfig:

@@ -1,7 +1,7 @@
 """The test scores of a fit's models and baselines, and how they compare."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ class Scored:
     free: FreeRun
     shares: np.ndarray
     """``[rows, obs]``: the free run's squared errors as shares of the test rows' variance."""
+    refit_diverged: bool = False
+    """Whether training it again on all the rows failed, so that it is as it was before."""
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -43,8 +45,9 @@ class Scorer:
     def of_run(self, fitted: Fitted, index: int) -> Scored | None:
         if fitted.model is not None and id(fitted) not in self._seen:
             model = self._fitting.calibrate(fitted.model)
-            model = self._fitting.refit(fitted, model, index) if self._refit else model
-            self._seen[id(fitted)] = self._score(model)
+            final = self._fitting.refit(fitted, model, index) if self._refit else model
+            scored = self._score(final or model)
+            self._seen[id(fitted)] = replace(scored, refit_diverged=final is None)
         return self._seen.get(id(fitted))
 
     def linear_baselines(self) -> dict[str, Scored]:

@@ -1,11 +1,13 @@
 """The model that ``fit --init`` trains on from, and the columns that it brings."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fmrl_jax.commands.common.sources import Sources
 from fmrl_jax.commands.fit.config import FitConfig
 from fmrl_jax.data.files.tables import matching
 from fmrl_jax.data.overlap import recognised_rows
@@ -13,7 +15,7 @@ from fmrl_jax.dynamics import Ensemble
 from fmrl_jax.dynamics.plan import Plan
 from fmrl_jax.dynamics.transfer import renamed, require_ensemble
 from fmrl_jax.envs.make import is_task
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, MissingColumnError
 from fmrl_jax.runs.folder import locate, require_command
 from fmrl_jax.runs.models import load, load_seen
 
@@ -53,10 +55,12 @@ def seen_warnings(plan: Plan, known: np.ndarray) -> list[str]:
     return found
 
 
-def with_columns_of(config: FitConfig, model: Ensemble | None) -> FitConfig:
-    """The config that reads the model's columns from files, where it names none itself."""
+def read_for(
+    model: Ensemble | None, config: FitConfig, read: Callable[[FitConfig], Sources]
+) -> Sources:
+    """The config's data. From files, that is the model's columns where it names none itself."""
     if model is None or not config.sources or any(map(is_task, config.sources)):
-        return config
+        return read(config)
     own = renamed(model.schema, config.init_map)
     roles = {"observations": own.observations, "angles": own.angles}
     if config.observations:
@@ -67,4 +71,9 @@ def with_columns_of(config: FitConfig, model: Ensemble | None) -> FitConfig:
     unset: dict[str, Any] = {
         role: names for role, names in roles.items() if not getattr(config, role)
     }
-    return replace(config, **unset)
+    try:
+        return read(replace(config, **unset))
+    except MissingColumnError as error:
+        if not any(error.column in names for names in unset.values()):
+            raise
+        raise InputError(f"{error} That name is from `init`: give yours with `init_map`.") from None

@@ -14,7 +14,7 @@ from fmrl_jax.data.files.cells import Kind, parse_numbers
 from fmrl_jax.data.files.decimal_marks import settle_marks
 from fmrl_jax.data.files.units import split_unit
 from fmrl_jax.data.limits import check_size
-from fmrl_jax.errors import InputError
+from fmrl_jax.errors import InputError, MissingColumnError
 
 
 def fold(name: str) -> str:
@@ -62,9 +62,10 @@ class Table:
             bare = matching(name, [split_unit(other)[0] for other in self.names if other])
             found = [other for other in self.names if split_unit(other)[0] in bare]
         if not found:
-            raise InputError(
+            raise MissingColumnError(
                 f"{self.source} has no column '{name}'. "
-                f"Use one of its columns: {listed([other for other in self.names if other])}."
+                f"Use one of its columns: {listed([other for other in self.names if other])}.",
+                name,
             )
         if len(found) > 1:
             raise InputError(
