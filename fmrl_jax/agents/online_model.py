@@ -51,6 +51,14 @@ class OnlineEnsemble:
     def init(self, key: PRNGKeyArray, hparams: Hparams, env: Env, replay: Replay) -> ModelState:
         state = self.learner.init(key, self._hparams(hparams), _training_data(env, replay))
         model = self.learner.export(state)
+        # To an empty buffer all columns are constant. A policy from an earlier run acts on the
+        # model's estimate before the first fit, and would see nothing.
+        blank = model.coordinates
+        observations, actions = (
+            x and x.replace(scale=jnp.where(x.scale > 0, x.scale, 1))
+            for x in (blank.observations, blank.actions)
+        )
+        model = model.replace(coordinates=blank.replace(observations=observations, actions=actions))
         if self.inherited is not None:
             model = model.replace(params=model.params | self.inherited)
         return ModelState(jax.tree.map(jnp.asarray, model), jnp.zeros(()))

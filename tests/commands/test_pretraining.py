@@ -92,6 +92,10 @@ def test_what_does_not_apply_is_refused(tmp_path, capsys, monkeypatch):
     }.items():
         assert main(line.split()) == 2
         assert message in capsys.readouterr().err
+    line = "fit log.csv --init source --init-map y=level u=valve --time clock"
+    assert main(line.split()) == 2
+    assert "no column 'clock'" in (refusal := capsys.readouterr().err)
+    assert "--init" not in refusal
 
 
 @long
@@ -130,6 +134,15 @@ def test_an_agent_starts_with_the_actions_of_the_policy_that_it_is_given(source,
         np.testing.assert_allclose(
             *(x.act(KEY, x.reset(KEY), row)[1] for x in (started, policy)), atol=1e-5
         )
+
+
+def test_an_inherited_actor_sees_the_observation_before_the_first_fit_of_its_model():
+    actor = first_policy("sac", "pendulum", hidden=(4,))
+    sizes = {"history": 3, "members": 2, "model_hidden": (4,), "hidden": (4,)}
+    started = first_policy("mbpo", "pendulum", init=actor, **sizes)
+    row = np.array([0.6, -0.8, 5.0], np.float32)
+    found = jax.jit(started.simulation.estimate)(started.reset(KEY), row)
+    np.testing.assert_allclose(found, row, atol=1e-5)
 
 
 @long
