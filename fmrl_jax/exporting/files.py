@@ -110,6 +110,7 @@ def prepare(
         (context, is_model and not linear, "`context` serves only a model's start"),
         (member is not None, is_model or linear, "`member` serves only a model"),
         (paths or not planner, not (is_model or linear), "That setting serves only a policy"),
+        (observation is not None, not (is_model or linear), "`observation` serves only a policy"),
     ):
         if given and not fits:
             raise InputError(f"{problem}. Leave it out.")

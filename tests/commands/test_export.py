@@ -186,3 +186,8 @@ def test_from_a_log_to_a_loop_and_a_file(tmp_path):
     assert written["files"][written["out"]]["inputs"]["reference"] == [policy.horizon, 1]
     about = onnxruntime.InferenceSession(written["out"]).get_modelmeta().custom_metadata_map
     assert json.loads(about["tracked"]) == ["y"]
+
+
+def test_an_example_observation_is_refused_for_a_model(tmp_path):
+    with pytest.raises(InputError, match="`observation` serves only a policy"):
+        fmrl_jax.export(lags_ensemble(), tmp_path / "a.stablehlo", observation=[0.0, 0.0])
