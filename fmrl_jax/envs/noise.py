@@ -12,7 +12,7 @@ from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.collection import measure_range
 from fmrl_jax.envs.randomisation import RandomSensors
 from fmrl_jax.envs.spec import require_vectors, spec_of
-from fmrl_jax.envs.wrapper import Observed, WrappedState, Wrapper
+from fmrl_jax.envs.wrapper import Observed, WrappedState, Wrapper, wrappers_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, Transition
 
@@ -98,8 +98,4 @@ class ObservationNoise(Wrapper):
 
 def is_noisy(env: Env) -> bool:
     """Whether one of its wrappers adds noise."""
-    while isinstance(env, Wrapper):
-        if isinstance(env, ObservationNoise | RandomSensors) and env.noise:
-            return True
-        env = env.env
-    return False
+    return any(one.noise for one in wrappers_of(env, ObservationNoise, RandomSensors))

@@ -14,7 +14,7 @@ from fmrl_jax.capabilities import follows
 from fmrl_jax.envs.angles import wrap_angles
 from fmrl_jax.envs.spec import require_vectors, spec_of
 from fmrl_jax.envs.traits import traits_of
-from fmrl_jax.envs.wrapper import WrappedState, Wrapper
+from fmrl_jax.envs.wrapper import WrappedState, Wrapper, wrappers_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env, State, Transition
 from fmrl_jax.settings import refuse_unknown
@@ -226,13 +226,9 @@ def arriving_action(state: State, action: Array) -> Array:
 
 
 def is_randomised(env: Env) -> bool:
-    while isinstance(env, Wrapper) and not isinstance(env, RandomPhysics | RandomSensors):
-        env = env.env
-    return isinstance(env, Wrapper)
+    return bool(wrappers_of(env, RandomPhysics, RandomSensors))
 
 
 def longest_delay(env: Env) -> int:
     """The most steps for which an action can be held back."""
-    while isinstance(env, Wrapper) and not isinstance(env, RandomSensors):
-        env = env.env
-    return int(env.longest_delay) if isinstance(env, RandomSensors) else 0
+    return int(sum(one.longest_delay for one in wrappers_of(env, RandomSensors)))

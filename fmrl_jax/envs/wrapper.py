@@ -1,11 +1,13 @@
 """What the wrappers share."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from jaxtyping import Array
 
 from fmrl_jax.interfaces import Env, State
 from fmrl_jax.pytrees import Node
+
+Kind = TypeVar("Kind")
 
 
 @runtime_checkable
@@ -44,3 +46,11 @@ def unwrapped(env: Env) -> Env:
     while isinstance(env, Wrapper):
         env = env.env
     return env
+
+
+def wrappers_of(env: Env, *kinds: type[Kind]) -> list[Kind]:
+    """Its wrappers of these kinds, from the outermost."""
+    if not isinstance(env, Wrapper):
+        return []
+    inner = wrappers_of(env.env, *kinds)
+    return [env, *inner] if isinstance(env, kinds) else inner
