@@ -24,6 +24,10 @@ from fmrl_jax.errors import InputError
 
 Settings = TypeVar("Settings")
 
+TASK_CHANGES = ("noise", "action_repeat", "randomise")
+"""The settings that make another task of one with the same name."""
+TASK_SETTINGS = ("physics", *TASK_CHANGES)
+"""Those that every command which plays a task passes to ``make_env``."""
 MAX_RUNS = 65_536
 _SEED = (0, 2**31 - 1)
 RANGES: Mapping[str, tuple[float, float]] = {

@@ -9,10 +9,11 @@ from fmrl_jax.reports.numbers import amount, metric_words, settings_text
 from fmrl_jax.reports.summaries import summarise
 from fmrl_jax.reports.verdict import best_setting
 from fmrl_jax.runs.files import flat_metrics
+from fmrl_jax.settings import TASK_SETTINGS
 
 _DATA = (
     *("sources", "task", "file", "data", "demos", "test"),
-    *("noise", "physics", "action_repeat", "episodes", "dt", "randomise", "stream"),
+    *(*TASK_SETTINGS, "episodes", "dt", "stream"),
 )
 _SCORING = ("data_seed", "split", "target", "observations", "reward_fn", "done_fn", "missing")
 _MODEL = ("members", "model_hidden", "activation", "history", "loss_horizon", "beta", "weights")

@@ -19,9 +19,9 @@ from fmrl_jax.envs.traits import StepFunction
 from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import import_named
 from fmrl_jax.runs.folder import Fingerprint, RunFolder
+from fmrl_jax.settings import TASK_SETTINGS
 
 Config = TypeVar("Config", bound=Any)
-TASK_SETTINGS = ("noise", "physics", "action_repeat", "randomise")
 
 
 class TaskSettings(Protocol):

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from fmrl_jax.commands.common.goals import TASK_SETTINGS, Goal
+from fmrl_jax.commands.common.goals import Goal
 from fmrl_jax.envs.make import is_own_task, is_task, make_env
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
+from fmrl_jax.settings import TASK_SETTINGS
 
 
 def recorded_task(source: Path, trained: dict[str, Any]) -> str:

@@ -35,6 +35,7 @@ from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
 from fmrl_jax.registry import Given
 from fmrl_jax.runs.folder import Fingerprint, RunFolder
+from fmrl_jax.settings import TASK_SETTINGS
 
 PathLike = str | os.PathLike[str]
 InMemory = Trajectories | Mapping[str, Any] | DataFrame
@@ -55,7 +56,6 @@ _TABLE_ONLY = (
     "first_axis",
 )
 _NOT_CONFIGURATION = ("sources", "test", "out", "checkpoint_every", "num_envs")
-_TASK_ONLY = ("noise", "physics", "action_repeat", "randomise", "num_envs")
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ def read_sources(
         return _from_task(config, folder, label, config.episodes or episodes, steps, cache)
     if config.physics == "mjx":  # It was the default once, and so is no mistake.
         config = replace(config, physics=SourceConfig.physics)
-    _refuse_flags(config, _TASK_ONLY, "a task, not to recordings")
+    _refuse_flags(config, (*TASK_SETTINGS, "num_envs"), "a task, not to recordings")
     if _streams(config):
         raise InputError("`stream` applies to a task, not to recordings. Leave it out.")
     if isinstance(data, Trajectories):

@@ -11,11 +11,12 @@ from fmrl_jax.reports.numbers import settings_text
 from fmrl_jax.reports.summaries import metric_of
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import ADDED_SETTINGS, read_config
+from fmrl_jax.settings import TASK_CHANGES
 
 _NAMING = ("task", "sources", "file")
-_OF_A_TASK = ("noise", "action_repeat", "randomise", "reward_fn", "done_fn", "action_bounds")
+_OF_A_TASK = (*TASK_CHANGES, "reward_fn", "done_fn", "action_bounds")
 _OF_DATA = (
-    *("noise", "action_repeat", "randomise", "stream", "episodes", "test"),
+    *(*TASK_CHANGES, "stream", "episodes", "test"),
     *("observations", "dt", "target", "split", "horizon"),
 )
 """The settings that change what a score means: a return, or a score on recordings."""

@@ -24,9 +24,9 @@ from fmrl_jax.runs.folder import locate, open_folder, read_result
 from fmrl_jax.runs.identity import weights_digest
 from fmrl_jax.runs.ledger import Ledger
 from fmrl_jax.runs.stopwatch import Stopwatch
-from fmrl_jax.settings import check_settings
+from fmrl_jax.settings import TASK_SETTINGS, check_settings
 
-_OF_THE_TASK = {"task", "noise", "physics", "action_repeat", "randomise", "action_bounds"}
+_OF_THE_TASK = {"task", *TASK_SETTINGS, "action_bounds"}
 _NOT_CONFIGURATION = ("folder", "task", "out", "checkpoint_every", "reward_fn", "done_fn")
 
 
