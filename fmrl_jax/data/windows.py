@@ -226,3 +226,10 @@ class Steps(Node):
         if self.origins is not None and (complete := self.origins[starts] == starts).any():
             starts = starts[complete]
         return starts[np.linspace(0, len(starts) - 1, min(limit, len(starts))).astype(int)]
+
+
+def interpolated_observations(steps: Steps) -> Float[np.ndarray, "steps obs"]:
+    """Those of steps on the host, with an empty cell on the line between its column's readings."""
+    index = np.arange(len(steps.first))
+    inside = (index > np.asarray(steps.first))[:, None]
+    return np.where(inside, np.asarray(steps.next_observations)[index - 1], steps.observations)

@@ -10,7 +10,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from fmrl_jax.data.windows import Steps, Window
+from fmrl_jax.data.windows import Steps, Window, interpolated_observations
 from fmrl_jax.dynamics.calibration import Calibration
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.fitted import FittedModel
@@ -118,7 +118,7 @@ def _moments(coordinates: Coordinates, train: Steps, order: int) -> tuple[np.nda
         index = np.arange(len(rows))
         between = np.roll(train.origins == index, -1)[starts] & (starts < train.last[starts])
         starts = starts[between] if between.any() else starts
-        rows = np.where((index > train.first)[:, None], train.next_observations[index - 1], rows)
+        rows = interpolated_observations(train)
     gram: Any = 0.0
     moments: Any = 0.0
     for part in np.array_split(starts, 1 + len(starts) // 8192):

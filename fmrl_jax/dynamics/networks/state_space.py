@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from fmrl_jax.backend.small_products import row_at, small_product
-from fmrl_jax.data.windows import Steps
+from fmrl_jax.data.windows import Steps, interpolated_observations
 from fmrl_jax.dynamics.coordinates import Coordinates
 from fmrl_jax.dynamics.networks.protocols import Prediction, Recorded
 from fmrl_jax.dynamics.subspace import LinearModel, Signals, identify, usable_lags
@@ -193,9 +193,7 @@ class ScaledStateSpace:
         driving, direct = self._split(actions.astype(np.float64))
         index = np.arange(len(driving))[:, None]
         rows = np.maximum(index - np.array(self.sizes.delays or 0), steps.first[:, None])
-        # An empty cell is held in the one and interpolated in the other.
-        later = np.asarray(steps.next_observations)
-        before = np.where(index > steps.first[:, None], later[index[:, 0] - 1], steps.observations)
+        before, later = interpolated_observations(steps), np.asarray(steps.next_observations)
         outputs = self._outputs(before, later).astype(np.float64)
         driving = np.take_along_axis(driving, rows, axis=0)
         return Signals(driving, direct, outputs, np.asarray(steps.first), np.asarray(steps.last))
