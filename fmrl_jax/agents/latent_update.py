@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
+from fmrl_jax.agents.advantages import advantages
 from fmrl_jax.agents.latent_model import LatentModel
 from fmrl_jax.agents.moments import Moments
 from fmrl_jax.agents.squashing import to_unit
@@ -136,14 +137,10 @@ def _returns(
     discount: Array, td_lambda: Array, steps: Transition, futures: Array, real: Array
 ) -> Array:
     """The λ-return of each step of one window, given the value after each."""
-    returns = [jnp.zeros(())]
-    for index in reversed(range(len(real))):
-        share = td_lambda * real[index + 1] if index + 1 < len(real) else 0
-        future = futures[index] + share * (returns[0] - futures[index])
-        returns.insert(
-            0, steps.reward[index] + discount * jnp.where(steps.terminated[index], 0, future)
-        )
-    return jnp.stack(returns[:-1])
+    # It is the advantage over a value of zero, where the next return takes a share of the future.
+    shares = td_lambda * jnp.append(real[1:], False)
+    rest = (1 - shares) * futures
+    return advantages(steps, jnp.zeros_like(rest), rest, discount, shares, unroll=True)
 
 
 def _model_loss(

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, PRNGKeyArray, PyTree
 
+from fmrl_jax.agents.advantages import advantages
 from fmrl_jax.agents.moments import Moments
 from fmrl_jax.agents.networks import Network
 from fmrl_jax.agents.online import OnlineLearner, OnlineState, action_bounds
@@ -57,23 +58,6 @@ class _Samples(NamedTuple):
     log_probability: Array
     advantage: Array
     target: Array
-
-
-def advantages(
-    steps: Transition,
-    values: Float[Array, " time *envs"],
-    next_values: Float[Array, " time *envs"],
-    discount: Array | float,
-    gae_lambda: Array | float,
-) -> Float[Array, " time *envs"]:
-    """Generalised advantage estimates (Schulman et al. 2016). Only a termination has no future."""
-    errors = steps.reward + discount * jnp.where(steps.terminated, 0, next_values) - values
-    decays = jnp.where(steps.terminated | steps.truncated, 0, discount * gae_lambda)
-
-    def back(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
-        return (now := step[0] + step[1] * later), now
-
-    return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, decays), reverse=True)[1]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from fmrl_jax import InputError, Transition
-from fmrl_jax.agents import PpoLearner, prepare_agent, train_agent
+from fmrl_jax.agents import prepare_agent, train_agent
+from fmrl_jax.agents.advantages import advantages
 from fmrl_jax.agents.moments import Moments
-from fmrl_jax.agents.ppo import advantages
+from fmrl_jax.agents.ppo import PpoLearner
 from fmrl_jax.envs import collect_episodes, make_env
 from fmrl_jax.runs import grid, train
 from tests.probes import Probe

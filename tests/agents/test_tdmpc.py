@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from fmrl_jax import InputError, Transition
-from fmrl_jax.agents import TdmpcLearner, prepare_agent, tdmpc, train_agent
+from fmrl_jax.agents import prepare_agent, tdmpc, train_agent
 from fmrl_jax.agents.latent_update import _returns
+from fmrl_jax.agents.tdmpc import TdmpcLearner
 from fmrl_jax.data.replay import Replay
 from fmrl_jax.envs import collect_episodes, make_env
 from fmrl_jax.nets.two_hot import cross_entropy, expected_value
@@ -65,7 +66,7 @@ def test_windows_keep_within_their_episode_and_the_buffer():
     ],
 )
 def test_a_target_mixes_later_rewards_only_within_its_episode(terminated, real, expected):
-    steps = Transition(None, None, jnp.array([1.0, 2, 3]), None, jnp.array(terminated, bool), None)
+    steps = Transition(None, None, jnp.array([1.0, 2, 3]), None, jnp.array(terminated, bool), False)
     found = _returns(0.5, 0.5, steps, jnp.array([10.0, 20, 40]), jnp.array(real, bool))
     np.testing.assert_allclose(found[: len(expected)], expected)
 
