@@ -94,9 +94,12 @@ def _entries(name, value):
     if inspect.ismodule(value) or value in ERRORS:
         return {name: []}
     received = name.rpartition(".")[2] in RECEIVED
-    found = {name: [] if received else arguments(value)}
     bases = value.__mro__ if inspect.isclass(value) else ()
     hidden = {key for base in bases for key in HELPERS.get(base.__name__, ())}
+    # Leaving out an argument that has a place would move those after it.
+    words = [] if received else arguments(value)
+    named = words.index("*") if "*" in words else len(words)
+    found = {name: words[:named] + [x for x in words[named:] if x.rstrip("=") not in hidden]}
     fields = set(getattr(value, "__dataclass_fields__", ()))
     if received:
         found |= {f"{name}.{key}": [] for key in fields - hidden if not key.startswith("_")}

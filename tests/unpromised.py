@@ -6,20 +6,28 @@ RECEIVED = {
     *("Actor", "Demonstrations", "Ensemble", "FilteredActor", "IqPolicy", "OfflineData", "QPolicy"),
     *("Scaler", "SeriesData", "SeriesForecaster", "TableModel", "Training", "TrainingData"),
     *("LatentMPC", "Linearisation", "Tracker", "TrackerMemory", "Trial"),
+    *("FreeRun", "Scores", "Setup"),
 }
 """Users get these from a function, and never call their constructors."""
 HELPERS = {
     "Actor": ("draw", "from_unit", "to_unit"),
     "Adapted": ("finish", "moments", "read"),
     "Batches": ("work",),
+    "ContextNetwork": ("training_rows", "with_coordinates"),
     "Ensemble": ("from_stored", "to_stored"),
-    "EnsembleLearner": ("descend", "gradient", "shortened", "training_rows"),
+    "EnsembleLearner": (
+        *("architecture", "brief", "descend", "gradient", "shortened", "starts", "training_rows"),
+    ),
+    "GRU": ("with_coordinates",),
     "GuidedMPC": ("trained_goal",),
     "InContextBatches": ("advance", "init", "policy", "sample"),
+    "LanguageModel": ("require_finite",),
+    "LatentMPC": ("explore", "model"),
+    "MLP": ("memory", "with_coordinates"),
     "ModelBatches": ("advance", "init", "policy", "sample"),
     "OfflineData": ("high", "low", "models", "recorded"),
     "OfflineLearner": ("phases",),
-    "OnlineEnsemble": ("advance", "init"),
+    "OnlineEnsemble": ("advance", "inherited", "init"),
     "OnlineLearner": ("phases", "random_rows"),
     "Past": ("blank", "context"),
     "QuadraticReward": ("in_units",),
@@ -30,15 +38,20 @@ HELPERS = {
     ),
     "SeriesForecaster": ("least", "samples"),
     "SeriesModel": ("continue_table",),
-    "Series": ("limits", "take"),
+    "Series": ("limits", "parts", "take"),
     "SeriesSplit": ("between", "fits", "folds", "limits", "recorded", "size", "spans", "trains_on"),
-    "Simulation": ("estimate", "no_past", "particle", "remember", "start", "step", "usual_inputs"),
+    "Simulation": (
+        *("estimate", "inputs", "no_past", "particle", "remember", "start", "step", "usual_inputs"),
+    ),
+    "StateSpace": ("with_coordinates",),
     "Steps": ("training_window", "whole_starts"),
     "Tracker": (
         *("act_in_standard_units", "alarm", "error_weights", "limited", "limits", "move_weights"),
         *("noise", "places", "resting_action", "scalers", "standard_limits"),
     ),
     "TrackerMemory": ("aimed", "estimates", "inputs", "past", "plan", "reference", "seen"),
+    "Trainer": ("train",),
+    "TrainingData": ("in_coordinates",),
 }
 """Other modules of ours use these, so they have no underscore."""
 

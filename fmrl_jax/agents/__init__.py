@@ -15,9 +15,7 @@ if TYPE_CHECKING:
     from fmrl_jax.agents.online_model import OnlineEnsemble
     from fmrl_jax.agents.pets import PetsLearner
     from fmrl_jax.agents.policies import Actor, FilteredActor, QPolicy
-    from fmrl_jax.agents.ppo import PpoLearner
     from fmrl_jax.agents.sac import Batches, SacLearner
-    from fmrl_jax.agents.tdmpc import TdmpcLearner
     from fmrl_jax.agents.training import Setup, prepare_agent, train_agent
 
 __all__ = [
@@ -33,11 +31,9 @@ __all__ = [
     "OfflineLearner",
     "OnlineEnsemble",
     "PetsLearner",
-    "PpoLearner",
     "QPolicy",
     "SacLearner",
     "Setup",
-    "TdmpcLearner",
     "prepare_agent",
     "train_agent",
     "train_offline",
@@ -57,11 +53,9 @@ __getattr__ = lazy_exports(
         "OfflineLearner": "offline",
         "OnlineEnsemble": "online_model",
         "PetsLearner": "pets",
-        "PpoLearner": "ppo",
         "QPolicy": "policies",
         "SacLearner": "sac",
         "Setup": "training",
-        "TdmpcLearner": "tdmpc",
         "prepare_agent": "training",
         "train_agent": "training",
         "train_offline": "offline_recipe",

@@ -20,11 +20,11 @@ from fmrl_jax.agents import (
     OfflineLearner,
     OnlineEnsemble,
     PetsLearner,
-    PpoLearner,
     SacLearner,
-    TdmpcLearner,
     prepare_agent,
 )
+from fmrl_jax.agents.ppo import PpoLearner
+from fmrl_jax.agents.tdmpc import TdmpcLearner
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.data.windows import Past
 from fmrl_jax.dynamics import EnsembleLearner, TrainingData
