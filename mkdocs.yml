@@ -31,6 +31,7 @@ plugins:
               warn_missing_types: false
 nav:
   - index.md
+  - tutorial.md
   - Use:
       - commands.md
       - data.md
@@ -58,3 +59,4 @@ nav:
       - results.md
       - papers.md
       - architecture.md
+  - changelog.md

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     )
     from fmrl_jax.runs.models import load, save
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "DivergedError",
     "Dynamics",
