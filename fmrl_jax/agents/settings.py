@@ -23,17 +23,18 @@ class OnlineSettings:
     """How long and how widely a learner acts in its task."""
 
     steps: int | None = None
-    """Steps of the task, over all environments. By default as many as in 100 whole episodes; 50 for
-    dicl-sac, 20 for mbpo and 10 for pets; 500,000 for images; 600 for mpc."""
+    """Steps of the task, summed over all environments. By default those of 100 whole episodes, or
+    of 50 for dicl-sac, 20 for mbpo and 10 for pets; 500,000 steps on images, and 600 for mpc."""
     num_envs: int | None = None
     """Environments stepped side by side: 1; 16 for MinAtar and 4 for Atari. On an accelerator, sac
     and dqn take up to 16 times as many."""
     random_steps: int | None = None
-    """The first steps take random actions: 1,000, or one episode for pets and mbpo, and at most a
-    quarter of `steps`. dicl-sac rounds them to whole episodes. For mpc, a third of `steps`."""
+    """How many of the first steps take random actions: 1,000, or one episode for pets and mbpo, and
+    at most a quarter of `steps`. dicl-sac rounds them to whole episodes. For mpc, a third of
+    `steps`."""
     buffer_size: int | None = None
-    """Transitions in the replay buffer; by default all of them, up to a million, or
-    100,000 of Atari."""
+    """Transitions in the replay buffer; by default all of them, up to a million, or 100,000 for
+    Atari."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +42,8 @@ class InitSettings:
     """Where an agent's weights start."""
 
     init: Init = None
-    """A run to start from. The model in it serves pets, mbpo and offline, and its policy any agent
-    with one of that kind. A network that is taken over keeps its own sizes."""
+    """A run folder to start from. pets, mbpo and offline take its model, and an agent takes its
+    policy if that is of the agent's own kind. These networks keep their stored sizes."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,14 +54,14 @@ class AgentSettings:
     """The sizes of the agent's hidden layers: 64 64 for up to 8 observations, and else 256 256.
     After the convolutions, 128 for MinAtar and 512 for Atari."""
     layer_norm: Literal["on", "off"] = "on"
-    """Whether the critics normalise their layers."""
+    """Whether the critics use layer normalisation."""
     batch_size: int | None = None
     """Transitions in each update of the agent: 128; 64 for MinAtar and 32 for Atari. On an
     accelerator, four times as many."""
     learning_rate: float | None = None
-    """The agent's rate in Adam: 0.001; 0.0005 for dqn on vectors, and 0.0001 for Atari."""
+    """The agent's learning rate in Adam: 0.001; 0.0005 for dqn on vectors, and 0.0001 for Atari."""
     discount: float | None = None
-    """The factor on a reward that comes one step later: 0.99, or 0.995 for dqn on vectors."""
+    """The discount factor: 0.99, or 0.995 for dqn on vectors."""
     target_rate: float | None = None
     """How far the target networks move at each update: 0.01, and 0.03 for offline. For dqn 0.05, or
     0.02 on images."""
@@ -74,7 +75,8 @@ class UpdateSettings:
     """Updates of the agent for each step of the task: 1, or 10 for mbpo; 1/8 for MinAtar and 1/4
     for Atari."""
     update_every: int | None = None
-    """Make the updates of this many steps together: 1, or a whole episode for dicl-sac."""
+    """Steps of the task between two rounds of updates: 1, or a whole episode for dicl-sac. It
+    leaves their total unchanged."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,10 +84,11 @@ class AugmentationSettings:
     """Random changes to the observations that an agent learns from."""
 
     harmonic: bool = False
-    """Remove a random frequency from each observation that the agent learns from."""
+    """Harmonic learning: remove a random frequency from each observation that the agent learns
+    from."""
     mask: Literal["corners", "band"] = "corners"
-    """Which waves of an image count as one frequency: those of Algorithm 2 in the paper Stable
-    Basis Deep Neural Policy Training, or the band that its text describes."""
+    """Which Fourier coefficients of an image count as one frequency: corners follows Algorithm 2 of
+    the paper Stable Basis Deep Neural Policy Training, and band follows its text."""
     shift: bool = False
     """Move each image by a few random pixels."""
 
@@ -102,8 +105,9 @@ class ModelSettings(InitSettings):
     model_hidden: tuple[int, ...] = ()
     """The sizes of an mlp's hidden layers: 64 64 for up to 8 observations, and else 200 200."""
     activation: Literal["auto", "silu", "gated"] = "auto"
-    """Gated units multiply, which suits clean mechanics. Auto picks them for up to 8 observations
-    and a loss of up to 4 steps. offline chooses on validation data."""
+    """gated units multiply their inputs, which suits mechanical systems with little noise. auto
+    picks them for up to 8 observations and a loss of up to 4 steps. offline chooses on validation
+    data."""
     history: int | None = None
     """Observations that the state is estimated from: 1, or 8 under `noise`. offline chooses on
     validation data."""
@@ -111,22 +115,23 @@ class ModelSettings(InitSettings):
     """Steps that the loss rolls out: 1, or 8 under `noise` and for a network with a history of
     its own. offline chooses on validation data."""
     beta: float | None = None
-    """Each step of the loss weighs this much of the one before (1)."""
+    """The weight of each step of the loss, relative to the step before. By default 1: all alike."""
     weights: tuple[float, ...] = ()
     """A weight for each step of the loss, in place of `beta` and `loss_horizon`."""
     loss: Literal["mse", "nll"] = "mse"
-    """Deterministic networks and the squared error, or Gaussian ones and the likelihood."""
+    """mse trains deterministic networks on the squared error, and nll Gaussian ones on the
+    likelihood."""
     rollout: Literal["mean", "sampled"] = "mean"
-    """What a Gaussian network's rollout feeds back."""
+    """Whether a Gaussian network's rollout continues from its mean or from a sample."""
     model_steps: int | None = None
     """Gradient steps each time the model is fitted: 300, or for offline as in fit."""
     model_batch_size: int | None = None
     """Windows in the model's batch: as many as hold 256 transitions, and four times that on an
     accelerator. For offline as in fit."""
     model_learning_rate: float | None = None
-    """The model's peak rate in AdamW: 0.005, or for offline as in fit."""
+    """The model's peak learning rate: 0.005, or for offline as in fit."""
     weight_decay: float = 1e-2
-    """The model's decay in AdamW."""
+    """The model's weight decay."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,29 +147,29 @@ class BranchSettings:
     """The rollouts in a model that an agent learns from."""
 
     branch_length: int | None = None
-    """Steps in each rollout of the model: those of half a second, from 10 to 50, and four times
-    that for offline. For more than 8 observations, 5."""
+    """Steps in each rollout of the model. By default half a second, kept within 10 to 50 steps, and
+    four times that for offline. For more than 8 observations, 5."""
     branches: int = 64
     """How many such rollouts start at a time, from real states."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SacSettings(InitSettings, UpdateSettings, AgentSettings, OnlineSettings):
-    """Soft actor-critic: no model, for continuous actions and cheap experience."""
+    """Soft actor-critic: model-free, for continuous actions and a fast simulator."""
 
     critic: Literal["auto", "plain", "residual"] = "auto"
     """Residual critics have a normalised block for each of `hidden` after the first, and all the
-    networks then standardise their observations by those seen so far. Auto picks them for sac with
-    more than 8 observations, unless `layer_norm` is off."""
+    networks then standardise their observations with running statistics. auto picks them for sac
+    with more than 8 observations, unless `layer_norm` is off."""
     temperature: float = 1.0
-    """The first weight of the entropy. It is learned from there."""
+    """The initial weight of the entropy bonus, which is then learned."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class DqnSettings(
     InitSettings, AugmentationSettings, UpdateSettings, AgentSettings, OnlineSettings
 ):
-    """Double DQN: no model, for discrete actions."""
+    """Double DQN: model-free, for discrete actions."""
 
     epsilon: float = 0.05
     """The share of random actions, once it has fallen from 1 over the first fifth of training."""
@@ -172,15 +177,16 @@ class DqnSettings(
 
 @dataclass(frozen=True, kw_only=True)
 class PpoSettings(InitSettings):
-    """Proximal policy optimisation: no model, for any actions and very cheap experience."""
+    """Proximal policy optimisation: model-free, for any actions and a very fast simulator."""
 
     steps: int | None = None
-    """Steps of the task, over all environments: 1,000,000, or 200,000 of a task on the host."""
+    """Steps of the task, summed over all environments: 1,000,000, or 200,000 for a task that runs
+    outside JAX, such as gym:ID."""
     num_envs: int | None = None
-    """Environments stepped side by side: 128, or 16 on the host. An accelerator takes up to 8,192,
-    if that leaves 100 iterations."""
+    """Environments stepped side by side: 128, or 16 for a task outside JAX. An accelerator takes up
+    to 8,192, if that leaves 100 iterations."""
     rollout_steps: int | None = None
-    """Steps of each environment in an iteration: 32, or 64 on the host."""
+    """Steps of each environment in an iteration: 32, or 64 for a task outside JAX."""
     epochs: int = 4
     """Passes over an iteration's steps."""
     minibatches: int = 8
@@ -188,13 +194,13 @@ class PpoSettings(InitSettings):
     hidden: tuple[int, ...] = ()
     """The sizes of the hidden layers: 64 64 for up to 8 observations, and else 128 128."""
     learning_rate: float = 1e-3
-    """The first rate in Adam. It falls in a straight line."""
+    """The initial learning rate in Adam. It decays linearly."""
     discount: float = 0.99
-    """The factor on a reward that comes one step later."""
+    """The discount factor."""
     gae_lambda: float = 0.95
-    """How far the advantages trust later rewards, and not the critic."""
+    """λ of generalised advantage estimation: 0 relies on the critic, and 1 on the later rewards."""
     clip: float = 0.2
-    """An action's probability gains nothing by changing more than this share in an iteration."""
+    """The objective clips the ratio of new to old action probabilities at 1 plus or minus this."""
     entropy_bonus: float = 0.0
     """The weight of the policy's entropy."""
     model: str | None = None
@@ -207,40 +213,42 @@ class TdmpcSettings(InitSettings, UpdateSettings, OnlineSettings):
     """TD-MPC2: plan in a latent model with a learned value. The first choice for hard tasks."""
 
     size: Literal["auto", "small", "paper"] = "auto"
-    """Which column of sizes serves as defaults: small on a CPU, and paper on an accelerator."""
+    """The set of defaults for the flags below: small, or the paper's. auto is small on a CPU, and
+    paper on an accelerator."""
     hidden: tuple[int, ...] = ()
     """The sizes of the hidden layers of all but the encoder: 128 128, or the paper's 512 512."""
     latent: int | None = None
     """The size of the latent state, a multiple of 8: 64, or the paper's 512."""
     critics: int | None = None
-    """How many there are: 2, or the paper's 5."""
+    """The number of critics: 2, or the paper's 5."""
     members: int = 1
-    """Networks of the dynamics. Each learns from its own share of a batch."""
+    """Networks in the ensemble of latent dynamics. Each learns from its own share of a batch."""
     penalty: float = 0.0
-    """A plan loses this many deviations of its members' returns."""
+    """Subtract this many standard deviations of the members' returns from a plan's score."""
     history: int | None = None
     """Observations that the latent state is made from: 1, or 4 under `noise`."""
     horizon: int = 3
     """Steps in a plan, and in the loss."""
     beta: float = 0.5
-    """Each step of the loss weighs this much of the one before."""
+    """The weight of each step of the loss, relative to the step before."""
     candidates: int | None = None
     """Plans in each round of MPPI: 128, or the paper's 512."""
     rounds: int | None = None
-    """Rounds for each action: 3, or the paper's 6."""
+    """Rounds of MPPI for each action: 3, or the paper's 6."""
     batch_size: int | None = None
     """Windows in each update: 128, or the paper's 256."""
     learning_rate: float | None = None
-    """The rate in Adam: 0.001, or the paper's 0.0003."""
+    """The learning rate in Adam: 0.001, or the paper's 0.0003."""
     discount: float | None = None
-    """The factor on a reward that comes one step later: that of a fifth of an episode, from 0.95
-    to 0.995."""
+    """The discount factor. By default 1 - 5 / an episode's steps, kept within 0.95 to 0.995."""
     td_lambda: float = 0.8
-    """How far a value's target trusts the window's later rewards, and not the critics."""
+    """λ of the value targets: 0 relies on the critics after one step, and 1 on all the window's
+    rewards."""
     target_rate: float = 0.05
     """How far the target critics move at each update."""
     policy: Literal["planner", "prior"] = "planner"
-    """What the saved policy acts with. The prior alone is far quicker. Training always plans."""
+    """Whether the saved policy plans, or acts by its policy network (the prior) alone, which is far
+    quicker. Training always plans."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,20 +256,20 @@ class PlannerSettings:
     """The search for each action."""
 
     planner: Literal["cem", "mppi", "random-shooting"] = "cem"
-    """What searches for the plan."""
+    """The optimiser of the action sequence."""
     horizon: int | None = None
-    """Steps in a plan: those of one second, from 20 to 100."""
+    """Steps in a plan. By default one second, kept within 20 to 100 steps."""
     candidates: int = 128
     """Plans in each round."""
     rounds: int = 3
     """Rounds of search for each action. Random shooting draws them all at once."""
     elites: float = 0.1
-    """The share of the candidates that CEM learns from."""
+    """The share of best candidates that CEM refits its distribution to."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PetsSettings(PlannerSettings, RefitSettings, OnlineSettings):
-    """Plan every action in a learned ensemble: few steps, if the goal is within the horizon."""
+    """PETS: plan in a learned ensemble. It needs few steps, if the goal is within the horizon."""
 
     particles: int | None = None
     """Rollouts of each plan; by default one for each member."""
@@ -269,23 +277,24 @@ class PetsSettings(PlannerSettings, RefitSettings, OnlineSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class MpcSettings(DiclSettings, PlannerSettings, OnlineSettings):
-    """Plan in any world model that follows actions: the fewest steps, and no gradient step."""
+    """Plan in any world model that takes actions. It needs the fewest steps, and no gradients."""
 
     model: str = "kernel"
     """linear, kernel, hybrid:ID, tsfm:ID of a family that takes covariates, dicl-sa:ID, a
-    registered name, MODULE:NAME of your own, or a run folder of fit."""
+    registered name, MODULE:NAME of your own, or a run folder of fit. ID is a name on Hugging Face,
+    or a folder."""
     context: int | None = None
-    """The latest steps that the model reads; by default all of them, up to 1,000."""
+    """How many of the latest steps the model reads; by default all, up to 1,000."""
     refit_every: int = 50
     """Steps of training between two fits to the context."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class MbpoSettings(BranchSettings, RefitSettings, SacSettings):
-    """SAC on short rollouts of a learned ensemble: few steps, and a policy that acts at once."""
+    """MBPO: SAC on short rollouts of a learned ensemble. It needs few steps, and no planning."""
 
     real_share: float = 0.05
-    """The share of each batch that is real."""
+    """The share of real transitions in each batch. The rest come from the model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -293,13 +302,15 @@ class DiclSacSettings(DiclSettings, SacSettings):
     """SAC with extra transitions from a language model."""
 
     model: str = "vicl:openai-community/gpt2"
-    """vicl:ID, dicl-s:ID or dicl-sa:ID; or real, the control, which uses the real next state."""
+    """vicl:ID, dicl-s:ID or dicl-sa:ID, where ID is a language model on Hugging Face or in a
+    folder; or real, a baseline that uses the true next state."""
     alpha: float = 0.05
     """Each batch grows by this share of synthetic transitions."""
     context: int | None = None
     """Steps in each prompt, and between two prompts: an episode, or at most 500."""
     rollout: Literal["sampled", "mean", "mode"] = "mode"
-    """What stands for the language model's next value."""
+    """Whether a synthetic transition takes a sample, the mean or the mode of the language model's
+    prediction."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -309,11 +320,11 @@ class OfflineSettings(BranchSettings, ModelSettings, AgentSettings):
     steps: int | None = None
     """Updates of SAC in the model (50,000)."""
     episodes: int | None = None
-    """How many of their episodes to use; by default all."""
+    """How many recorded episodes to use; by default all."""
     data_seed: int = 0
-    """The seed of splitting them."""
+    """The seed of splitting the recordings."""
     temperature: float = 1.0
-    """The first weight of the entropy. It is learned from there."""
+    """The initial weight of the entropy bonus, which is then learned."""
     penalty: float = 0.0
     """The reward lost for each unit of the members' disagreement, as in MOPO."""
     horizon: int = 20

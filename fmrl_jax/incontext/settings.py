@@ -14,14 +14,15 @@ class DiclSettings:
     """How a language model continues a trajectory."""
 
     components: int | None = None
-    """How many components DICL continues; by default half of the features."""
+    """For dicl models: how many components the language model forecasts; by default half of the
+    features."""
     transform: Literal["pca", "ica"] = "pca"
-    """What finds those components."""
+    """For dicl models: the method that finds those components."""
     digits: int = 2
     """The digits of each number that a language model reads."""
     rollout: Literal["sampled", "mean", "mode"] = "sampled"
-    """What a language model's rollout feeds back. The mean and the mode make a single path, which
-    is faster and has intervals that are too narrow far ahead."""
+    """Whether a language model continues from a sample, the mean or the mode of its prediction. The
+    last two make a single path, which is faster and has intervals that are too narrow far ahead."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class InContextSettings(DiclSettings):
     """How world models are made, and how they forecast."""
 
     network: str = "auto"
-    """The architecture of the model ensemble: mlp, gru, a registered name or MODULE:NAME. In
+    """The network of the model named ensemble: mlp, gru, a registered name or MODULE:NAME. In
     compare it also supplies the code for a run folder that holds a network of your own."""
     samples: int = 32
     """Sample paths in each forecast."""

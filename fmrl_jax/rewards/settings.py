@@ -18,39 +18,41 @@ class RewardSettings:
     target: tuple[str, ...] = ()
     """The columns to predict: numbers, or one column of classes."""
     drop: tuple[str, ...] = ()
-    """Columns that are no input. All others are."""
+    """Columns to ignore. All others but the targets are inputs."""
     problem: Literal["auto", "regression", "classification"] = "auto"
-    """Auto takes one target of text, or of up to 20 whole numbers, for classes."""
+    """auto is classification for a single target of text or of up to 20 distinct whole numbers, and
+    otherwise regression."""
     split: tuple[float, float, float] = (0.7, 0.1, 0.2)
     """The training, validation and test parts, drawn at random, as rows or as shares."""
     data_seed: int = 0
     """The seed of the split, which all runs share."""
     method: Method = "heuristic"
-    """Likelihood; squared error; or policy gradient on the plain distance, on the reward of an
-    estimated covariance, or on one learned by implicit differentiation."""
+    """nll is maximum likelihood, and mse the squared error. The others are policy gradient, on a
+    reward that is the plain squared distance (identity), is weighted by an estimated covariance
+    (heuristic), or is learned by implicit differentiation (implicit)."""
     covariance: Literal["auto", Form] = "auto"
-    """The form of the reward's matrix. Auto is full for numbers, and isotropic for classes."""
+    """The form of the reward's matrix. auto is full for numbers, and isotropic for classes."""
     entropy: float = 1.0
     """λ, the weight of the policy's entropy."""
     spread: Literal["auto", "residuals", "targets"] = "auto"
-    """Whose covariance the heuristic takes. Auto is the residuals of maximum likelihood for
+    """What the heuristic takes the covariance of. auto is the residuals of maximum likelihood for
     numbers, and the targets for classes."""
     estimator: Estimator = "exact"
-    """How the policy gradient is found."""
+    """How the policy gradient is estimated."""
     architecture: Literal["network", "linear"] = "network"
-    """What maps a row to its prediction."""
+    """The model that predicts a row's targets."""
     hidden: tuple[int, ...] = (128, 128)
-    """The network's hidden layers."""
+    """The sizes of the network's hidden layers."""
     steps: int = 4000
-    """Gradient steps, for the method and for maximum likelihood."""
+    """Gradient steps, for the method and for its maximum-likelihood baseline."""
     batch_size: int | None = None
     """Rows in a batch: 256, or up to four times that on an accelerator."""
     learning_rate: float = 1e-2
-    """AdamW's peak rate."""
+    """The peak learning rate in AdamW."""
     weight_decay: float = 0.1
-    """AdamW's decay."""
+    """The weight decay in AdamW."""
     seed: int = 0
-    """The seed of training. Further runs count on from it."""
+    """The first seed of training."""
 
     @property
     def hparams(self) -> dict[str, float]:

@@ -21,22 +21,24 @@ class CollectConfig(GoalConfig):
     policy: Annotated[Path | None, arg(metavar="RUN")] = None
     """A run folder made by train or imitate. By default the actions are random."""
     run: int = 0
-    """Which of the folder's runs."""
+    """Which of the folder's runs to use, counting from 0."""
     network: Function = None
-    """For a policy whose model has a network of your own: that network again."""
+    """The network of the policy's model, if it is your own. A folder stores no code, so name it
+    again."""
     episodes: int = 50
     """Episodes to collect."""
     noise: float = 0.0
     """Observation noise, as a share of each dimension's range."""
     physics: Physics = "auto"
-    """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
+    """The engine of a MuJoCo task. auto takes mujoco, the C library, on a CPU where that is
+    quicker, and otherwise mjx."""
     action_repeat: int = 1
-    """The simulator's steps for each action."""
+    """Hold each action for this many steps of the simulator."""
     randomise: Randomise = ()
-    """What each episode draws anew, log-uniformly: factors on mass, damping, friction, armature,
-    gear and gravity, or for pendulum on mass, length and gravity. mass:BODY is one part's, and
-    mass:each gives every part its own. Also noise and offset, as shares of the range, and delay, in
-    steps."""
+    """Randomise the task in each episode, such as mass=0.5,2. The range is a log-uniform factor on
+    mass, damping, friction, armature, gear or gravity; pendulum has mass, length and gravity.
+    mass:BODY scales one body, and mass:each draws a factor for every body. noise and offset take
+    shares of each observation's range, and delay takes steps."""
     num_envs: int | None = None
     """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
     core and 4,096 for each accelerator."""

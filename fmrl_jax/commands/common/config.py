@@ -22,9 +22,9 @@ class ColumnConfig:
     observations: Names = ()
     """The columns to predict; by default all numeric ones without another role."""
     actions: Names = ()
-    """The columns applied at each row's observation."""
+    """The columns of actions. Each row's action is applied at that row's observation."""
     inputs: Names = ()
-    """Measured columns that drive the system and that nobody chooses, such as the weather."""
+    """Columns that drive the system and are measured but cannot be chosen, such as the weather."""
     rewards: Name = None
     """The column of rewards."""
     episode: Name = None
@@ -32,18 +32,19 @@ class ColumnConfig:
     episode_start: Name = None
     """The column that is 1 in each episode's first row."""
     id: Name = None
-    """The column that names the series of a long table, or none; by default unique_id, or one that
-    plainly does."""
+    """In a long table, the column that says which series a row belongs to; none if there is no such
+    column. By default unique_id, or a column that clearly does so."""
     time: Name = None
-    """The clock, as numbers or dates."""
+    """The column of times, as numbers or dates."""
     time_unit: TimeUnit = None
-    """What a numeric clock counts; by default what its header or its size tells, or seconds."""
+    """The unit of numeric times. By default it is inferred from the column's header or values, or
+    else is seconds."""
     angles: Names = ()
     """The observations that wrap at 2π."""
     discrete: bool = False
-    """Each action column holds choices numbered from 0."""
+    """The actions are discrete: each column holds choices numbered from 0."""
     continuous: bool = False
-    """The actions are amounts, such as a duty cycle, even if they are stored as integers."""
+    """The actions are continuous, such as a duty cycle, even if they are stored as integers."""
     first_axis: Literal["auto", "episodes", "steps"] = "auto"
     """Whether stacked arrays are [episodes, steps, dim] or [steps, envs, dim]."""
     dt: float | None = None
@@ -56,11 +57,11 @@ class GoalConfig:
     """A goal of your own."""
 
     reward_fn: Function = None
-    """A JAX function of the observation, action and next observation, in place of the reward."""
+    """Your own reward: a JAX function of the observation, the action and the next observation."""
     done_fn: Function = None
-    """The same for whether the episode terminates."""
+    """Your own test of whether the episode terminates, with the same arguments as `reward_fn`."""
     action_bounds: Annotated[tuple[float, ...], arg(metavar="LOW HIGH [...]")] = ()
-    """The limits of all actions, or of each in turn."""
+    """The actions' lower and upper limits: one pair for all, or one pair for each."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,15 +71,15 @@ class SweepConfig:
     dry_run: bool = False
     """Check all input, print the runs, compilations, memory and disk, and train nothing."""
     shard: Annotated[str | None, arg(metavar="I/N")] = None
-    """Only slice I of N independent ones, counting from 0, for a job array. fmrl report merges
-    their folders."""
+    """Run only slice I of N, counting from 0, as one job of an array. fmrl report merges the
+    slices' folders."""
     coordinator: Annotated[str | None, arg(metavar="HOST:PORT")] = None
-    """Share the runs among several processes, of which the first listens here. Under Slurm and on
-    a TPU pod, auto. All need the same --out."""
+    """Share the runs among several processes. Give the first one's address, or auto under Slurm and
+    on a TPU pod. All need the same --out."""
     processes: int | None = None
-    """How many processes there are."""
+    """With `coordinator`: the number of processes."""
     process_id: int | None = None
-    """Which of them this is, counting from 0."""
+    """With `coordinator`: the number of this process, counting from 0."""
     log: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
     """Also log to tensorboard or wandb."""
 
@@ -88,24 +89,27 @@ class SourceConfig(ColumnConfig):
     """Where a job's trajectories come from."""
 
     sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
-    """A task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
-    gym:ID, dmc:DOMAIN-TASK, playground:NAME, an MJCF file, your own Env as MODULE:NAME), or
-    recordings (CSV or other text, Parquet, .xlsx, .mat, .npz, HDF5, a data set's folder)."""
+    """One task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
+    gym:ID, dmc:DOMAIN-TASK, playground:NAME, an MJCF file, your own Env as MODULE:NAME), or any
+    number of recordings (CSV or other text, Parquet, .xlsx, .mat, .npz, HDF5, a data set's folder).
+    Give them before the flags."""
     _: KW_ONLY
     episodes: int | None = None
-    """Episodes to collect from a task (50 for fit, or 200 if it is randomised or streams; else
-    8), or to use from the recordings (all)."""
+    """How many episodes to collect from a task, or to use from the recordings. By default all
+    recorded ones; from a task, 8 for compare and evaluate, and 50 for fit, or 200 if it randomises
+    or streams."""
     noise: float = 0.0
     """A task's observation noise, as a share of each dimension's range."""
     physics: Physics = "auto"
-    """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
+    """The engine of a MuJoCo task. auto takes mujoco, the C library, on a CPU where that is
+    quicker, and otherwise mjx."""
     action_repeat: int = 1
-    """The simulator's steps for each action."""
+    """Hold each action for this many steps of the simulator."""
     randomise: Randomise = ()
-    """What each episode draws anew, log-uniformly: factors on mass, damping, friction, armature,
-    gear and gravity, or for pendulum on mass, length and gravity. mass:BODY is one part's, and
-    mass:each gives every part its own. Also noise and offset, as shares of the range, and delay, in
-    steps."""
+    """Randomise the task in each episode, such as mass=0.5,2. The range is a log-uniform factor on
+    mass, damping, friction, armature, gear or gravity; pendulum has mass, length and gravity.
+    mass:BODY scales one body, and mass:each draws a factor for every body. noise and offset take
+    shares of each observation's range, and delay takes steps."""
     num_envs: int | None = None
     """Environments stepped side by side; by default one for each episode, up to 256 for each CPU
     core and 4,096 for each accelerator."""

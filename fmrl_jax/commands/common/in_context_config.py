@@ -17,4 +17,4 @@ class InContextConfig(InContextSettings, SourceConfig):
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints, if one forecast takes less."""
+    """The longest time between checkpoints, unless one forecast takes longer."""

@@ -18,9 +18,9 @@ class ControlConfig(TrackingSettings):
     """A run folder made by fit, or such a model stored by fmrl_jax.save."""
     _: KW_ONLY
     run: int = 0
-    """Which of the folder's runs."""
+    """Which of the folder's runs to use, counting from 0."""
     network: Function = None
-    """MODULE:NAME of the model's network, if that is your own."""
+    """The model's network, if it is your own. A folder stores no code, so name it again."""
     seed: int = 0
     """The seed of the noise in the report's simulation."""
     out: Out = None

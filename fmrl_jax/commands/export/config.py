@@ -17,28 +17,30 @@ class ExportConfig:
     """A run folder made by fit, control, train or imitate, or by fmrl_jax.save."""
     _: KW_ONLY
     format: Literal["auto", "onnx", "stablehlo", "mat"] = "auto"
-    """mat is the linearisation. auto goes by the ending of `out`, and without that is onnx."""
+    """mat writes a model's linearisation for MATLAB. auto follows the suffix of `out`, and without
+    `out` is onnx."""
     out: Out = None
-    """The file to write. For a model that is its step, and its start goes beside it, as
-    NAME.start.onnx. By default in a new folder under runs/."""
+    """The file to write. A model gives two: this one advances the state by a step, and one beside
+    it, such as NAME.start.onnx, makes the first state. By default in a new folder under runs/."""
     run: int = 0
-    """Which of the folder's runs."""
+    """Which of the folder's runs to use, counting from 0."""
     member: int | None = None
-    """Only this one of a model's members, counting from 0. By default their mean."""
+    """Export only this member of an ensemble, counting from 0. By default the members' mean."""
     context: int | None = None
-    """The rows that a model's start takes. By default all that it can use."""
+    """How many rows the first state is made from. By default all that the model can use."""
     at: Annotated[tuple[str, ...], arg(metavar="COL=X [COL=X ...]")] = ()
-    """For mat: values of observations, actions or inputs. The others are found, for an equilibrium
-    near the middle of the training rows."""
+    """For mat: the values of observations, actions or inputs to linearise at. The other columns are
+    solved for an equilibrium near the middle of the training rows."""
     no_equilibrium: bool = False
-    """For mat: leave those others at their mean."""
+    """For mat: leave the columns that `at` does not name at their means."""
     paths: bool = False
-    """A policy takes its set points and inputs as paths over its horizon, and not as one row."""
+    """The exported controller takes set points and inputs for each step of its horizon, in place of
+    one row."""
     no_planner: bool = False
-    """Of a policy that a planner refines, only the network that proposes its actions."""
+    """If the policy refines a network's actions by planning, export that network alone."""
     network: Function = None
-    """MODULE:NAME of the model's network, if that is your own."""
+    """The model's network, if it is your own. A folder stores no code, so name it again."""
     reward_fn: Function = None
-    """MODULE:NAME of the reward that a policy plans with, if that is your own."""
+    """The reward function that the policy plans with, if it is your own."""
     done_fn: Function = None
-    """The same for its terminations."""
+    """The termination function that the policy plans with, if it is your own."""

@@ -17,21 +17,24 @@ class FitConfig(FitSettings, SweepConfig, SourceConfig):
     test: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
     """Held-out recordings to score on, in place of a fifth of the sources."""
     stream: bool = False
-    """Train on ever fresh episodes of the task, simulated in the same program. The collected ones
-    then only set the scales, choose, calibrate and score, and `num_envs` is each member's (128)."""
+    """Keep simulating new episodes of the task while training. The collected episodes then serve
+    only scaling, selection, calibration and scoring, and `num_envs` counts each member's
+    environments (128 on a CPU)."""
     init: Annotated[str | None, arg(metavar="RUN")] = None
-    """A run of fit to train on from. Validation chooses between its model as it is, a partial and a
-    full adaptation, and scratch. Columns that you do not name are the model's."""
+    """Start from the model in this run folder of fit. Validation chooses between that model
+    unchanged, partly or fully fine-tuned, and one trained from scratch. The column flags default to
+    that model's."""
     init_map: Annotated[tuple[str, ...], arg(metavar="MODEL=DATA [...]")] = ()
-    """The data's name for each of that model's columns that has another."""
+    """With `init`: pairs of the model's and the data's names, for columns whose names differ."""
     seed: int = 0
     """The first seed of training."""
     seeds: int = 1
     """How many seeds to run side by side."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
-    """A grid over any other settings, or a TOML file with a grid or a random search. It is crossed
-    with the seeds."""
+    """Try several values of other settings, such as learning_rate=0.01,0.003, or give a TOML file
+    with a grid or a random search. Each combination runs with every seed."""
     out: Out = None
-    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    """The run folder. The same command again resumes it, and adds any further seeds or swept
+    values. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints."""
+    """The longest time between checkpoints."""

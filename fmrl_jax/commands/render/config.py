@@ -11,23 +11,23 @@ from fmrl_jax.commands.common.config import Function, GoalConfig, Out
 
 @dataclass(frozen=True)
 class RenderConfig(GoalConfig):
-    """Film a policy, or a model's forecast beside the truth."""
+    """Make a video of a policy, or of a model's forecast beside the truth."""
 
     folder: Annotated[Positional[Path], arg(metavar="RUN")]
     """A run folder made by train, imitate or fit."""
     _: KW_ONLY
     run: int = 0
-    """Which of the folder's runs."""
+    """Which of the folder's runs to use, counting from 0."""
     task: Annotated[str | None, arg(metavar="TASK")] = None
-    """The task to film; by default the one that the run learned in."""
+    """The task to show; by default the one that the run was trained on."""
     network: Function = None
-    """MODULE:NAME of the model's network, if that is your own."""
+    """The model's network, if it is your own. A folder stores no code, so name it again."""
     steps: int | None = None
-    """At most so many steps: by default a policy's whole episode, or the horizon of the fit."""
+    """The most steps to show; by default a policy's whole episode, or the horizon of the fit."""
     width: int = 480
-    """Of each picture, in pixels."""
+    """The video's width in pixels."""
     height: int = 368
-    """The same for its height."""
+    """The video's height in pixels."""
     camera: int | None = None
     """The number of a camera in the MuJoCo model, or -1 for a view of the whole. By default the
     first, if there is one."""

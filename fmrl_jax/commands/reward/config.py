@@ -25,9 +25,10 @@ class RewardConfig(RewardSettings, SweepConfig):
     seeds: int = 1
     """How many seeds to run side by side."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
-    """A grid over any other settings, or a TOML file with a grid or a random search. It is crossed
-    with the seeds."""
+    """Try several values of other settings, such as learning_rate=0.01,0.003, or give a TOML file
+    with a grid or a random search. Each combination runs with every seed."""
     out: Out = None
-    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    """The run folder. The same command again resumes it, and adds any further seeds or swept
+    values. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints."""
+    """The longest time between checkpoints."""

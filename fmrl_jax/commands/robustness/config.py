@@ -12,17 +12,19 @@ from fmrl_jax.imitation.settings import RobustnessSettings
 
 @dataclass(frozen=True)
 class RobustnessConfig(RobustnessSettings, GoalConfig):
-    """Measure a policy under frequency removal and natural changes, or under noise."""
+    """Measure how much return a policy loses to removed frequencies, changed images or noise."""
 
     folder: Annotated[Positional[Path], arg(metavar="RUN")]
     """A run folder made by train or imitate."""
     _: KW_ONLY
     run: int | None = None
-    """Only this one of the folder's runs."""
+    """Measure only this one of the folder's runs, counting from 0. By default all."""
     task: Annotated[str | None, arg(metavar="TASK")] = None
-    """The task to play; by default the one it learned in, unless that is your own Env."""
+    """The task to play; by default the one that the policy was trained on. Your own Env must be
+    named again."""
     network: Annotated[str | None, arg(metavar="MODULE:NAME")] = None
-    """MODULE:NAME of the network in the policy's model, if that is your own."""
+    """The network of the policy's model, if it is your own. A folder stores no code, so name it
+    again."""
     changes: Annotated[tuple[str, ...], arg(metavar="NAME [NAME ...]")] = ()
     vision_model: Annotated[str, arg(metavar="ID")] = RobustnessSettings.vision_model
     seed: int = 0
@@ -30,4 +32,4 @@ class RobustnessConfig(RobustnessSettings, GoalConfig):
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints, if a measurement takes less."""
+    """The longest time between checkpoints, unless one measurement takes longer."""

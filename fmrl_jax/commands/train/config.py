@@ -43,19 +43,20 @@ class TrainConfig(SweepConfig, GoalConfig):
     noise: float = 0.0
     """The task's observation noise, as a share of each dimension's range."""
     physics: Physics = "auto"
-    """What steps a MuJoCo task. auto takes C MuJoCo on a CPU where that is quicker, else MJX."""
+    """The engine of a MuJoCo task. auto takes mujoco, the C library, on a CPU where that is
+    quicker, and otherwise mjx."""
     action_repeat: int = 1
-    """The simulator's steps for each action. `steps` counts the simulator's, and other settings
-    count decisions."""
+    """Hold each action for this many steps of the simulator. `steps` counts the simulator's steps,
+    and other settings count actions."""
     randomise: Randomise = ()
-    """What each episode draws anew, log-uniformly: factors on mass, damping, friction, armature,
-    gear and gravity, or for pendulum on mass, length and gravity. mass:BODY is one part's, and
-    mass:each gives every part its own. Also noise and offset, as shares of the range, and delay, in
-    steps."""
+    """Randomise the task in each episode, such as mass=0.5,2. The range is a log-uniform factor on
+    mass, damping, friction, armature, gear or gravity; pendulum has mass, length and gravity.
+    mass:BODY scales one body, and mass:each draws a factor for every body. noise and offset take
+    shares of each observation's range, and delay takes steps."""
     eval_every: int | None = None
-    """Also score the policy without exploration after each so many of `steps`, and at the end."""
+    """Also evaluate the policy, without exploration, at this interval of `steps` and at the end."""
     eval_episodes: int | None = None
-    """Episodes of each such score (5), which are not those of the final one."""
+    """Episodes in each such evaluation (5). The final score uses others."""
     test_episodes: int = 10
     """Episodes of the final score, which training never saw."""
     seed: int = 0
@@ -63,12 +64,13 @@ class TrainConfig(SweepConfig, GoalConfig):
     seeds: int = 1
     """How many seeds to run side by side."""
     sweep: Annotated[tuple[str, ...], arg(metavar="NAME=V1,V2 [...]")] = ()
-    """A grid over any other settings, or a TOML file with a grid or a random search. It is crossed
-    with the seeds."""
+    """Try several values of other settings, such as learning_rate=0.01,0.003, or give a TOML file
+    with a grid or a random search. Each combination runs with every seed."""
     out: Out = None
-    """The run folder; the same command again resumes it. By default a new one under runs/."""
+    """The run folder. The same command again resumes it, and adds any further seeds, swept values
+    or steps. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints."""
+    """The longest time between checkpoints."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +89,7 @@ class PpoConfig(PpoSettings, TrainConfig):
 
     model: Annotated[str | None, arg(metavar="RUN")] = None
     network: Annotated[str | None, arg(metavar="MODULE:NAME")] = None
-    """MODULE:NAME of the network in that model, if it is your own."""
+    """The network of `model`, if it is your own. A folder stores no code, so name it again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +113,7 @@ class MpcConfig(MpcSettings, TrainConfig):
 
     model: Annotated[str, arg(metavar="MODEL")] = MpcSettings.model
     network: Annotated[str | None, arg(metavar="MODULE:NAME")] = None
-    """MODULE:NAME of the network in a run folder's model, if that is your own."""
+    """If `model` is a run folder with a network of your own, name that network again."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,10 +128,11 @@ class OfflineConfig(OfflineSettings, ColumnConfig, TrainConfig):
     __doc__ = OfflineSettings.__doc__
 
     task: Annotated[Positional[str], arg(metavar="TASK")] = ""
-    """The task that gives the goal and the final score. Without one, the model estimates it."""
+    """The task that gives the reward and the final score. Without one, the return is estimated in
+    the learned model."""
     _: KW_ONLY
     data: Annotated[tuple[str, ...], arg(metavar="FILE [FILE ...]")] = ()
-    """The recordings, with their actions."""
+    """The recordings to learn from, with their actions."""
 
 
 class Algorithms(Mapping[str, type[TrainConfig]]):
