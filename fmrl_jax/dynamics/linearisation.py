@@ -27,6 +27,8 @@ AT_REST = 1e-3
 """The most that a state at an equilibrium may change in a step, in standard units."""
 NEWTON_STEPS = 30
 COMPARED_STEPS = 100
+STABLE = 1.001
+"""The greatest size of a pole that counts as stable. An integrator's is 1, give or take."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -102,6 +104,7 @@ def linearise(
             if an observation is given or if they must, and the measured inputs never do.
         member: Which member to linearise. By default it is the mean of them all if their state is
             the observation alone, and otherwise the one whose step response is nearest the mean.
+            Unstable members are left out unless most are unstable.
 
     Returns:
         The matrices, with the operating point that was found.
@@ -122,7 +125,13 @@ def linearise(
 
 
 def typical(model: FittedModel, found: list[Linearisation]) -> Linearisation:
-    """One linearisation that stands for those of the members."""
+    """One linearisation that stands for those of the members.
+
+    A member of a stable plant's model may be unstable by a little, and its step response would
+    swamp the others'. So unstable ones count only where they are the majority.
+    """
+    if 2 * len(stable := list(filter(_is_stable, found))) >= len(found):
+        found = stable
     if all(len(one.A) == len(one.C) for one in found):
         means: Any = {k: np.mean([vars(x)[k] for x in found], axis=0) for k in vars(found[0])}
         coordinates = jax.device_get(model.coordinates)
@@ -133,6 +142,10 @@ def typical(model: FittedModel, found: list[Linearisation]) -> Linearisation:
         return replace(Linearisation(**means), dt=found[0].dt, drift=float(means["drift"]))
     responses = np.array([standard_response(model, one, COMPARED_STEPS) for one in found])
     return found[np.abs(responses - responses.mean(axis=0)).sum(axis=(1, 2, 3)).argmin()]
+
+
+def _is_stable(linear: Linearisation) -> bool:
+    return bool(np.isfinite(linear.A).all() and np.abs(np.linalg.eigvals(linear.A)).max() <= STABLE)
 
 
 def standard_response(model: FittedModel, linear: Linearisation, steps: int) -> np.ndarray:

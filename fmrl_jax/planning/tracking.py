@@ -193,6 +193,7 @@ def _horizon(response: Float[np.ndarray, "steps tracked act"], crossing: np.ndar
     usable = np.maximum.accumulate(sizes.max(axis=(1, 2))) <= RUNAWAY
     if not usable[: 2 * LONGEST].all():
         return max(int(usable.sum()), 3) if usable.sum() < LONGEST else LONGEST
+    response, sizes = response[usable], sizes[usable]
     peaks = sizes.max(axis=0)
     matters = peaks >= 0.2 * peaks.max(axis=1, keepdims=True)
     dead = (sizes > 0.01 * peaks).argmax(axis=0)[matters].max()

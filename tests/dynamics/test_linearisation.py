@@ -91,3 +91,11 @@ def test_models_without_a_mean_path_or_a_forward_derivative_are_refused():
         with pytest.raises(InputError, match=message):
             linearise(lags_model().replace(inner=kind()))
     assert response_figures(lags_model().replace(inner=Adjoint()), np.arange(2)) == []
+
+
+def test_an_unstable_member_stands_for_the_model_only_where_most_are_unstable():
+    model = lags_ensemble()
+    stable = linearise(model)
+    unstable = replace(stable, A=np.diag([1.02, 0.5]))
+    np.testing.assert_array_equal(typical(model, [unstable, stable]).A, stable.A)
+    assert typical(model, [unstable, unstable, stable]).A[0, 0] > stable.A[0, 0]

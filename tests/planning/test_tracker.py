@@ -11,9 +11,11 @@ from scipy.optimize import LinearConstraint, minimize
 
 import fmrl_jax
 from fmrl_jax import InputError, Policy
+from fmrl_jax.commands.control.report import control_verdict
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.dynamics import MLP
 from fmrl_jax.planning import Tracker, gauss_newton, tracking_controller, try_controller
+from fmrl_jax.planning.tracking import _horizon
 from tests.systems import GAINS, LAGS, lags_ensemble, lags_log, lags_model, untrained
 
 KEY = jax.random.key(0)
@@ -311,3 +313,18 @@ def test_a_trial_meets_both_kinds_of_disturbance_beside_a_working_pi_loop():
         try_controller(
             controller(), KEY, untrained(MLP(), load_trajectories(lags_log(), actions="u"))
         )
+
+
+def test_a_slowly_unstable_model_gets_no_dead_time_from_its_late_growth():
+    growing = (1.02 ** np.arange(1, 401) - 1)[:, None, None]
+    assert _horizon(growing, np.zeros(1)) < 80
+
+
+def test_the_verdict_does_not_lean_on_pi_loops_that_have_not_settled():
+    def verdict(offset):
+        scores = {"runs": [{"metrics": {"iae": 0.1, "offset": 0.0}}], "tested_members": 2}
+        scores |= {"baselines": {"pi": {"iae": 0.4, "offset": offset}}, "config": {"track": ["y"]}}
+        return control_verdict(scores, held_out=True)
+
+    assert "0.25 times the error of tuned PI loops." in verdict(0.001)
+    assert "the ratio says little" in verdict(0.1)

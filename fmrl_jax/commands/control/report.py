@@ -29,9 +29,10 @@ def control_verdict(result: dict[str, Any], held_out: bool) -> str:
         return f"In a simulation against {where}, the loop ran away. Do not use this controller."
     beside = "where tuned PI loops run away"
     if theirs["iae"] is not None:
-        beside = (
-            f"with {ours['iae'] / max(theirs['iae'], 1e-30):.2f} times the error of tuned PI loops"
-        )
+        ratio = ours["iae"] / max(theirs["iae"], 1e-30)
+        beside = f"with {ratio:.2f} times the error of tuned PI loops"
+        if theirs["offset"] > GOOD_OFFSET:
+            beside += ", though those have not settled after a load, so the ratio says little"
     settles = (
         ""
         if ours["offset"] <= GOOD_OFFSET
@@ -68,7 +69,7 @@ def control_figures(controller: Tracker, trial: Trial) -> list[Plot]:
             rows[0].text(first * step, 1.02, f" {name}", transform=rows[0].get_xaxis_transform())
             for axes in rows:
                 axes.axvline(first * step, color="#c5cad3", lw=0.8, zorder=0)
-        rows[0].legend(loc="lower right", ncols=3)
+        figure.legend(*rows[0].get_legend_handles_labels(), loc=(0.05, 0), ncols=3)
         rows[-1].set_xlabel(ahead.removesuffix(" ahead"))
         caption = (
             "The observations without their noise, and below them the actions, with a line for "
