@@ -1,4 +1,4 @@
-"""A small Figure 6.5 (Benechehab 2026): held-out accuracy on easy Countdown, with the defaults."""
+"""A small Figure 6.5 (Benechehab 2026): held-out accuracy on easy Countdown."""
 
 from typing import Any
 
@@ -7,13 +7,17 @@ from benchmarks.trained import trained
 from fmrl_jax import InputError
 from fmrl_jax.jobs import FinetuneConfig, finetune
 
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 CASES: dict[str, Any] = {
-    "oracle": {"reward": "oracle"},
     "learned": {},
-    "identity": {"reward": "identity"},
-    "penalised": {"format_penalty": 100.0},
-    "sft": {"method": "sft"},
+    "oracle": {"reward": "oracle"},
+    "sft": {"method": "sft", "steps": 150},
+    "minilm": {"encoder": MINILM},
+    "cold-oracle": {"reward": "oracle", "warm_start": 0},
+    "cold-minilm": {"encoder": MINILM, "warm_start": 0},
+    "cold-penalised": {"encoder": MINILM, "warm_start": 0, "format_penalty": 100.0},
 }
+"""Supervised tuning gets as many steps as the warm start and GRPO together."""
 
 
 def run(*cases: str) -> dict[str, Any]:
@@ -27,6 +31,7 @@ def run(*cases: str) -> dict[str, Any]:
         rows.append(
             {"case": case, "prompts": result["data"]["split"]["test"]["examples"]}
             | {"before": result["baselines"]["before"]["accuracy"]}
+            | {"warm_start": result["baselines"].get("warm_start", {}).get("accuracy", "")}
             | {"after": result["runs"][0]["metrics"].get("accuracy")}
             | {"minutes": result["timing"]["total_s"] / 60}
         )

@@ -19,6 +19,8 @@ from fmrl_jax.pretrained.text_models import only_errors
 from fmrl_jax.pretrained.tuning_state import TuningState, all_bounded
 
 WARM_UP = 0.05
+IGNORED = -100
+"""The label of a token that has no loss."""
 _LOGGED = {
     "loss": "loss",
     "reward": "reward",
@@ -193,23 +195,38 @@ class _Grpo(_NoTelemetry, trl.GRPOTrainer):
     def _get_per_token_logps_and_entropies(
         self, model: Any, tokens: Any, mask: Any, logits_to_keep: int, *rest: Any, **named: Any
     ) -> Any:
-        """Without Triton, TRL would score the whole vocabulary at each token of the prompts too."""
-        last = np.s_[:, -logits_to_keep - 1 :]
-
-        def trim(module: Any, inputs: Any, found: Any) -> None:
-            found.last_hidden_state = found.last_hidden_state[last]
-
-        def completions_only(labels: Any, **inputs: Any) -> Any:
-            with self.model.get_base_model().base_model.register_forward_hook(trim):
-                return model(labels=labels[last], **inputs)
-
         return super()._get_per_token_logps_and_entropies(
-            completions_only, tokens, mask, logits_to_keep, *rest, **named
+            _scoring_last(logits_to_keep, model, self.model),
+            tokens,
+            mask,
+            logits_to_keep,
+            *rest,
+            **named,
         )
 
 
 class _Supervised(_NoTelemetry, trl.SFTTrainer):
-    pass
+    def compute_loss(self, model: Any, inputs: Any, *rest: Any, **named: Any) -> Any:
+        scored = (inputs["labels"] != IGNORED).any(dim=0)
+        count = len(scored) - int(scored.int().argmax())
+        return super().compute_loss(_scoring_last(count, model, self.model), inputs, *rest, **named)
+
+
+def _scoring_last(count: int, model: Any, adapted: Any) -> Callable[..., Any]:
+    """The model, scoring only so many last tokens. ``adapted`` is it without any wrapper.
+
+    Without Triton, TRL would score the whole vocabulary at each token of the prompts too.
+    """
+    last = np.s_[:, -count - 1 :]
+
+    def trim(module: Any, inputs: Any, found: Any) -> None:
+        found.last_hidden_state = found.last_hidden_state[last]
+
+    def call(labels: Any, **inputs: Any) -> Any:
+        with adapted.get_base_model().base_model.register_forward_hook(trim):
+            return model(labels=labels[last], **inputs)
+
+    return call
 
 
 class _StepCallback(transformers.TrainerCallback):

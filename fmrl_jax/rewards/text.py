@@ -1,6 +1,8 @@
 """Rewards of a language model's completions, as the functions that TRL's ``GRPOTrainer`` takes."""
 
 import os
+import re
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
@@ -16,12 +18,14 @@ from fmrl_jax.rewards.models import QuadraticReward
 
 Completion: TypeAlias = str | list[Mapping[str, str]]
 """A text or, as TRL gives the completion of a chat, a list of messages."""
-FITTED_ANSWERS = 2048
+FITTED_ANSWERS, MOST_WORDS, SHORT_ANSWER = 2048, 1024, 8
+WORDS = "words"
+"""The name of the embedding that counts words."""
 
 
 def text_reward(
     answers: Sequence[str],
-    encoder: str | os.PathLike[str] = TextEncoder.name,
+    encoder: str | os.PathLike[str] = "auto",
     *,
     learned: bool = True,
     reads: Literal["answer", "completion"] = "answer",
@@ -33,7 +37,9 @@ def text_reward(
 
     Args:
         answers: The example answers of the training data.
-        encoder: A name on Hugging Face, or a folder.
+        encoder: A name on Hugging Face, or a folder. Or ``"words"``, which embeds a text as the
+            counts of its words, numbers and signs, in any order. ``"auto"`` is that for short
+            answers, and otherwise MiniLM.
         learned: Whether U comes from the answers' covariance, or is the identity.
         reads: Whether the final answer of each text is embedded, or all of it.
         shrinkage: The share of an isotropic covariance that is mixed in. At 1, GRPO cannot tell
@@ -50,11 +56,14 @@ def text_reward(
             'text_reward needs some `answers`, `reads="answer"` or "completion", and a `shrinkage` '
             "above 0 and up to 1."
         )
-    model, texts = TextEncoder(encoder), [_text(answer) for answer in answers]
+    texts = [_text(answer) for answer in answers]
     alphabet = {letter for text in texts for letter in marked_answer(text)[0]}
 
+    encoder = usual_encoder(texts, reads) if encoder == "auto" else encoder
+    encode = _word_counter(_read(texts, reads)) if encoder == WORDS else TextEncoder(encoder).encode
+
     def embed(texts: Sequence[str]) -> np.ndarray:
-        return model.encode([marked_answer(x)[0] if reads == "answer" else x for x in texts])
+        return encode(_read(texts, reads))
 
     # The accelerator's memory is the language model's.
     with jax.default_device(host := jax.local_devices(backend="cpu")[0]):
@@ -77,6 +86,8 @@ def text_reward(
         ours, theirs = ([_text(x) for x in part] for part in (completions, columns[column]))
         with jax.default_device(host):
             rewards = jax.vmap(quadratic)(*jax.numpy.split(embed(ours + theirs), 2)).tolist()
+        if encoder == WORDS:  # Counts have no bound, and one rambling text would drown its group.
+            rewards = [x / (1 - x) for x in rewards]
         faults = map(ill_formed, ours, theirs)
         return [x - format_penalty * fault for x, fault in zip(rewards, faults, strict=True)]
 
@@ -111,6 +122,33 @@ def oracle_reward(
         return plain(found) == plain(marked_answer(_text(answer[row]))[0])
 
     return [float(right(row)) for row in range(len(completions))]
+
+
+def usual_encoder(answers: Sequence[str], reads: str) -> str:
+    """Counts of words tell ``3 + 4`` from ``3 - 4`` well, but know no synonym and no order."""
+    words = [_words(text) for text in _read(answers, reads)]
+    short = np.median(list(map(len, words))) <= SHORT_ANSWER
+    return WORDS if short and len(set().union(*words)) <= MOST_WORDS else str(TextEncoder.name)
+
+
+def _read(texts: Sequence[str], reads: str) -> list[str]:
+    return [marked_answer(text)[0] if reads == "answer" else text for text in texts]
+
+
+def _word_counter(examples: Sequence[str]) -> Callable[[Sequence[str]], np.ndarray]:
+    """Counts each of the examples' commonest words. All others share the last place."""
+    common = Counter(word for text in examples for word in _words(text)).most_common(MOST_WORDS)
+    places = {word: place for place, (word, _) in enumerate(common)}
+
+    def count(text: str) -> np.ndarray:
+        found = [places.get(word, len(places)) for word in _words(text)]
+        return np.bincount(found, minlength=len(places) + 1)
+
+    return lambda texts: np.array(list(map(count, texts)), np.float32)
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+|\S", text.casefold())
 
 
 def _text(completion: Completion) -> str:

@@ -39,6 +39,9 @@ ADDED_SETTINGS: Mapping[str, Sequence[Any]] = {
     "id": (None,),
     "action_repeat": (1,),
     "critic": ("auto", "plain"),
+    "atari_network": ("auto", "dqn"),
+    "encoder": ("auto", "sentence-transformers/all-MiniLM-L6-v2"),
+    "warm_start": (None, 0),
 }
 """Settings that a folder may predate, or whose default has changed since. Each has the values that
 resume such a folder, of which the last says what its release did."""

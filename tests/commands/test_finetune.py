@@ -24,6 +24,7 @@ from fmrl_jax.rewards import (
     oracle_reward,
     text_reward,
 )
+from fmrl_jax.rewards.text import usual_encoder
 from tests.tiny_language_model import RECORDS, chance_of_yes, save_model
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
@@ -34,6 +35,7 @@ def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     save_model(folder)
     settings = {"max_tokens": 1, "steps": 30, "batch_size": 32, "group_size": 16, "rank": 4}
+    settings["warm_start"] = 0
     return FinetuneConfig(model=str(folder), learning_rate=0.01, precision="float32", **settings)
 
 
@@ -156,13 +158,56 @@ def test_the_learned_reward_has_other_advantages_than_the_identity():
     completions = ["9 + 5", "5 + 9", "9 * 5", "9 - 5", "8 + 6", "I like cats"]
 
     def advantages(**options):
-        rewards = text_reward(answers, **options)(completions, answer=["9 + 5"] * 6)
+        rewards = text_reward(answers, TextEncoder.name, **options)(
+            completions, answer=["9 + 5"] * 6
+        )
         return np.asarray(group_advantages(np.array(rewards)))
 
     learned, identity = advantages(), advantages(learned=False)
     assert learned.argmax() == identity.argmax() == 0
     assert abs(learned - identity).max() > 0.1
     np.testing.assert_allclose(advantages(shrinkage=1.0), identity, atol=1e-3)
+
+
+def test_counts_of_words_ignore_order_and_have_a_bounded_penalty():
+    answers = [one.answer for one in countdown("easy", 0)]
+    completions = ["9 + 5", "5+9", "9 * 5", "8 * 6", "I like cats " * 50, ""]
+    plain = text_reward(answers, learned=False)(completions, answer=["9 + 5"] * 6)
+    distances = np.array([0, 0, 2, 6, 3 + 150**2, 3])
+    np.testing.assert_allclose(plain, -distances / (1 + distances), rtol=1e-5)
+    learned = text_reward(answers)(completions[:5], answer=["9 + 5"] * 5)
+    assert 0 == learned[0] == learned[1] > learned[2] > learned[3] > learned[4] >= -1
+
+
+def test_long_answers_and_large_vocabularies_get_a_text_encoder():
+    assert usual_encoder(["Think it over. " * 9 + "<answer>7</answer>"], "answer") == "words"
+    assert usual_encoder(["Think it over. " * 9 + "<answer>7</answer>"], "completion") != "words"
+    assert usual_encoder(list(map(str, range(2000))), "answer") == TextEncoder.name
+
+
+def test_by_default_grpo_follows_a_warm_start_at_a_lower_rate(small, tmp_path):
+    result = finetune(replace(small, warm_start=None, steps=4, out=tmp_path), RECORDS)
+    chosen = [result["config"][x] for x in ("warm_start", "rate_after_warm_start", "encoder")]
+    assert chosen == [2, small.learning_rate / 4, "words"]
+    assert "The warm start alone reached" in result["verdict"]
+    logs = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
+    assert [log["stage"] for log in logs] == ["sft"] * 2 + ["grpo"] * 4
+
+
+def test_the_supervised_loss_is_that_of_the_answers_tokens(small, tmp_path):
+    same = [{"prompt": one["prompt"], "answer": "yes"} for one in RECORDS]
+    settings = {"model": small.model, "precision": "float32", "steps": 1, "batch_size": 8}
+    config = FinetuneConfig(method="sft", **settings)
+    losses = []
+    for name in ("trimmed", "whole"):
+        with pytest.MonkeyPatch.context() as patch:
+            if name == "whole":
+                patch.setattr(
+                    "fmrl_jax.pretrained.tuning._scoring_last", lambda _, model, *__: model
+                )
+            finetune(replace(config, out=tmp_path / name), same)
+        losses.append(json.loads((tmp_path / name / "metrics.jsonl").read_text())["loss"])
+    assert losses[0] == pytest.approx(losses[1], rel=1e-5)
 
 
 def test_a_reward_reads_the_final_answer_or_all_and_may_penalise_the_form():

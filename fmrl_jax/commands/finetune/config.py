@@ -31,25 +31,27 @@ class FinetuneConfig:
     model: Annotated[str, arg(metavar="ID")] = "HuggingFaceTB/SmolLM2-135M-Instruct"
     """A causal language model on Hugging Face or in a folder."""
     method: Literal["grpo", "sft"] = "grpo"
-    """Policy gradient on the reward, or supervised fine-tuning on the example answers."""
-    warm_start: Annotated[int, arg(metavar="STEPS")] = 0
-    """Supervised steps before GRPO."""
+    """grpo is policy gradient on the reward; sft is supervised fine-tuning on the examples."""
+    warm_start: Annotated[int | None, arg(metavar="STEPS")] = None
+    """Supervised steps before GRPO; by default half of `steps`. With 0, GRPO starts from the model
+    as it is, and a small one often settles on a single kind of answer."""
     baseline: bool = False
     """Also score supervised fine-tuning with as many steps."""
     reward: Literal["learned", "identity", "oracle"] = "learned"
-    """The distance from the example answer's embedding, by the answers' own covariance or plain; or
-    1 for a right answer."""
-    encoder: Annotated[str, arg(metavar="ID")] = "sentence-transformers/all-MiniLM-L6-v2"
-    """The text encoder of that embedding."""
+    """learned is minus the distance from the example answer's embedding, weighted by the answers'
+    inverse covariance. identity is minus the plain distance. oracle is 1 for a right answer."""
+    encoder: Annotated[str, arg(metavar="ID")] = "auto"
+    """That embedding: a text encoder on Hugging Face or in a folder, or words, which counts each
+    word, number and sign. auto is words for short answers, and otherwise all-MiniLM-L6-v2."""
     reads: Literal["answer", "completion"] = "answer"
-    """What it embeds: the final answer, or the whole text."""
+    """Whether the reward embeds only the final answer of a text, or the whole completion."""
     shrinkage: float = 0.1
     """The share of an isotropic covariance that is mixed into the learned one."""
     format_penalty: float = 0.0
     """Taken from the distance reward of an answer that is not formed like the examples."""
 
     steps: int = 100
-    """Gradient steps."""
+    """Gradient steps, after any warm start."""
     batch_size: int = 16
     """Completions in a batch."""
     group_size: int = 4
@@ -59,13 +61,18 @@ class FinetuneConfig:
     sampling_temperature: float = 1.0
     """The temperature of the completions that GRPO draws."""
     kl_weight: float = 0.0
-    """The weight of the divergence from the model that GRPO starts from. It costs a pass."""
+    """The weight of the KL divergence from the model that GRPO starts from. Above 0, each step
+    needs one more forward pass."""
     entropy: float = 0.3
     """The weight of the entropy, which counts only while that is below the target. 0 is off."""
     entropy_target: float = 0.17
-    """In nats for each token. At 0, a group's completions soon agree, and then teach nothing."""
+    """The entropy, in nats for each token, below which that bonus applies. Without it, the
+    completions of a prompt soon all agree, and GRPO has nothing to learn from."""
     learning_rate: float = 3e-4
     """Adam's peak rate."""
+    rate_after_warm_start: float | None = None
+    """GRPO's peak rate after a warm start; by default a quarter of `learning_rate`. Its gradients
+    are noisier than supervised ones, and the full rate undoes the warm start."""
     rank: int = 16
     """LoRA's rank, on every linear layer."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
@@ -75,4 +82,4 @@ class FinetuneConfig:
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints, if a step takes less."""
+    """The longest time between checkpoints, unless one step takes longer."""

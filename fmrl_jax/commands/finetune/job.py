@@ -70,8 +70,12 @@ class TuningJob:
             options = {name: getattr(config, name) for name in OF_EMBEDDING}
             answers = [row["answer"] for row in self.training]
             reward = text_reward(answers, learned=config.reward == "learned", **options)
-        warm_start = [replace(supervised, steps=config.warm_start)] * bool(config.warm_start)
-        return [*warm_start, replace(supervised, name="grpo", reward=reward)]
+        grpo = replace(supervised, name="grpo", reward=reward)
+        if not config.warm_start:
+            return [grpo]
+        assert config.rate_after_warm_start is not None
+        warm_start = replace(supervised, steps=config.warm_start)
+        return [warm_start, replace(grpo, learning_rate=config.rate_after_warm_start)]
 
     def train(self, stages: list["Stage"]) -> bool:
         """Train one stage after another, and say whether all of them finished."""

@@ -30,6 +30,8 @@ def finetune_verdict(result: dict[str, Any]) -> str:
     verdict += (
         ", which is a tie, as it may be chance." if 0 < abs(after - before) <= margin else "."
     )
+    if "warm_start" in baselines:
+        verdict += f" The warm start alone reached {baselines['warm_start']['accuracy']:.1%}."
     if "sft" in baselines:
         verdict += f" Supervised fine-tuning reaches {baselines['sft']['accuracy']:.1%}."
     return verdict

@@ -20,8 +20,10 @@ from fmrl_jax.data.files.dataframes import DataFrame
 from fmrl_jax.data.files.examples import Example, examples_of, load_examples, split_examples
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import local_digest, require_extra
+from fmrl_jax.pretrained.text_encoder import TextEncoder
+from fmrl_jax.rewards.text import usual_encoder
 from fmrl_jax.runs.files import plain, write_text
-from fmrl_jax.runs.folder import open_folder
+from fmrl_jax.runs.folder import RunFolder, open_folder
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.settings import RANGES, check_settings, refuse_idle
 
@@ -43,7 +45,9 @@ def finetune(
     Returns:
         What ``result.json`` holds. peft loads the ``adapter`` in the folder ``result["out"]``.
     """
-    check_settings(config, entropy=(0, RANGES["entropy"][1]))
+    check_settings(
+        config, entropy=(0, RANGES["entropy"][1]), rate_after_warm_start=RANGES["learning_rate"]
+    )
     _check(config, data is not None)
     settings = {k: v for k, v in asdict(config).items() if k not in _NOT_CONFIGURATION}
     out = None if config.out is None else Path(config.out)
@@ -51,6 +55,7 @@ def finetune(
         source, examples = _read(config, data)
         train, test = split_examples(examples, source, config.test_examples, config.data_seed)
         require_extra("finetune", "GRPO and LoRA")
+        config = _with_defaults(config, folder, train)
         with redirect_stdout(sys.stderr):  # where the trainers print
             job = TuningJob(config, folder.path, train, test)
             stages = job.stages()
@@ -60,14 +65,17 @@ def finetune(
             announce(config, [], job.warnings, folder.path)
             (folder.path / "metrics.jsonl").write_text("")
             found = {"before": job.complete("before")}
-            finished = job.train(stages)
+            finished = job.train(stages[:-1])
+            if finished and config.warm_start:
+                found["warm_start"] = job.complete("warm_start")
+            finished = finished and job.train(stages[-1:])
             if finished:
                 job.tuner.save(folder.path / "adapter")
                 found["after"] = job.complete("after")
             if config.baseline:
                 job.tuner.reset()
                 steps = sum(stage.steps for stage in stages)
-                if job.train([replace(stages[-1], name="baseline", steps=steps, reward=None)]):
+                if job.train([replace(stages[0], name="baseline", steps=steps, reward=None)]):
                     found["sft"] = job.complete("sft")
         scores = {name: {"accuracy": fmean(job.judge(texts))} for name, texts in found.items()}
         rows = job.answers(found)
@@ -97,6 +105,22 @@ def finetune(
         return write_result(result, finetune_figures(job.logs), stopwatch, job.resumed_steps)
 
 
+def _with_defaults(
+    config: FinetuneConfig, folder: RunFolder, train: list[Example]
+) -> FinetuneConfig:
+    """What was left unset, as this release chooses it or as the folder's own did."""
+    if config.method == "sft":
+        return config
+    if config.reward != "oracle":
+        encoder = usual_encoder([one.answer for one in train], config.reads)
+        config = replace(config, encoder=folder.resolve("encoder", encoder))
+    config = replace(config, warm_start=folder.resolve("warm_start", config.steps // 2))
+    if not config.warm_start:
+        return config
+    rate = folder.resolve("rate_after_warm_start", config.learning_rate / 4, config.learning_rate)
+    return replace(config, rate_after_warm_start=rate)
+
+
 def _read(
     config: FinetuneConfig, data: Iterable[Mapping[str, Any]] | DataFrame | None
 ) -> tuple[str, list[Example]]:
@@ -114,16 +138,21 @@ def _is_countdown(config: FinetuneConfig) -> bool:
 def _check(config: FinetuneConfig, in_memory: bool) -> None:
     if (config.data is not None) == in_memory:
         raise InputError("Name one set of examples, as in: fmrl finetune countdown")
-    of_grpo = ("warm_start", "baseline", "reward", *OF_SAMPLING)
+    of_grpo = ("warm_start", "rate_after_warm_start", "baseline", "reward", *OF_SAMPLING)
     idle = {
         "--method sft": (*of_grpo, *OF_EMBEDDING) * (config.method == "sft"),
         "--reward oracle": OF_EMBEDDING * (config.reward == "oracle"),
         "--reward identity": ("shrinkage",) * (config.reward == "identity"),
+        "--warm-start 0": ("rate_after_warm_start",) * (config.warm_start == 0),
         "--entropy 0": ("entropy_target",) * (config.entropy == 0),
         "your own examples": ("difficulty",) * (not _is_countdown(config)),
     }
-    refuse_idle(config, FinetuneConfig, idle)
-    if (count := (config.steps + config.warm_start) * config.batch_size) > MOST_COMPLETIONS:
+    # These two were once the defaults, which any case takes.
+    encoder = "auto" if config.encoder == TextEncoder.name else config.encoder
+    refuse_idle(
+        replace(config, encoder=encoder, warm_start=config.warm_start or None), FinetuneConfig, idle
+    )
+    if (count := (config.steps + (config.warm_start or 0)) * config.batch_size) > MOST_COMPLETIONS:
         raise InputError(
             f"That makes {count:,} completions; the limit is {MOST_COMPLETIONS:,}. Lower --steps."
         )
