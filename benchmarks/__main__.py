@@ -20,7 +20,7 @@ FOLDERS = {
         "dicl-returns", "dicl-components", "dicl-models", "augmentation", "policy-effect",
         "closed-form", "adapts-auto", "adapts-adapters", "adapts-models", "adapts-components",
         "adapts-vae", "adapts-parts", "synthetic-rewards", "forgetting", "table-61", "table-62",
-        "countdown", "encoders", "control", "imitation", "harmonic", "which-model",
+        "countdown", "encoders", "control", "imitation", "harmonic", "pong", "which-model",
     ),
     "field": ("machines", "dmc", "tracking", "pretraining", "sim-to-real"),
 }  # fmt: skip
@@ -38,8 +38,8 @@ def main(
     Args:
         name: ensemble, multistep, physics, incontext, planning, sac, sac-seeds, ppo, sweep,
             adapter, bilevel and time-to-accuracy time us beside the peers; scale measures fit on a
-            million transitions; control, dmc and imitation give returns; harmonic tests that
-            paper's claim, and harmonic-cost times its transform; which-model ranks the world
+            million transitions; control, dmc and imitation give returns; harmonic and pong test
+            that paper's claim, and harmonic-cost times its transform; which-model ranks the world
             models; machines scores free runs on real logs; tracking sets the loops of control
             beside PI and do-mpc; pretraining and sim-to-real score pretrained models on unseen and
             on real systems; the others reproduce the thesis. reading times a CSV file of a million
@@ -48,23 +48,15 @@ def main(
             for an adapts study, and some of its tasks in place of all; the folder of data for
             forgetting, table-61, imitation, which-model, sim-to-real and machines, which also takes
             some of its names; an expert's recordings for table-62; some cases of control, dmc,
-            tracking, pretraining or countdown; the tasks of harmonic; or ensemble's members.
+            tracking, pretraining, pong or countdown; the tasks of harmonic; or ensemble's members.
         as_json: Print only the result object.
     """
     family, _, part = name.partition("-")
     study = family in ("dicl", "adapts")
     reads = study or name in ("forgetting", "table-61", "table-62", "imitation", "which-model")
     reads |= name in ("machines", "sim-to-real")
-    optional = name in (
-        "control",
-        "countdown",
-        "harmonic",
-        "ensemble",
-        "reading",
-        "dmc",
-        "tracking",
-    )
-    optional |= name == "pretraining"
+    optional = name in ("control", "countdown", "harmonic", "pong", "ensemble", "reading", "dmc")
+    optional |= name in ("tracking", "pretraining")
     if reads != bool(arguments) and not optional:
         raise InputError(f"{name} takes {'the path of its data' if reads else 'no files'}.")
     configure_process()

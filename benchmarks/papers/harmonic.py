@@ -27,31 +27,27 @@ METHODS: dict[str, dict[str, Any]] = {
     "bc": {"method": "bc"},
 }
 SEEDS, DEMONSTRATIONS, TEST_EPISODES = 5, 20, 100
-ONE_PAIR = "atari:pong-pair"
-"""One seed of Pong, with and without the transform and with no robustness, as a CPU can manage."""
 
 
 def demonstrate(task: str) -> tuple[Path, dict[str, Any] | None]:
     """The file of demonstrations, and the result of the DQN that made them."""
+    if task == "atari:pong":
+        return pong_player.recorded(FOLDER), None
     name = task.replace(":", "-")
-    path, dqn = FOLDER / f"{name}-demonstrations.npz", None
-    if task != "atari:pong":
-        # On Atari, DQN needs millions of steps.
-        sizes: Any = {"steps": 10**7} if "atari" in task[:5] else {"test_episodes": TEST_EPISODES}
-        dqn = trained(f"{name}-dqn", jobs.DqnConfig(task, seed=FIRST_SEED, **sizes))
-    if not path.exists() and dqn is None:
-        pong_player.record(path, DEMONSTRATIONS)
-    elif not path.exists() and dqn is not None:
+    # On Atari, DQN needs millions of steps.
+    sizes: Any = {"steps": 10**7} if "atari" in task[:5] else {"test_episodes": TEST_EPISODES}
+    dqn = trained(f"{name}-dqn", jobs.DqnConfig(task, seed=FIRST_SEED, **sizes))
+    if not (path := FOLDER / f"{name}-demonstrations.npz").exists():
         jobs.collect(jobs.CollectConfig(task, policy=dqn["out"], episodes=DEMONSTRATIONS, out=path))
     return path, dqn
 
 
 def imitated(name: str, method: str, demonstrations: Path) -> dict[str, Any]:
     config = jobs.ImitateConfig(
-        name.removesuffix("-pair"),
+        name,
         demos=(str(demonstrations),),
         seed=FIRST_SEED,
-        seeds=1 if name == ONE_PAIR else SEEDS,
+        seeds=SEEDS,
         test_episodes=TEST_EPISODES if name.startswith("minatar") else 10,
         **METHODS[method],
     )
@@ -60,10 +56,9 @@ def imitated(name: str, method: str, demonstrations: Path) -> dict[str, Any]:
 
 def _row(task: str, method: str, result: dict[str, Any]) -> dict[str, Any]:
     scores = [run["metrics"].get("return", np.nan) for run in result["runs"]]
-    ends = mean_interval(scores) if len(scores) > 1 else ()
-    interval = " to ".join(f"{end:.3g}" for end in ends)
+    interval = " to ".join(f"{end:.3g}" for end in mean_interval(scores))
     row = {"task": task, "method": method, "return": np.mean(scores), "interval": interval}
-    return row if task == ONE_PAIR else row | _robustness(task, Path(result["out"]))
+    return row | _robustness(task, Path(result["out"]))
 
 
 def _robustness(task: str, folder: Path) -> dict[str, Any]:
@@ -86,12 +81,12 @@ def _robustness(task: str, folder: Path) -> dict[str, Any]:
 def run(*named: str) -> dict[str, Any]:
     names, rows = named or GAMES, []
     for name in names:
-        make_env(name.removesuffix("-pair"))  # A wrong name is refused before hours of work.
+        make_env(name)  # A wrong name is refused before hours of work.
     figure = Figure((4.5 * len(names), 3.6), layout="constrained")
     for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
-        path, dqn = demonstrate(task := name.removesuffix("-pair"))
+        path, dqn = demonstrate(name)
         results = {} if dqn is None else {"dqn": dqn}
-        for method in list(METHODS)[: 2 if name == ONE_PAIR else None]:
+        for method in METHODS:
             results[method] = imitated(name, method, path)
             curve = results[method]["summary"][0]["curve"]
             if curve and curve["name"] == "return":
@@ -99,6 +94,6 @@ def run(*named: str) -> dict[str, Any]:
                 if curve["lower"]:
                     axes.fill_between(curve["steps"], curve["lower"], curve["upper"], alpha=0.15)
         rows += [_row(name, method, result) for method, result in results.items()]
-        axes.set(title=task, xlabel="Interactions", ylabel="Return while learning")
+        axes.set(title=name, xlabel="Interactions", ylabel="Return while learning")
         axes.legend()
     return {"rows": rows, "figure": tables.save_figure(figure, "harmonic")}

@@ -16,6 +16,9 @@ from fmrl_jax.nets.mlp import MLP
 from fmrl_jax.nets.residual import apply_residual, new_residual
 from fmrl_jax.pytrees import Node
 
+CONTRAST = 4.0
+"""The gain on what is left of an image without its background."""
+
 
 class Encoder(Node):
     """Centres and scales an observation. An angle becomes its sine and cosine."""
@@ -55,6 +58,13 @@ class ImageEncoder(Node):
 
     shape: tuple[int, ...] = struct.field(pytree_node=False)
     layers: Layers = struct.field(pytree_node=False)
+    background: Float[Array, "1 height width"] | None = None
+    """Subtracted from each frame, so that a small thing that moves stands out."""
+
+    def scaled(self, image: Array) -> Array:
+        if self.background is None:
+            return image * (1 / 255)
+        return (image - self.background) * (CONTRAST / 255)
 
 
 def encoder_for(
@@ -116,7 +126,9 @@ class Network(Node):
     def _features(self, observation: Array) -> Array:
         if isinstance(self.encoder, Encoder):
             return self.encoder(observation)
-        return convolve(self.params["convolutions"], self.encoder.layers, observation * (1 / 255))
+        return convolve(
+            self.params["convolutions"], self.encoder.layers, self.encoder.scaled(observation)
+        )
 
     @property
     def _mlp(self) -> MLP:

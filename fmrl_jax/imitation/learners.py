@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray, PyTree
 
 from fmrl_jax.agents.dqn import Augment, augmented
-from fmrl_jax.agents.networks import encoder_for
+from fmrl_jax.agents.networks import Encoder, ImageEncoder, encoder_for
 from fmrl_jax.agents.online import OnlineLearner, OnlineState, joined
 from fmrl_jax.agents.schedules import Count, is_steady, make_updates, updates_due
 from fmrl_jax.data.frame_replay import FrameReplay
@@ -18,6 +18,7 @@ from fmrl_jax.envs.spec import EnvSpec
 from fmrl_jax.errors import InputError
 from fmrl_jax.imitation.methods import Continuous, ContinuousCloning, Discrete, Method
 from fmrl_jax.interfaces import Hparams, Info, Policy, State
+from fmrl_jax.nets.convolutions import usual_layers
 from fmrl_jax.pytrees import Node
 from fmrl_jax.settings import freeze
 
@@ -28,6 +29,7 @@ DEFAULTS = {
     "temperature": 0.1,
     "reward_penalty": 0.5,
 }
+BACKGROUND_FRAMES = 512
 
 
 class Imitator(Node):
@@ -50,6 +52,8 @@ class _Imitation:
     """Transitions in each update."""
     transform: Augment | None = None
     """Applied to every observation of a batch, such as ``harmonic_transform``."""
+    atari_network: Literal["small", "dqn"] = "dqn"
+    """For Atari's frames: a small network that sees them less their mean, or that of DQN."""
 
     hparam_names = (*DEFAULTS, "actor_learning_rate", "decay_steps")
 
@@ -66,16 +70,23 @@ class _Imitation:
         if self.method not in get_args(Method):
             raise InputError(f"There is no method {self.method!r}. Choose 'iq', 'sqil' or 'bc'.")
         hparams = {**DEFAULTS, **hparams}
-        scaling: tuple[Array, ...] = ()
+        agent = self._method(spec).create(key, hparams, self._encoder(spec, data))
+        return Imitator(
+            agent, *(jnp.asarray(hparams[x], float) for x in ("discount", "temperature"))
+        )
+
+    def _encoder(self, spec: EnvSpec, data: PyTree) -> Encoder | ImageEncoder:
+        """One whose scaling comes from the demonstrations."""
         if not spec.image_shape:
             seen = jnp.asarray(data.transitions.observation[:, 0])
             # Rounding gives even a constant a spread, which would be magnified.
             varies = jnp.ptp(seen, axis=0) > 1e-6 * jnp.abs(seen).max(axis=0)
-            scaling = seen.mean(axis=0), jnp.where(varies, seen.std(axis=0), 0)
-        agent = self._method(spec).create(key, hparams, encoder_for(spec, *scaling))
-        return Imitator(
-            agent, *(jnp.asarray(hparams[x], float) for x in ("discount", "temperature"))
-        )
+            return encoder_for(spec, seen.mean(axis=0), jnp.where(varies, seen.std(axis=0), 0))
+        if spec.stack == 1 or self.atari_network == "dqn":
+            return encoder_for(spec)
+        some = data.frames[:: -(-len(data.frames) // BACKGROUND_FRAMES), 0]
+        layers = tuple((filters // 2, *rest) for filters, *rest in usual_layers(spec.image_shape))
+        return ImageEncoder(spec.image_shape, layers, jnp.mean(some, axis=0, dtype=float))
 
     def _update(
         self,

@@ -20,7 +20,9 @@ from fmrl_jax.interfaces import Env, Learner, Policy
 from fmrl_jax.runs import Trainer
 from fmrl_jax.settings import make_settings
 
-OFFLINE_STEPS = 3000
+OFFLINE_STEPS, ATARI_OFFLINE_STEPS = 3000, 10_000
+SMALL_NETWORK = {"hidden": (256,), "learning_rate": 2e-3, "temperature": 0.1}
+"""The defaults that go with Atari's small network."""
 _ONLINE_SIZES = ("num_envs", "random_steps", "buffer_size", "updates")
 _VALUE_RATES = ("actor_learning_rate", "discount", "target_rate", "temperature", "reward_penalty")
 Demos: TypeAlias = Demonstrations | Trajectories | Mapping[str, Any]
@@ -111,21 +113,24 @@ class Imitation(ImitationSettings, OnlineRecipe):
             "`offline`": _ONLINE_SIZES * self.offline,
             "`offline` with discrete actions": ("target_rate",) * (self.offline and discrete),
             "discrete actions": ("actor_learning_rate",) * discrete,
+            "a task that is not Atari's": ("atari_network",) * (spec.stack == 1),
         }
 
     def default_steps(self, spec: EnvSpec) -> int:
         if not self.plays:
-            return OFFLINE_STEPS
+            return ATARI_OFFLINE_STEPS if self._is_small(spec) else OFFLINE_STEPS
         return 10_000 if not spec.image_shape else 50_000 if spec.stack > 1 else 100_000
 
     def defaults(self, env: Env) -> dict[str, Any]:
         usual = super().defaults(env) | agent_defaults(spec := spec_of(env))
         usual["temperature"] = 0.5 if spec.image_shape else 0.1
+        usual |= SMALL_NETWORK if self._is_small(spec) else {}
         return {k: v for k, v in usual.items() if self.plays or k not in _ONLINE_SIZES}
 
     def learner(self, env: Env) -> Learner:
         spec = spec_of(env)
         shared = agent_sizes(self) | self.pick("method")
+        shared["atari_network"] = "small" if self._is_small(spec) else "dqn"
         shared["transform"] = augmentation(self, spec)
         if not self.plays:
             return OfflineImitationLearner(spec=spec, **shared)
@@ -134,6 +139,9 @@ class Imitation(ImitationSettings, OnlineRecipe):
 
     def working_floats(self, spec: EnvSpec, episodes: int) -> int:
         return agent_floats(self, spec)
+
+    def _is_small(self, spec: EnvSpec) -> bool:
+        return spec.stack > 1 and self.atari_network != "dqn"
 
 
 def _read(

@@ -18,33 +18,42 @@ class ImitationSettings(AgentSettings, OnlineSettings, AugmentationSettings):
     """IQ-Learn takes no step in the task, which then serves only the score."""
     steps: int | None = None
     """Steps of the task, over all environments: 10,000; 50,000 for Atari and 100,000 for MinAtar.
-    Offline and for cloning, updates (3,000)."""
+    Offline and for cloning, updates: 3,000, or 10,000 for Atari."""
     reward_penalty: float = 0.5
     """IQ-Learn's weight of the squared rewards, which is the χ² penalty. 0 is the plain form."""
     temperature: float | None = None
-    """The weight of the entropy: 0.1, or 0.5 for images. SQIL's actor learns it from there."""
+    """The weight of the entropy: 0.1, or 0.5 for MinAtar. With continuous actions, SQIL only
+    starts there and then learns it."""
     learning_rate: float | None = None
-    """The first rate in Adam: 0.001, or 0.0001 for Atari. It falls to a hundredth of that."""
+    """Adam's initial learning rate: 0.001, or 0.002 for Atari. It falls linearly to a hundredth
+    of that."""
     actor_learning_rate: float = 3e-4
-    """The same for the actor of IQ-Learn or SQIL, where actions are continuous."""
+    """The initial learning rate of the actor of IQ-Learn or SQIL, where actions are continuous."""
     discount: float = 0.99
-    """The factor on a reward that comes one step later."""
+    """The discount factor."""
     target_rate: float = 0.01
     """How far the target networks move at each update."""
     hidden: tuple[int, ...] = ()
-    """The sizes of the hidden layers, as in train."""
+    """The sizes of the hidden layers: 64 64 for up to 8 observations, and else 256 256; 128 for
+    MinAtar and 256 for Atari."""
     layer_norm: Literal["on", "off"] = "on"
-    """Whether the networks of values normalise their layers."""
+    """Whether the critics use layer normalisation."""
     batch_size: int | None = None
-    """Transitions in each update, as in train. Online, half are the demonstrator's."""
+    """Transitions in each update: 128; 64 for MinAtar and 32 for Atari; more on an accelerator.
+    Online, half are the demonstrator's."""
     num_envs: int | None = None
-    """Environments stepped side by side, as in train."""
+    """Environments stepped side by side: 1; 16 for MinAtar and 4 for Atari."""
     random_steps: int | None = None
     """The first steps take random actions: 1,000, and at most a quarter of `steps`."""
     buffer_size: int | None = None
-    """The learner's own transitions in its replay buffer, as in train."""
+    """The learner's own transitions in its replay buffer; by default all, up to a million, or
+    100,000 for Atari."""
     updates: float | None = None
-    """Updates for each step of the task, as in train."""
+    """Updates for each step of the task: 1, or 0.125 for MinAtar and 0.25 for Atari."""
+    atari_network: Literal["auto", "small", "dqn"] = "auto"
+    """For Atari. small, which auto means, has half of DQN's filters and sees each frame less the
+    demonstrations' mean. dqn is the network of Mnih et al. 2015 on plain frames, with 512 hidden
+    units, a rate of 0.0001, a temperature of 0.5 and 3,000 updates offline."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,13 +61,14 @@ class RobustnessSettings:
     """Which changes a policy is played under, and how often."""
 
     episodes: int = 10
-    """Episodes for each measurement. They start alike in all."""
+    """Episodes for each measurement. All measurements use the same starting states."""
     changes: tuple[str, ...] = ()
-    """Only some of frequency, brightness, contrast, blur, shift, rotation and compression, which
-    change images; or noise, which changes vectors."""
+    """The changes to measure; by default all that apply. Images have frequency, brightness,
+    contrast, blur, shift, rotation and compression. Vectors have noise."""
     frequencies: tuple[int, ...] = ()
-    """Only these frequencies, in cycles for each image."""
+    """The frequencies to remove, in cycles for each image; by default each in turn."""
     mask: Literal["corners", "band"] = "corners"
-    """Which waves count as one frequency, as in imitate."""
+    """A Fourier component has a vertical and a horizontal frequency. corners removes it by the
+    lesser of the two, and band by the greater."""
     vision_model: str = "timm/resnet18.a1_in1k"
     """The ResNet whose features give the perceptual distance, or none."""

@@ -3,11 +3,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fmrl_jax.agents import DqnLearner
+import fmrl_jax
+from fmrl_jax.agents import DqnLearner, QPolicy
 from fmrl_jax.envs import collect_episodes
 from fmrl_jax.imitation import (
     OfflineImitationLearner,
     OnlineImitationLearner,
+    imitate,
     iq_loss,
     load_demonstrations,
 )
@@ -130,3 +132,18 @@ def test_learners_read_images_through_the_harmonic_transform(method):
     assert (
         collect_episodes(env, jax.random.key(1), episodes=20, policy=policy)["rewards"].sum() == 80
     )
+
+
+@pytest.mark.slow
+def test_stacked_frames_are_seen_less_their_mean_unless_dqn_s_network_is_asked_for(tmp_path):
+    env = Lamp(stack=2)
+    played = collect_episodes(env, jax.random.key(0), episodes=20)
+    small, plain = (
+        imitate(played, env, 2, method="bc", atari_network=name).network for name in ("auto", "dqn")
+    )
+    np.testing.assert_allclose(small.encoder.background, played["frames"].mean(axis=0), rtol=1e-5)
+    assert plain.encoder.background is None
+    assert [x.encoder.layers[0][0] for x in (small, plain)] == [8, 16]
+    fmrl_jax.save(QPolicy(small), tmp_path)
+    image = jnp.full((2, 6, 6), 90, jnp.uint8)
+    np.testing.assert_array_equal(fmrl_jax.load(tmp_path).network(image), small(image))

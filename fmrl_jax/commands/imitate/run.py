@@ -76,6 +76,8 @@ def imitate(
         config = with_physics(config, folder, config.task)
         goal = Goal.of(config, reward_fn, done_fn)
         spec = spec_of(env := goal.task(config.task, config))
+        if spec.stack > 1:
+            config = replace(config, atari_network=folder.resolve("atari_network", "small"))
         recipe, chosen = sized(as_recipe(Imitation, config), env, config.task, folder)
         first = first_steps(recipe, env, config.task, growth)
         recipe = trained_on(recipe, env, config.task, first)
@@ -125,7 +127,8 @@ def _cloning_baseline(
     first: int,
 ) -> dict[str, dict[str, Any]]:
     """Cloning is what ``--method bc`` gives with the same seeds and sizes, and no other setting."""
-    sizes = {name: getattr(config, name) for name in ("hidden", "layer_norm", "batch_size")}
+    names = ("hidden", "layer_norm", "batch_size", "atari_network")
+    sizes = {name: getattr(config, name) for name in names}
     plain = Imitation(method="bc", **sizes).with_defaults(env)
     same = plain.pick("method", "steps", "learning_rate", "harmonic", "shift")
     clones, grown = ours, first != config.steps
