@@ -48,8 +48,8 @@ class Transfer:
             if len(wanted) != len(found) or sorted(places[role]) != list(range(len(found))):
                 raise InputError(
                     f"The model of `init` has the {role} {listed(wanted)}, and {label} has "
-                    f"{listed(found)}. Give it as many, and pair those whose names differ with "
-                    "`init_map`, as MODEL=DATA."
+                    f"{listed(found)}. Give it the same columns. In fit, `init_map` pairs those "
+                    "whose names differ, as MODEL=DATA."
                 )
         if clocks_differ(schema.dt, own.dt):
             raise InputError(

@@ -25,8 +25,8 @@ class _SeriesConfig:
     time_unit: Literal["d", "h", "min", "s", "ms", "us", "ns"] | None = None
     """What a numeric clock counts; by default what its header or its size tells, or seconds."""
     id: Name = None
-    """The column that names the series of a long table, or none; by default unique_id, or one that
-    plainly does."""
+    """The column that names the series of a long table; by default unique_id, or one that plainly
+    does. The word none reads the table as a wide one."""
     missing: tuple[float, ...] = ()
     """Values that stand for a missing one, such as -9999."""
     gaps: Literal["cut", "ignore"] = "cut"
@@ -58,4 +58,4 @@ class ForecastConfig(ForecastSettings, _SeriesConfig, SweepConfig):
     out: Out = None
     """The run folder; the same command again resumes it. By default a new one under runs/."""
     checkpoint_every: Annotated[float, arg(metavar="SECONDS")] = 60.0
-    """At most this long between checkpoints."""
+    """The longest time between checkpoints."""

@@ -26,11 +26,12 @@ class PredictConfig:
     horizon: int | None = None
     """Steps to predict: the whole plan, or the horizon that the model was scored on."""
     context: int | None = None
-    """Show the model the first this many rows, and forecast those that follow."""
+    """How many of the first rows the model is shown. It forecasts those that follow."""
     episode_index: int | None = None
     """Which of the file's episodes, counting from 0; by default the last."""
     id: Name = None
-    """The column that names the series of a long table, or none; by default as in the run."""
+    """The column that names the series of a long table; by default as in the run. The word none
+    reads the table as a wide one."""
     level: float = 0.9
     """The share of outcomes that the interval holds."""
     fixed_intervals: bool = False
@@ -41,11 +42,11 @@ class PredictConfig:
     missing: tuple[float, ...] = ()
     """For a run of forecast: values that stand for a missing one, as well as the run's own."""
     model: Function = None
-    """For a run of forecast on a function of your own: that function again."""
+    """The function that a run of forecast used, if it is your own. A folder stores no code."""
     network: Function = None
-    """For a model with a network of your own: that network again."""
+    """The model's network, if it is your own. A folder stores no code, so name it again."""
     run: int = 0
-    """Which of the folder's runs."""
+    """Which of the folder's runs to use, counting from 0."""
     seed: int = 0
     """The seed of the sample paths."""
     out: Out = None

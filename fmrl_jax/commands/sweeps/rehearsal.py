@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jax
+from rich import filesize
 
 from fmrl_jax.backend.memory import Demand
 from fmrl_jax.commands.sweeps.growth import hand_down
@@ -77,8 +78,8 @@ def estimates(config: Any, parts: Sequence[Part], demands: Sequence[Demand]) -> 
         ],
         "verdict": f"{counted(plan['runs'], 'run')} in {counted(len(rows), 'group')}, with "
         f"{counted(plan['compilations'], 'compilation')} of a training loop. They take about "
-        f"{plan['memory_bytes'] / 1e9:,.3g} GB of memory, beside JAX's own, and "
-        f"{plan['disk_bytes'] / 1e9:,.3g} GB of disk. Nothing was trained or written.",
+        f"{filesize.decimal(int(plan['memory_bytes']))} of memory, beside JAX's own, and "
+        f"{filesize.decimal(int(plan['disk_bytes']))} of disk. Nothing was trained or written.",
     }
 
 
