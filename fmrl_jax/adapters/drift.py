@@ -21,8 +21,10 @@ RECENT_HORIZONS, RECENT_ROWS = 4, 192
 """A forecast counts as recent for the longer of these two."""
 MOST_FORECASTS, FEWEST_FORECASTS, MOST_SERIES = 48, 12, 2048
 """How many are made in that time. A table of many columns gets fewer."""
+HALF_LIFE = 0.15
+"""An error's weight halves in this share of that time, from when it is observed."""
 PRIOR = 2.0
-"""The calibration counts as so many independent recent errors."""
+"""What the other steps show counts as so many independent errors of a step's own."""
 NARROWEST, WIDEST = 0.5, 4.0
 
 
@@ -32,7 +34,8 @@ class RecentErrors:
 
     Attributes:
         origins: The first target row of each earlier forecast, in order.
-        sums: The running sums of those ratios, and of how many there were, from zero.
+        sums: The running sums of those ratios, and of how many there were, from zero. Each has
+            faded up to its latest origin.
         unbroken: As in ``SeriesRows``.
         stride: The rows between two origins.
     """
@@ -66,7 +69,9 @@ class RecentErrors:
             observed = rows.observed(origins, 0, horizon)
             terms[1, 1:] = counted = np.isfinite(ratios) & (True if observed is None else observed)
             terms[0, 1:] = np.where(counted, ratios.clip(max=1e6), 0)
-        return cls(origins, terms.cumsum(axis=1), rows.unbroken, int(stride))
+        for place, gap in enumerate(np.diff(origins), 2):
+            terms[:, place] += terms[:, place - 1] * _faded(gap, horizon)
+        return cls(origins, terms, rows.unbroken, int(stride))
 
     def factors(self, windows: np.ndarray) -> Float[np.ndarray, "windows horizon obs"]:
         """By how much to widen each window's intervals. No row from its first target on counts."""
@@ -74,15 +79,26 @@ class RecentErrors:
         steps = np.arange(horizon)
         first = np.searchsorted(self.origins, _earliest(windows, self.unbroken, horizon))[:, None]
         stop = np.maximum(np.searchsorted(self.origins, windows[:, None] - steps), first)
-        total, seen = self.sums[:, stop, steps] - self.sums[:, first, steps]
+
+        def sums(before: np.ndarray) -> np.ndarray:
+            ages = windows[:, None] - 1 - steps - np.append(0, self.origins)[before]
+            return self.sums[:, before, steps] * _faded(ages.clip(0), horizon)[..., None]
+
         # Forecasts overlap, so the errors h steps ahead hold about one independent value in h rows.
         share = (self.stride / np.maximum(steps + 1, self.stride))[:, None]
-        variance = (share * total + PRIOR) / (share * seen + PRIOR)
+        total, seen = share * np.maximum(sums(stop) - sums(first), 0)
+        # The first steps' errors are known soonest, and warn of a change for the later ones too.
+        shared = (total.mean(axis=1, keepdims=True) + 1) / (seen.mean(axis=1, keepdims=True) + 1)
+        variance = (total + PRIOR * shared) / (seen + PRIOR)
         return np.sqrt(variance).clip(NARROWEST, WIDEST).astype(np.float32)
 
 
 def _span(horizon: int) -> int:
     return max(RECENT_HORIZONS * horizon, RECENT_ROWS)
+
+
+def _faded(rows: np.ndarray, horizon: int) -> np.ndarray:
+    return 0.5 ** (rows / (HALF_LIFE * _span(horizon)))
 
 
 def _earliest(windows: np.ndarray, unbroken: np.ndarray, horizon: int) -> np.ndarray:
