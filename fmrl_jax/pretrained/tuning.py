@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import datasets
 import numpy as np
@@ -46,6 +46,8 @@ class Stage:
     entropy: float = 0.0
     entropy_target: float = 0.0
     sampling_temperature: float = 1.0
+    scale_by: Literal["group", "batch"] = "group"
+    """Whose rewards' deviation divides an advantage."""
 
 
 class Tuner:
@@ -159,6 +161,7 @@ class Tuner:
             max_completion_length=self.chat.max_tokens,
             temperature=stage.sampling_temperature,
             beta=stage.kl_weight,
+            scale_rewards=stage.scale_by,
             # A steady bonus either lets the model collapse or drives it to nonsense. This one acts
             # only while the last step's entropy is below the target.
             use_adaptive_entropy=stage.entropy_target > 0,

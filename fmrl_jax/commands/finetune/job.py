@@ -14,6 +14,7 @@ from fmrl_jax.data.files.tables import listed
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import located
 from fmrl_jax.rewards import oracle_reward, text_reward
+from fmrl_jax.rewards.text import WORDS
 from fmrl_jax.runs.files import plain, write_json
 from fmrl_jax.runs.progress import progress_bar
 
@@ -71,6 +72,10 @@ class TuningJob:
             answers = [row["answer"] for row in self.training]
             reward = text_reward(answers, learned=config.reward == "learned", **options)
         grpo = replace(supervised, name="grpo", reward=reward)
+        if config.encoder == WORDS:
+            # By its own deviation, a group of about equally wrong answers would teach as much as
+            # one with a right answer.
+            grpo = replace(grpo, scale_by="batch")
         if not config.warm_start:
             return [grpo]
         assert config.rate_after_warm_start is not None
