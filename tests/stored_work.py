@@ -52,12 +52,22 @@ COMMANDS = {
     "robustness": "robustness sac --episodes 1",
     "bench": "bench pca --batch-sizes 2",
 }
-COMMANDS |= {
+SECOND = {
     "gru": f"fit {LOG} --network gru {BRIEF}",
     "own": f"fit {LOG} --network {OWN_NETWORK} {BRIEF}",
+    "state-space": f"fit {LOG} --network state-space --order 2 --members 2 --horizon 5 --steps 5",
+    "inputs": f"fit {LOG} --inputs weather --network mlp --hidden 4 {BRIEF}",
+    "control": "control inputs --track x --horizon 4 --rate-limits 0.5",
+    "context": f"fit pendulum --randomise mass=0.5,2 --stream --episodes 10 --num-envs 2 {BRIEF}",
+    "init": f"fit {LOG} --init gru --horizon 5 --steps 20",
+    "tdmpc": f"train tdmpc pendulum {SHORT} {SEARCH} --hidden 4 --latent 8 --batch-size 4",
+    "ppo": "train ppo pendulum --steps 512 --num-envs 2 --test-episodes 1 --hidden 4",
+    "residual": f"train sac pendulum {SHORT} --hidden 4 --critic residual",
+    "words": f"finetune questions.jsonl --model tiny --encoder words --warm-start 2 {TUNING}",
 }
-WITH_MODELS = [*list(COMMANDS)[1:15], "gru", "own", "saved"]
-SINCE = {"gru": 2, "own": 2, "saved": 2}
+WITH_MODELS = [*list(COMMANDS)[1:15], *SECOND, "saved"]
+COMMANDS |= SECOND
+SINCE = dict.fromkeys([*SECOND, "saved"], 2)
 """The first format of those that the first one lacks."""
 
 
@@ -87,7 +97,7 @@ def answer(folder):
     size = len(result["data"]["observations"]) if isinstance(model, fmrl_jax.Policy) else None
     if size:
         return np.ravel(model.act(key, model.reset(key), rows(size))[1])
-    actions = rows(9, 1) if model.schema.actions else None
+    actions = rows(9, len(model.schema.actions)) if model.schema.actions else None
     seen = rows(8, len(model.schema.observations))
     return np.ravel(model.forecast(key, seen, actions, horizon=2, num_samples=2).samples)
 
@@ -97,7 +107,7 @@ if __name__ == "__main__":
     assert not archive.with_suffix(".tar.xz").exists()
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     with tempfile.TemporaryDirectory() as place, contextlib.chdir(place):
-        write_csv(Path("log.csv"), spring_table(6, 40))
+        write_csv(Path("log.csv"), spring_table(6, 40) | {"weather": np.sin(np.arange(240) / 7)})
         table = spring_table(1, 200)
         write_csv(Path("series.csv"), {name: table[name] for name in ("x", "v", "force")})
         Path("questions.jsonl").write_text("\n".join(map(json.dumps, RECORDS)))
@@ -107,8 +117,8 @@ if __name__ == "__main__":
         fmrl_jax.save(fmrl_jax.load("gru"), "saved")
         answers = {name: answer(Path(name)).tolist() for name in WITH_MODELS}
         Path("answers.json").write_text(json.dumps(answers))
-        adapter = Path("finetune/adapter/adapter_config.json")
-        adapter.write_text(adapter.read_text().replace(str(Path("tiny").resolve()), "tiny"))
+        for adapter in Path().rglob("adapter_config.json"):
+            adapter.write_text(adapter.read_text().replace(str(Path("tiny").resolve()), "tiny"))
         for page in Path().rglob("report.html"):  # Nothing reads them, and they are large.
             page.unlink()
         for mark in Path().rglob("commit_success.txt"):  # Orbax writes the full path there.

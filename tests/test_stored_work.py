@@ -58,7 +58,10 @@ def test_episodes_and_results_are_read(version):
 @pytest.mark.slow
 @in_each_format(
     ["fit", "sac", "compare", "finetune"],
-    ["own", "dqn", "pets", "mbpo", "mpc", "offline", "imitate", "forecast", "reward", "sweep"],
+    [
+        *("own", "dqn", "pets", "mbpo", "mpc", "offline", "imitate", "forecast", "reward", "sweep"),
+        *("state-space", "inputs", "context", "init", "tdmpc", "ppo", "words"),
+    ],
 )
 def test_a_job_goes_on_from_its_checkpoints(name):
     then = read_result(Path(name), COMMANDS[name].split()[:1])
