@@ -12,8 +12,6 @@ CASES: dict[str, Any] = {
     "learned": {},
     "oracle": {"reward": "oracle"},
     "sft": {"method": "sft", "steps": 150},
-    "minilm": {"encoder": MINILM},
-    "cold-oracle": {"reward": "oracle", "warm_start": 0},
     "cold-minilm": {"encoder": MINILM, "warm_start": 0},
     "cold-penalised": {"encoder": MINILM, "warm_start": 0, "format_penalty": 100.0},
 }

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from benchmarks import tables
 from benchmarks.tables import show as show
-from fmrl_jax.rewards import EmbeddingReward, OneHot, heuristic_reward, reinforce_loss
+from fmrl_jax.rewards import EmbeddingReward, heuristic_reward, reinforce_loss
 from fmrl_jax.rewards.learner import RewardLearner, RowData, Rows
 from fmrl_jax.runs import Run, grid, train
 
@@ -37,9 +37,12 @@ class Tuning:
 
     def step(self, state: Any, hparams: Any, data: Any) -> Any:
         (key, draw_key, sample_key), policy = jax.random.split(state[0], 3), state[1]
-        reward: Any = EmbeddingReward(data["reward"], OneHot(10))
-        if self.method == "oracle":
-            reward = lambda label, parity: 1.0 * (label % 2 == parity)  # noqa: E731
+
+        def reward(label: Any, answer: Any) -> Any:
+            if self.method == "oracle":
+                return 1.0 * (label % 2 == answer)
+            quadratic, table = data["rewards"][self.method]
+            return EmbeddingReward(quadratic, jnp.asarray(table).__getitem__)(label, answer)
 
         def one(policy: Any, key: Any, row: Rows) -> Any:
             if self.method == "supervised":
@@ -97,15 +100,33 @@ def _data(folder: Path) -> dict[str, Any]:
     )
     start = Run(0, {"learning_rate": 2e-3, "decay_steps": 1000})
     ((policy, _),) = train(learner, data, [start], steps=1000, log_every=1000).models
-    reward = heuristic_reward(np.eye(10)[digits.targets], ENTROPY, "isotropic")
-    return {"policy": policy, "digits": digits, "held": held, "reward": reward}
+    return {"policy": policy, "digits": digits, "held": held, "rewards": _rewards(policy, digits)}
+
+
+def _rewards(policy: Any, digits: Rows) -> dict[str, Any]:
+    """Each reward's matrix, and its embedding of the ten labels.
+
+    Only ``outcome`` is told which labels are even. The others see the example answers and, for
+    ``errors`` and ``learned``, what the policy answers to the same images before it is tuned.
+    """
+    labels, answers = np.eye(10), np.eye(10)[digits.targets]
+    chances = np.asarray(jax.nn.softmax(jax.vmap(policy)(digits.inputs).logits))
+    # A label stands for the example answers of the images on which the policy gives it.
+    learned = chances.T @ answers[:, :2] / chances.sum(axis=0)[:, None]
+    tables = {"one-hot": labels, "outcome": np.eye(2)[np.arange(10) % 2], "learned": learned}
+    rewards = {
+        name: (heuristic_reward(table[digits.targets], ENTROPY, "isotropic"), table)
+        for name, table in tables.items()
+    }
+    errors = labels[jax.random.categorical(jax.random.key(0), np.log(chances))] - answers
+    return rewards | {"errors": (heuristic_reward(errors, ENTROPY, shrinkage=0.1), labels)}
 
 
 def run(folder: str) -> dict[str, Any]:
     """For each level of parity, the rate and step that keep the most, judged on validation rows."""
     data, rows, figure = _data(Path(folder)), [], Figure((6, 4), layout="constrained")
     axes = figure.subplots()
-    for method in ("supervised", "learned", "oracle"):
+    for method in ("supervised", "one-hot", "errors", "learned", "outcome", "oracle"):
         runs = grid(range(SEEDS), sweep={"rate": RATES})
         logs = train(Tuning(method), data, runs, steps=STEPS, log_every=EVERY).history
         means = {name: logs[name].reshape(-1, SEEDS).mean(axis=1) for name in data["held"]}
