@@ -81,7 +81,7 @@ PARTS = {
         {
             "fit ../swings.npz --horizon 8 --history 1 --loss-horizon 4 --activation silu "
             "--members 2 --steps 100 --batch-size 32 --out run": "r2_mean",
-            "control run --track observations_2 --horizon 12 --out loop": "iae",
+            "control run --track obs_2 --horizon 12 --out loop": "iae",
         },
     ),
     "compare": Part(
