@@ -61,7 +61,8 @@ def run(*cases: str) -> dict[str, Any]:
         row = {"case": case, "by_seed": " ".join(f"{one['return']:.1f}" for one in seeds)}
         for name in ("return", "without_a_frequency", "under_natural_changes", "greatest_q"):
             values = [one.get(name, np.nan) for one in seeds]
-            text = "{:.3g} ({:.3g} to {:.3g})".format(np.mean(values), *mean_interval(values))
+            low, high = mean_interval(values)
+            text = f"{np.mean(values):.3g} ({low:.3g} to {high:.3g})"
             row[name] = text if name in seeds[0] else ""
         rows.append(row)
     return {"rows": rows}

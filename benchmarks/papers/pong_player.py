@@ -105,7 +105,7 @@ def _record(path: Path, episodes: int) -> None:
     """Each row has the action that the script chose, even where the console got another."""
     task: Any = make_env("atari:pong", auto_reset=False)
     env, store, rows = task.make(), FrameStore(task.spec.image_shape, task.spec.stack), []
-    random, shots = np.random.default_rng(0), {}
+    random, shots = np.random.default_rng(0), dict[bytes, int]()
     for episode in range(episodes):
         frames, ended = np.stack([env.reset(seed=episode)[0]] * task.spec.stack), False
         jammed: list[int] = []
