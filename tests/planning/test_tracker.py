@@ -12,6 +12,7 @@ from scipy.optimize import LinearConstraint, minimize
 import fmrl_jax
 from fmrl_jax import InputError, Policy
 from fmrl_jax.commands.control.report import control_verdict
+from fmrl_jax.commands.control.run import disputed_gains
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.dynamics import MLP
 from fmrl_jax.planning import Tracker, gauss_newton, tracking_controller, try_controller
@@ -328,3 +329,13 @@ def test_the_verdict_does_not_lean_on_pi_loops_that_have_not_settled():
 
     assert "0.25 times the error of tuned PI loops." in verdict(0.001)
     assert "the ratio says little" in verdict(0.1)
+
+
+def test_members_that_disagree_on_the_sign_of_a_gain_are_reported():
+    model = lags_ensemble()
+    controller = tracking_controller(model, "y")
+    assert not disputed_gains(controller, model)
+    params = jax.tree.map(np.array, model.params)
+    params["transition"]["layers"]["head"]["kernel"][1, 2] *= -1  # The second member's, from u.
+    (warning,) = disputed_gains(controller, model.replace(params=params))
+    assert "whether u raises or lowers y" in warning

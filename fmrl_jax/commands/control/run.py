@@ -11,7 +11,9 @@ from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.control.config import ControlConfig
 from fmrl_jax.commands.control.report import control_figures, control_verdict
+from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.flat import count_members, some_members
+from fmrl_jax.dynamics.linearisation import linearise_members, standard_response
 from fmrl_jax.dynamics.ranges import outside_scaler
 from fmrl_jax.planning import Tracker, try_controller
 from fmrl_jax.planning.tracking import design
@@ -43,10 +45,15 @@ def control(config: ControlConfig) -> dict[str, Any]:
         planned, count = count_members(controller.model), count_members(model)
         plant = some_members(model, slice(planned if planned < count else 0, None))
         folder.begin(weights_digest({0: model}))
-        warnings = _warnings(controller) + [
-            "The controller plans in all the model's members, so the simulation tests it against "
-            "its own model, and flatters it."
-        ] * (planned == count)
+        warnings = (
+            _warnings(controller)
+            + disputed_gains(controller, model)
+            + [
+                "The controller plans in all the model's members, so the simulation tests it against "
+                "its own model, and flatters it."
+            ]
+            * (planned == count)
+        )
         announce(config, [], warnings, folder.path)
 
         say("Simulating the loop")
@@ -73,6 +80,22 @@ def control(config: ControlConfig) -> dict[str, Any]:
         result = plain(result)
         result["verdict"] = control_verdict(result, held_out=planned < count)
         return write_result(result, control_figures(controller, trial), stopwatch, 0)
+
+
+def disputed_gains(controller: Tracker, model: FittedModel) -> list[str]:
+    """A warning for each tracked column that members move both ways with its strongest action."""
+    members, names = linearise_members(model, {}), model.schema.controls
+    ends = np.array([standard_response(model, one, controller.horizon)[-1] for one in members])
+    warnings = []
+    for column, place in zip(controller.tracked, controller.places, strict=True):
+        action = np.abs(ends[:, place, : len(names)]).mean(axis=0).argmax()
+        if (gains := ends[:, place, action]).min() < 0 < gains.max():
+            warnings.append(
+                f"The model's members disagree on whether {names[action]} raises or lowers "
+                f"{column}. Do not use this controller: fit a log in which that action varies by "
+                "itself, and not by feedback."
+            )
+    return warnings
 
 
 def _warnings(controller: Tracker) -> list[str]:
