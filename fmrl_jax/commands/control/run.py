@@ -45,15 +45,11 @@ def control(config: ControlConfig) -> dict[str, Any]:
         planned, count = count_members(controller.model), count_members(model)
         plant = some_members(model, slice(planned if planned < count else 0, None))
         folder.begin(weights_digest({0: model}))
-        warnings = (
-            _warnings(controller)
-            + disputed_gains(controller, model)
-            + [
-                "The controller plans in all the model's members, so the simulation tests it against "
-                "its own model, and flatters it."
-            ]
-            * (planned == count)
-        )
+        warnings = _warnings(controller) + disputed_gains(controller, model)
+        warnings += [
+            "The controller plans in all the model's members, so the simulation tests it against "
+            "its own model, and flatters it."
+        ] * (planned == count)
         announce(config, [], warnings, folder.path)
 
         say("Simulating the loop")
