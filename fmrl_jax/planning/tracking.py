@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from typing import Any
+from warnings import warn
 
 import jax
 import numpy as np
@@ -17,6 +18,7 @@ from fmrl_jax.dynamics.linearisation import (
     standard_response,
     typical,
 )
+from fmrl_jax.dynamics.ranges import outside_scaler
 from fmrl_jax.envs.own_goal import Bounds, read_bounds
 from fmrl_jax.errors import InputError
 from fmrl_jax.planning.observer import Noise
@@ -52,6 +54,9 @@ def tracking_controller(
 ) -> Tracker:
     """Make the controller of ``fmrl control``. It needs no reward and no training.
 
+    It warns if the members disagree on which way an action moves a tracked column, if the bounds
+    leave the training range, or if there are more tracked columns than actions.
+
     Args:
         model: An ``Ensemble`` of any network, or what ``calibrate`` returns for your own model.
             Its actions are continuous, and JAX can differentiate its steps in forward mode.
@@ -77,11 +82,14 @@ def tracking_controller(
     for name, value in settings.items():
         if value is not None:
             given[name] = np.ravel(value) if name in ("rate_limits", "weights") else value
-    return design(model, make_settings(TrackingSettings, given))
+    controller, warnings = design(model, make_settings(TrackingSettings, given))
+    for warning in warnings:
+        warn(warning, stacklevel=2)
+    return controller
 
 
-def design(model: FittedModel, settings: TrackingSettings) -> Tracker:
-    """The controller with these settings."""
+def design(model: FittedModel, settings: TrackingSettings) -> tuple[Tracker, list[str]]:
+    """The controller with these settings, and the warnings for its user."""
     check_settings(settings, calm=(1e-3, 1e3), horizon=(2, MOST_HORIZON), weights=(1e-6, 1e6))
     model = jax.device_get(require_driven(model, "A controller"))
     schema, coordinates, count = model.schema, model.coordinates, count_members(model)
@@ -92,7 +100,8 @@ def design(model: FittedModel, settings: TrackingSettings) -> Tracker:
         raise InputError(f"`members` is {members}, and the model has {count}. Lower it.")
     planned = some_members(model, slice(members))
 
-    linear = operating_point(planned, low, high)
+    points = operating_points(model, low, high)
+    linear = typical(planned, points[:members])
     whole = standard_response(model, linear, RESPONSE_STEPS)[1:]
     response = whole[..., : len(low)]
     for place in places:
@@ -140,15 +149,45 @@ def design(model: FittedModel, settings: TrackingSettings) -> Tracker:
         limited=limited,
         **jax.tree.map(lambda values: np.asarray(values, np.float32), arrays),
     )
-    return jax.device_put(tracker)
+    return jax.device_put(tracker), _setting_warnings(tracker) + _disputed_gains(tracker, points)
 
 
-def operating_point(model: FittedModel, low: np.ndarray, high: np.ndarray) -> Linearisation:
-    """The model at rest near the mean action, or within the bounds if that is not."""
+def operating_points(model: FittedModel, low: np.ndarray, high: np.ndarray) -> list[Linearisation]:
+    """Each member at rest near the mean action, or within the bounds if that is not."""
     assert model.coordinates.actions is not None
     each = zip(model.schema.controls, model.coordinates.actions.offset, low, high, strict=False)
     at = {name: (a + b) / 2 for name, mean, a, b in each if not a < mean < b}
-    return typical(model, linearise_members(model, at))
+    return linearise_members(model, at)
+
+
+def _setting_warnings(controller: Tracker) -> list[str]:
+    names, bounds = controller.model.schema.controls, np.array([controller.low, controller.high])
+    warnings = [
+        f"The bounds leave the training range, where the model only guesses: {finding}."
+        for finding in outside_scaler(controller.scalers[-1], bounds, names)
+    ]
+    if len(controller.tracked) > len(names):
+        warnings.append(
+            "There are more tracked columns than actions, so not all can be held at once. The "
+            "controller shares the error out by `weights`."
+        )
+    return warnings
+
+
+def _disputed_gains(controller: Tracker, members: list[Linearisation]) -> list[str]:
+    """A warning for each tracked column that members move both ways with its strongest action."""
+    model, names = controller.model, controller.model.schema.controls
+    ends = np.array([standard_response(model, one, controller.horizon)[-1] for one in members])
+    warnings = []
+    for column, place in zip(controller.tracked, controller.places, strict=True):
+        action = np.abs(ends[:, place, : len(names)]).mean(axis=0).argmax()
+        if (gains := ends[:, place, action]).min() < 0 < gains.max():
+            warnings.append(
+                f"The model's members disagree on whether {names[action]} raises or lowers "
+                f"{column}. Do not use this controller: fit a log in which that action varies by "
+                "itself, and not by feedback."
+            )
+    return warnings
 
 
 def _tracked_places(model: FittedModel, settings: TrackingSettings) -> list[int]:

@@ -11,11 +11,11 @@ from scipy.optimize import linear_sum_assignment
 
 from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.flat import FlatModel, one_member, over_members, require_driven
-from fmrl_jax.dynamics.linearisation import standard_response
+from fmrl_jax.dynamics.linearisation import standard_response, typical
 from fmrl_jax.errors import InputError
 from fmrl_jax.planning.closed_loop import PI, Follows, Script, run_loop
 from fmrl_jax.planning.tracker import Tracker
-from fmrl_jax.planning.tracking import operating_point, sensor_noise
+from fmrl_jax.planning.tracking import operating_points, sensor_noise
 from fmrl_jax.pytrees import Node
 
 SET_POINT_STEP, LOAD_STEP = 0.15, 0.08
@@ -66,7 +66,8 @@ def try_controller(controller: Tracker, key: PRNGKeyArray, plant: FittedModel) -
     if plant.schema != controller.model.schema or not np.allclose(theirs.scale, scalers[0].scale):
         raise InputError("`plant` was fitted on other rows than the controller's model.")
     limits, places = np.array(controller.standard_limits(False)), controller.places
-    linear = operating_point(controller.model, *map(np.array, (controller.low, controller.high)))
+    points = operating_points(controller.model, *map(np.array, (controller.low, controller.high)))
+    linear = typical(controller.model, points)
     gains = standard_response(controller.model, linear, 2 * controller.horizon)[-1]
     action = scalers[-1].transform(linear.action[: len(controller.low)]).clip(*limits[:2])
     start = scalers[0].transform(linear.observation), action

@@ -1,5 +1,6 @@
 from dataclasses import replace
 from functools import cache
+from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +13,11 @@ from scipy.optimize import LinearConstraint, minimize
 import fmrl_jax
 from fmrl_jax import InputError, Policy
 from fmrl_jax.commands.control.report import control_verdict
-from fmrl_jax.commands.control.run import disputed_gains
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.dynamics import MLP
-from fmrl_jax.planning import Tracker, gauss_newton, tracking_controller, try_controller
-from fmrl_jax.planning.tracking import _horizon
+from fmrl_jax.planning import Tracker, gauss_newton, tracking, tracking_controller, try_controller
+from fmrl_jax.planning.settings import TrackingSettings
+from fmrl_jax.planning.tracking import _horizon, design
 from tests.systems import GAINS, LAGS, lags_ensemble, lags_log, lags_model, untrained
 
 KEY = jax.random.key(0)
@@ -333,9 +334,24 @@ def test_the_verdict_does_not_lean_on_pi_loops_that_have_not_settled():
 
 def test_members_that_disagree_on_the_sign_of_a_gain_are_reported():
     model = lags_ensemble()
-    controller = tracking_controller(model, "y")
-    assert not disputed_gains(controller, model)
+    assert design(model, TrackingSettings(track=("y",)))[1] == []
     params = jax.tree.map(np.array, model.params)
     params["transition"]["layers"]["head"]["kernel"][1, 2] *= -1  # The second member's, from u.
-    (warning,) = disputed_gains(controller, model.replace(params=params))
-    assert "whether u raises or lowers y" in warning
+    with pytest.warns(UserWarning, match="whether u raises or lowers y") as caught:
+        tracking_controller(model.replace(params=params), "y")
+    assert caught[0].filename == __file__
+
+
+def test_the_members_are_linearised_once_and_within_the_bounds():
+    with patch.object(tracking, "linearise_members", wraps=tracking.linearise_members) as spy:
+        tracking_controller(lags_ensemble(), "y", action_bounds=(0.25, 0.75))
+    assert [(model.members, at) for (model, at), _ in spy.call_args_list] == [(2, {"u": 0.5})]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"action_bounds": (-9, 9)}, "training range"), ({"track": ["y", "z"]}, "more tracked")],
+)
+def test_doubtful_settings_are_warned_of(settings, message):
+    with pytest.warns(UserWarning, match=message):
+        tracking_controller(lags_ensemble(), **{"track": "y"} | settings)

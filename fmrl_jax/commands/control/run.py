@@ -11,11 +11,8 @@ from fmrl_jax.commands.common.messages import announce, command
 from fmrl_jax.commands.common.results import write_result
 from fmrl_jax.commands.control.config import ControlConfig
 from fmrl_jax.commands.control.report import control_figures, control_verdict
-from fmrl_jax.dynamics.fitted import FittedModel
 from fmrl_jax.dynamics.flat import count_members, some_members
-from fmrl_jax.dynamics.linearisation import linearise_members, standard_response
-from fmrl_jax.dynamics.ranges import outside_scaler
-from fmrl_jax.planning import Tracker, try_controller
+from fmrl_jax.planning import try_controller
 from fmrl_jax.planning.tracking import design
 from fmrl_jax.runs.files import plain
 from fmrl_jax.runs.folder import open_folder, require_command
@@ -41,11 +38,11 @@ def control(config: ControlConfig) -> dict[str, Any]:
     out, source = None if config.out is None else Path(config.out), Path(config.folder)
     with Stopwatch() as stopwatch, open_folder(out, "control", settings) as folder:
         require_command(source, ["fit", "save"])
-        controller = design(model := load(source, config.run, network=config.network), config)
+        model = load(source, config.run, network=config.network)
+        controller, warnings = design(model, config)
         planned, count = count_members(controller.model), count_members(model)
         plant = some_members(model, slice(planned if planned < count else 0, None))
         folder.begin(weights_digest({0: model}))
-        warnings = _warnings(controller) + disputed_gains(controller, model)
         warnings += [
             "The controller plans in all the model's members, so the simulation tests it against "
             "its own model, and flatters it."
@@ -76,33 +73,3 @@ def control(config: ControlConfig) -> dict[str, Any]:
         result = plain(result)
         result["verdict"] = control_verdict(result, held_out=planned < count)
         return write_result(result, control_figures(controller, trial), stopwatch, 0)
-
-
-def disputed_gains(controller: Tracker, model: FittedModel) -> list[str]:
-    """A warning for each tracked column that members move both ways with its strongest action."""
-    members, names = linearise_members(model, {}), model.schema.controls
-    ends = np.array([standard_response(model, one, controller.horizon)[-1] for one in members])
-    warnings = []
-    for column, place in zip(controller.tracked, controller.places, strict=True):
-        action = np.abs(ends[:, place, : len(names)]).mean(axis=0).argmax()
-        if (gains := ends[:, place, action]).min() < 0 < gains.max():
-            warnings.append(
-                f"The model's members disagree on whether {names[action]} raises or lowers "
-                f"{column}. Do not use this controller: fit a log in which that action varies by "
-                "itself, and not by feedback."
-            )
-    return warnings
-
-
-def _warnings(controller: Tracker) -> list[str]:
-    names, bounds = controller.model.schema.controls, np.array([controller.low, controller.high])
-    warnings = [
-        f"The bounds leave the training range, where the model only guesses: {finding}."
-        for finding in outside_scaler(controller.scalers[-1], bounds, names)
-    ]
-    if len(controller.tracked) > len(names):
-        warnings.append(
-            "There are more tracked columns than actions, so not all can be held at once. The "
-            "controller shares the error out by `weights`."
-        )
-    return warnings
