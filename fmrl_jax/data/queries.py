@@ -113,8 +113,7 @@ def read_query(
     first, last = _last_stretch(table, recording, rows, notes)
     recording = _hold_inputs_ahead(recording, last, int(rows[-1]), notes)
     end = _end_of_actions(table, recording, last, int(rows[-1]))
-    if (unused := rows[-1] - max(last, end - 1)) and recording.actions is not None:
-        notes.append(f"Left out the last {unused:,} row(s) of the episode, which are incomplete.")
+    notes += _unused_notes(recording, rows[rows >= max(last + 1, end)])
 
     observations = recording.observations[first : last + 1]
     observed = np.isfinite(observations) if cells is None else cells[first : last + 1]
@@ -170,13 +169,35 @@ def _last_stretch(
     return first, last
 
 
+def _has_action(schema: Schema, given: np.ndarray) -> np.ndarray:
+    """For each row, whether it gives an action. Inputs count only if the model has nothing else.
+
+    A log's weather often runs on after its other columns have ended, and that is no plan.
+    """
+    return np.asarray(given[:, : len(schema.controls) or None].any(axis=1))
+
+
+def _unused_notes(recording: Recording, unused: np.ndarray) -> list[str]:
+    """Why these rows, which follow the last observation and any plan, are left out."""
+    if recording.actions is None or not len(unused):
+        return []
+    schema, given = recording.schema, np.isfinite(recording.actions[unused])
+    note = f"Left out the last {len(unused):,} row(s) of the episode, which"
+    if given.any() and not _has_action(schema, given).any():
+        return [
+            f"{note} have measured inputs and no actions. To forecast through them, fill in "
+            f"{listed(schema.controls)}."
+        ]
+    return [f"{note} are incomplete."]
+
+
 def _hold_inputs_ahead(recording: Recording, last: int, final: int, notes: list[str]) -> Recording:
     """Where a plan of actions has no forecast of a measured input, that keeps its last value."""
     if recording.actions is None or not recording.schema.inputs:
         return recording
     actions, first = recording.actions.copy(), len(recording.schema.controls)
     given = np.isfinite(actions[last : final + 1])
-    stop = last + np.flatnonzero(given.any(axis=1)).max(initial=0) + 1
+    stop = last + np.flatnonzero(_has_action(recording.schema, given)).max(initial=0) + 1
     if stop > last + 1 and (lacking := ~given[: stop - last, first:].all(axis=0)).any():
         held = hold(actions[:stop, first:], recording.timeline.follows[:stop])
         actions[last:stop, first:] = held[last:]
@@ -192,7 +213,7 @@ def _end_of_actions(table: Table, recording: Recording, last: int, final: int) -
     schema, timeline = recording.schema, recording.timeline
     given = np.isfinite(recording.actions[last : final + 1])
     seen = np.isfinite(recording.observations[last : final + 1])
-    plans = np.flatnonzero(given.any(axis=1) & ~seen.any(axis=1))
+    plans = np.flatnonzero(_has_action(schema, given) & ~seen.any(axis=1))
     if not len(plans):
         return last + int(given[0].all())
     # A plan with a hole in it would shift every later action in time.
@@ -202,8 +223,9 @@ def _end_of_actions(table: Table, recording: Recording, last: int, final: int) -
             raise table.refusal(
                 row,
                 schema.actions[given[offset].argmin()],
-                "the action is missing, and planned actions follow. Fill it in: "
-                "each row's action leads to the next row.",
+                "the action is missing, and planned actions follow. Fill it in: each row's action "
+                "leads to the next row. If the later rows with blank observations are no plan, "
+                "delete them and this one.",
             )
         if offset and seen[offset].any():
             raise table.refusal(

@@ -82,3 +82,20 @@ def test_another_clock_is_resampled_back_from_the_last_observation(read):
 def test_refusals(read, text, flags, message):
     with pytest.raises(InputError, match=f"now.csv.*{message}"):
         read(text, **flags)
+
+
+@pytest.mark.parametrize(
+    ("ending", "actions", "planned"),
+    [(",7,3 ,,4 ,,5", [[5, 1], [6, 2], [7, 3]], True), (",,3 ,,4", [[5, 1], [6, 2]], False)],
+)
+def test_inputs_that_run_on_after_the_log_are_no_plan(read, ending, actions, planned):
+    schema = Schema(observations=("x",), actions=("u", "d"), inputs=("d",))
+    query = read(f"x,u,d 0,5,1 1,6,2 {ending}", schema)
+    assert (query.actions.tolist(), query.planned) == (actions, planned)
+    assert "last 2 row(s)" in query.notes[-1]
+    assert query.notes[-1].endswith("fill in u.")
+
+
+def test_inputs_are_the_plan_of_a_model_that_has_no_other_actions(read):
+    query = read("x,d 0,1 1,2 ,3", Schema(observations=("x",), actions=("d",), inputs=("d",)))
+    assert (query.actions.tolist(), query.planned) == ([[1], [2], [3]], True)
