@@ -13,7 +13,7 @@ from jaxtyping import PRNGKeyArray
 from fmrl_jax.backend.devices import on_cpu
 from fmrl_jax.data.files.frames import FrameStore
 from fmrl_jax.envs.lanes import Record, play_chunks, step_keys
-from fmrl_jax.envs.randomisation import drawn_by, is_randomised
+from fmrl_jax.envs.randomisation import drawn_by, is_randomised, without_randomisation
 from fmrl_jax.envs.rollouts import RandomPolicy
 from fmrl_jax.envs.spec import EnvSpec, spec_of
 from fmrl_jax.envs.time_limit import without_auto_reset
@@ -128,8 +128,11 @@ def check_lanes(env: Env, count: int) -> None:
 
 
 def measure_range(env: Env) -> tuple[float, ...]:
-    """Each observation's greatest minus least value, over random episodes from a fixed seed."""
-    data = collect_episodes(env, jax.random.key(0), episodes=_RANGE_EPISODES)
+    """Each observation's greatest minus least value, over random episodes from a fixed seed.
+
+    They are the nominal task's, so that a level of noise means the same however it is randomised.
+    """
+    data = collect_episodes(without_randomisation(env), jax.random.key(0), episodes=_RANGE_EPISODES)
     seen = np.concatenate([data["observations"], data["next_observations"]])
     return tuple(np.ptp(seen, axis=0).tolist())
 

@@ -89,7 +89,7 @@ def make_env(
     if ranges and physics in ("mujoco", "warp"):
         raise InputError(f'Randomised physics takes MJX. Leave out `physics="{physics}"`.')
     chosen = choose_physics(name, needs_mjx=bool(ranges)) if physics == "auto" else physics
-    nominal = env = find_task(name, chosen, action_repeat)
+    env = find_task(name, chosen, action_repeat)
     if ranges:
         env = RandomPhysics(env, ranges, name)
     if action_repeat > 1 and not _repeats_itself(name):
@@ -103,7 +103,7 @@ def make_env(
         require_vectors(spec_of(env), "`randomise`")
         extent = spec_of(env).observation_range
         if extent is None and sensors.keys() != {"delay"}:
-            extent = measure_range(nominal if ranges else env)
+            extent = measure_range(env)
         env = RandomSensors(episodic(env), sensors, extent or ())
     if noise:
         env = ObservationNoise(env, noise)

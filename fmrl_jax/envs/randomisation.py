@@ -1,5 +1,6 @@
 """Tasks whose physics and sensors are drawn anew for each episode."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
@@ -227,6 +228,18 @@ def arriving_action(state: State, action: Array) -> Array:
 
 def is_randomised(env: Env) -> bool:
     return bool(wrappers_of(env, RandomPhysics, RandomSensors))
+
+
+def without_randomisation(env: Env) -> Env:
+    """The nominal task, inside all its other wrappers."""
+    if not (isinstance(env, Wrapper) and is_randomised(env)):
+        return env
+    inner = without_randomisation(env.env)
+    if isinstance(env, RandomPhysics | RandomSensors):
+        return inner
+    outer = copy.copy(env)
+    outer.env = inner
+    return outer
 
 
 def longest_delay(env: Env) -> int:

@@ -1,4 +1,5 @@
 import copy
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -13,6 +14,7 @@ from fmrl_jax import InputError, jobs
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.envs import Excitation, collect_episodes, make_env, rollout
 from fmrl_jax.envs.randomisation import arriving_action, drawn_by
+from fmrl_jax.envs.tasks.pendulum import Pendulum
 
 KEY = jax.random.key(0)
 WIDE = dict.fromkeys(("mass", "length", "gravity"), (0.5, 2))
@@ -176,3 +178,21 @@ def test_the_action_that_arrives_is_the_one_that_was_asked_for_before():
     env, key = make_env("pendulum", randomise={"delay": (1, 1)}), jax.random.key(0)
     state, _ = env.step(key, env.reset(key)[0], np.array([0.5]))
     assert arriving_action(state, np.array([-1.0])) == 0.5
+
+
+class Unranged(Pendulum):
+    spec = replace(Pendulum.spec, observation_range=None, max_steps=8)
+
+
+@pytest.mark.parametrize("options", [{}, {"action_repeat": 2, "action_bounds": (0, 1)}])
+def test_noise_is_a_share_of_the_nominal_tasks_range(options):
+    nominal = make_env(Unranged, noise=0.1, **options).spec.observation_range
+    ranges = {"gravity": (5, 9), "offset": (1, 1), "delay": (2, 2)}
+    varied = make_env(Unranged, randomise=ranges, **options)
+    for env in (
+        make_env(Unranged, noise=0.1, randomise=ranges, **options),
+        make_env(varied, noise=1),
+    ):
+        assert env.spec.observation_range == pytest.approx(nominal)
+    offset = varied.reset(KEY)[1] - make_env(Unranged, **options).reset(KEY)[1]
+    np.testing.assert_allclose(offset, nominal, rtol=1e-5)
