@@ -11,13 +11,16 @@ import fmrl_jax
 from fmrl_jax import InputError, jobs
 from fmrl_jax.agents import prepare_agent, train_agent
 from fmrl_jax.cli import main
+from fmrl_jax.commands.common.sources import read_fit_sources, source_settings
 from fmrl_jax.data import load_trajectories
 from fmrl_jax.data.files.saving import with_schema
 from fmrl_jax.dynamics import MLP, pretrain
 from fmrl_jax.envs import collect_episodes, make_env
 from fmrl_jax.envs.spec import schema_of
+from fmrl_jax.runs.folder import open_folder
 from fmrl_jax.runs.models import load_seen
 from tests.dynamics.test_transfer import other_log
+from tests.probes import Slider
 from tests.systems import lags_ensemble, untrained, write_csv
 
 KEY = jax.random.key(0)
@@ -172,3 +175,13 @@ def test_an_agents_ensemble_goes_on_from_a_fitted_one(algorithm):
     np.testing.assert_allclose(
         *(x.forecast(*request, horizon=3).mean for x in (found, model)), atol=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("randomise", "given", "played"),
+    [(["delay=0,1"], None, 200), (["delay=0,1"], 9, 9), ([], None, 50)],
+)
+def test_a_randomised_object_gets_the_episodes_of_the_flag(randomise, given, played, tmp_path):
+    config, env = jobs.FitConfig(episodes=given), make_env(Slider, randomise=randomise)
+    with open_folder(tmp_path / "a", "fit", source_settings(config)) as folder:
+        assert read_fit_sources(config, folder, env, None, None).data.num_episodes == played

@@ -30,6 +30,7 @@ from fmrl_jax.envs import make_env
 from fmrl_jax.envs.collection import count_lanes
 from fmrl_jax.envs.excitation import Excitation
 from fmrl_jax.envs.make import is_task, task_choices
+from fmrl_jax.envs.randomisation import is_randomised
 from fmrl_jax.envs.spec import numbering_notes, require_vectors, schema_of, spec_of
 from fmrl_jax.errors import InputError
 from fmrl_jax.interfaces import Env
@@ -218,6 +219,8 @@ def _from_task(
     config = with_physics(config, folder, task, episodes, streams := _streams(config))
     env = make_env(task, **task_settings(config))
     require_vectors(spec_of(env), "A world model")
+    if isinstance(config, FitConfig) and is_randomised(env):
+        episodes = config.episodes or FAMILY_EPISODES  # The user's own task needs no flag to be so.
     if streams:
         _refuse_flags(config, ("dt",), "recordings, not to a stream")
         require_on_device(env)
