@@ -6,7 +6,7 @@ from dataclasses import field, fields, make_dataclass
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import tyro
 
@@ -37,11 +37,18 @@ def with_flags(name: str, config: Any) -> type:
         shown = tyro.conf.arg(
             help=as_flags(texts.get(one.name, ""), hints),
             help_behavior_hint="" if empty else None,
-            metavar=_METAVARS.get(hints[one.name]),
+            metavar=_metavar(hints[one.name]),
         )
         flags.append((one.name, Annotated[hints[one.name], shown], field(default=one.default)))
     flags.append(("json", _JSON, field(default=False)))
     return make_dataclass(name, flags, namespace={"__doc__": config.__doc__}, kw_only=True)
+
+
+def _metavar(hint: Any) -> str | None:
+    """What stands for a flag's value, where tyro would offer None or name a type."""
+    if get_origin(hint) is Union and get_origin(choices := get_args(hint)[0]) is Literal:
+        return "{" + ",".join(map(str, get_args(choices))) + "}"
+    return _METAVARS.get(hint)
 
 
 def _field_docstrings(config: type) -> dict[str, str]:

@@ -171,6 +171,22 @@ def test_help_shows_no_empty_default(command, capsys):
     words = " ".join(capsys.readouterr().out.replace("│", " ").split())
     assert ("--json Print only" in words) == (command != "train")
     assert not re.search(r"default: (None|False|''|)\)", words)
+    assert not re.search(r"[{,]None[,}]", words)
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("fit", "[SOURCE ...]"),
+        ("report", "RUN [RUN ...]"),
+        ("bench", "[CASE ...]"),
+        ("forecast", "--time-unit {d,h,min,s,ms,us,ns}"),
+    ],
+)
+def test_help_shows_lists_and_choices_as_they_are_typed(command, shown, capsys):
+    with pytest.raises(SystemExit):
+        cli.parse([command, "--help"])
+    assert shown in capsys.readouterr().out
 
 
 def test_a_closed_pipe_gives_no_traceback():

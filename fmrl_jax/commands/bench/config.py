@@ -12,7 +12,7 @@ from fmrl_jax.commands.common.config import Out
 class BenchConfig:
     """Measure the speed of the main computations on this device, or check that jobs work on it."""
 
-    cases: Annotated[Positional[tuple[str, ...]], arg(metavar="CASE")] = ()
+    cases: Annotated[Positional[tuple[str, ...]], arg(metavar="[CASE ...]")] = ()
     """What to measure: any of physics, contacts, ensemble, multistep, many-runs,
     simulate-and-train, pca, planning, sac, tdmpc, bilevel and bridge. With `check`, the parts to
     check, such as fit. By default all."""

@@ -88,7 +88,7 @@ class SweepConfig:
 class SourceConfig(ColumnConfig):
     """Where a job's trajectories come from."""
 
-    sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE")] = ()
+    sources: Annotated[Positional[tuple[str, ...]], arg(metavar="SOURCE [SOURCE ...]")] = ()
     """One task (cartpole-swingup, halfcheetah, hopper, walker2d, swimmer, pendulum, brax:NAME,
     gym:ID, dmc:DOMAIN-TASK, playground:NAME, an MJCF file, your own Env as MODULE:NAME), or any
     number of recordings (CSV or other text, Parquet, .xlsx, .mat, .npz, HDF5, a data set's folder).

@@ -13,7 +13,7 @@ from fmrl_jax.commands.common.config import Out
 class ReportConfig:
     """Compare the scores and learning curves of several runs, on one task or many, on one page."""
 
-    folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN")] = ()
+    folders: Annotated[Positional[tuple[Path, ...]], arg(metavar="RUN [RUN ...]")] = ()
     """One or more run folders with the same kind of score. The shards of a sweep count as one."""
     _: KW_ONLY
     references: Annotated[tuple[str, ...], arg(metavar="TASK=LOW,HIGH [...]")] = ()
