@@ -9,7 +9,9 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 def console() -> Console:
     """A console that prints users' names as they are, not as markup."""
-    return Console(stderr=True, markup=False, highlight=False, emoji=False)
+    # Jupyter sets FORCE_COLOR for a cell's programs, and rich would then animate into their pipes.
+    terminal = None if Console(stderr=True).file.isatty() else False
+    return Console(stderr=True, force_terminal=terminal, markup=False, highlight=False, emoji=False)
 
 
 def say(text: str) -> None:
