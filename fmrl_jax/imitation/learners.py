@@ -53,12 +53,15 @@ class _Imitation:
     transform: Augment | None = None
     """Applied to every observation of a batch, such as ``harmonic_transform``."""
     atari_network: Literal["small", "dqn"] = "dqn"
-    """For Atari's frames: a small network that sees them less their mean, or that of DQN."""
+    """For stacked frames: DQN's network, or a small one that sees them less their mean.
+    ``imitate`` takes the small one, with the sizes and rates that ``prepare_imitator`` gives."""
 
     hparam_names = (*DEFAULTS, "actor_learning_rate", "decay_steps")
 
     def __post_init__(self) -> None:
         freeze(self)
+        if self.atari_network not in ("small", "dqn"):
+            raise InputError(f"`atari_network` is {self.atari_network!r}. Choose small or dqn.")
 
     def _method(self, spec: EnvSpec) -> Any:
         continuous = ContinuousCloning if self.method == "bc" else Continuous
@@ -86,7 +89,9 @@ class _Imitation:
             return encoder_for(spec)
         some = data.frames[:: -(-len(data.frames) // BACKGROUND_FRAMES), 0]
         layers = tuple((filters // 2, *rest) for filters, *rest in usual_layers(spec.image_shape))
-        return ImageEncoder(spec.image_shape, layers, jnp.mean(some, axis=0, dtype=float))
+        # One channel serves every channel of the stack, whether its frames are grey or coloured.
+        background = jnp.mean(some, axis=(0, 1), dtype=float)[None]
+        return ImageEncoder(spec.image_shape, layers, background)
 
     def _update(
         self,

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import fmrl_jax
+from fmrl_jax import InputError
 from fmrl_jax.agents import DqnLearner, QPolicy
 from fmrl_jax.envs import collect_episodes
 from fmrl_jax.imitation import (
@@ -147,3 +150,14 @@ def test_stacked_frames_are_seen_less_their_mean_unless_dqn_s_network_is_asked_f
     fmrl_jax.save(QPolicy(small), tmp_path)
     image = jnp.full((2, 6, 6), 90, jnp.uint8)
     np.testing.assert_array_equal(fmrl_jax.load(tmp_path).network(image), small(image))
+
+
+def test_the_small_network_reads_stacks_of_coloured_frames():
+    spec = replace(Lamp(stack=2).spec, image_shape=(6, 8, 8))
+    images = np.random.default_rng(0).integers(0, 256, (4, 6, 8, 8), np.uint8)
+    played = {"observations": images, "actions": np.array([[0], [1], [0], [1]])}
+    learner = OfflineImitationLearner(spec=spec, method="bc", atari_network="small", **SMALL)
+    policy = learner.export(learner.init(KEY, {}, load_demonstrations(played, spec).buffer))
+    assert policy.network(images[0]).shape == (2,)
+    with pytest.raises(InputError, match="Choose small or dqn"):
+        OfflineImitationLearner(spec=spec, atari_network="DQN")
