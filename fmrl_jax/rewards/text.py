@@ -42,8 +42,8 @@ def text_reward(
             answers, and otherwise MiniLM.
         learned: Whether U comes from the answers' covariance, or is the identity.
         reads: Whether the final answer of each text is embedded, or all of it.
-        shrinkage: The share of an isotropic covariance that is mixed in. At 1, GRPO cannot tell
-            the reward from the identity, because it standardises rewards.
+        shrinkage: The share of an isotropic covariance that is mixed in. At 1, the distance is
+            a multiple of the identity's.
         format_penalty: Taken from a completion whose final answer is not marked as the example's
             is, or has a character that no example's has.
         column: The data set's column of example answers.
@@ -60,17 +60,22 @@ def text_reward(
     alphabet = {letter for text in texts for letter in marked_answer(text)[0]}
 
     encoder = usual_encoder(texts, reads) if encoder == "auto" else encoder
-    encode = _word_counter(_read(texts, reads)) if encoder == WORDS else TextEncoder(encoder).encode
-
-    def embed(texts: Sequence[str]) -> np.ndarray:
-        return encode(_read(texts, reads))
+    model = _WordCounts(_read(texts, reads)) if encoder == WORDS else TextEncoder(encoder)
 
     # The accelerator's memory is the language model's.
     with jax.default_device(host := jax.local_devices(backend="cpu")[0]):
-        found = embed(texts[:: -(-len(texts) // FITTED_ANSWERS)] if learned else texts[:1])
+        fitted = texts[:: -(-len(texts) // FITTED_ANSWERS)] if learned else texts[:1]
+        found = model.encode(_read(fitted, reads))
         quadratic = QuadraticReward.of(np.eye(found.shape[1]), "isotropic")
         if learned and np.ptp(found, axis=0).any():
             quadratic = heuristic_reward(found, shrinkage=shrinkage)
+
+    def distance_rewards(ours: list[str], theirs: list[str]) -> list[float]:
+        if isinstance(model, TextEncoder):
+            return jax.vmap(quadratic)(*jax.numpy.split(model.encode(ours + theirs), 2)).tolist()
+        errors = np.array(list(map(model.difference, ours, theirs)))
+        # Counts have no bound, and one rambling text would drown its group.
+        return [x / (1 - x) for x in jax.vmap(quadratic)(errors, np.zeros_like(errors)).tolist()]
 
     def ill_formed(completion: str, example: str) -> bool:
         answer, mark = marked_answer(completion)
@@ -84,10 +89,13 @@ def text_reward(
                 f"The data set has no column '{column}'. Name its answers by `column`."
             )
         ours, theirs = ([_text(x) for x in part] for part in (completions, columns[column]))
+        if len(ours) != len(theirs):
+            raise InputError(
+                f"There are {len(ours):,} completions and {len(theirs):,} rows in '{column}'. Give "
+                "each completion its example answer."
+            )
         with jax.default_device(host):
-            rewards = jax.vmap(quadratic)(*jax.numpy.split(embed(ours + theirs), 2)).tolist()
-        if encoder == WORDS:  # Counts have no bound, and one rambling text would drown its group.
-            rewards = [x / (1 - x) for x in rewards]
+            rewards = distance_rewards(_read(ours, reads), _read(theirs, reads))
         faults = map(ill_formed, ours, theirs)
         return [x - format_penalty * fault for x, fault in zip(rewards, faults, strict=True)]
 
@@ -135,16 +143,23 @@ def _read(texts: Sequence[str], reads: str) -> list[str]:
     return [marked_answer(text)[0] if reads == "answer" else text for text in texts]
 
 
-def _word_counter(examples: Sequence[str]) -> Callable[[Sequence[str]], np.ndarray]:
+class _WordCounts:
     """Counts each of the examples' commonest words. All others share the last place."""
-    common = Counter(word for text in examples for word in _words(text)).most_common(MOST_WORDS)
-    places = {word: place for place, (word, _) in enumerate(common)}
 
-    def count(text: str) -> np.ndarray:
-        found = [places.get(word, len(places)) for word in _words(text)]
-        return np.bincount(found, minlength=len(places) + 1)
+    def __init__(self, examples: Sequence[str]) -> None:
+        common = Counter(word for text in examples for word in _words(text)).most_common(MOST_WORDS)
+        self._places = {word: place for place, (word, _) in enumerate(common)}
 
-    return lambda texts: np.array(list(map(count, texts)), np.float32)
+    def encode(self, texts: Sequence[str]) -> np.ndarray:
+        return np.array([self.difference(text, "") for text in texts])
+
+    def difference(self, text: str, example: str) -> np.ndarray:
+        """In the last place, a word that is missing and one that is extra do not cancel."""
+        surplus, found = Counter(_words(text)), np.zeros(len(self._places) + 1, np.float32)
+        surplus.subtract(_words(example))
+        for word, count in surplus.items():
+            found[self._places.get(word, -1)] += count if word in self._places else abs(count)
+        return found
 
 
 def _words(text: str) -> list[str]:

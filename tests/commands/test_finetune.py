@@ -143,6 +143,7 @@ def test_a_real_chat_model_answers_countdown(tmp_path):
         ({"difficulty": "hard"}, "--difficulty does not apply"),
         ({"max_tokens": 100}, "reads 64"),
         ({"steps": 10**9}, "the limit is"),
+        ({"steps": 300_000, "warm_start": None}, "14,400,000 completions"),
         ({"data": "countdown"}, "one set of examples"),
     ],
 )
@@ -177,6 +178,32 @@ def test_counts_of_words_ignore_order_and_have_a_bounded_penalty():
     np.testing.assert_allclose(plain, -distances / (1 + distances), rtol=1e-5)
     learned = text_reward(answers)(completions[:5], answer=["9 + 5"] * 5)
     assert 0 == learned[0] == learned[1] > learned[2] > learned[3] > learned[4] >= -1
+
+
+@pytest.mark.parametrize("learned", [False, True])
+def test_an_unseen_word_matches_only_itself(learned):
+    reward = text_reward(["Paris", "Rome", "Oslo"], "words", learned=learned)
+    right, *wrong = reward(["lima", "Quito", "Rome", "Lima Quito"], answer=["Lima"] * 4)
+    assert right == 0 > max(wrong)
+    with pytest.raises(InputError, match="3 completions and 1 rows"):
+        reward(["Rome"] * 3, answer=["Rome"])
+
+
+def test_a_folder_named_words_is_no_encoder(small, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (notes := tmp_path / "words" / "notes.txt").parent.mkdir()
+    for text, resumed in (("first", 0), ("second", 1)):
+        notes.write_text(text)
+        result = finetune(replace(small, steps=1, out=tmp_path / "run"), RECORDS)
+        assert result["timing"]["resumed_steps"] == resumed
+
+
+def test_the_first_release_s_defaults_are_never_idle(small, tmp_path):
+    old = {"encoder": "sentence-transformers/all-MiniLM-L6-v2", "warm_start": 0}
+    config = FinetuneConfig(model=small.model, method="sft", steps=1, out=tmp_path, **old)
+    assert finetune(config, RECORDS)["runs"][0]["status"] == "finished"
+    with pytest.raises(InputError, match="--warm-start does not apply"):
+        finetune(replace(config, warm_start=1), RECORDS)
 
 
 def test_long_answers_and_large_vocabularies_get_a_text_encoder():

@@ -20,10 +20,9 @@ from fmrl_jax.data.files.dataframes import DataFrame
 from fmrl_jax.data.files.examples import Example, examples_of, load_examples, split_examples
 from fmrl_jax.errors import InputError
 from fmrl_jax.extras import local_digest, require_extra
-from fmrl_jax.pretrained.text_encoder import TextEncoder
-from fmrl_jax.rewards.text import usual_encoder
+from fmrl_jax.rewards.text import WORDS, usual_encoder
 from fmrl_jax.runs.files import plain, write_text
-from fmrl_jax.runs.folder import RunFolder, open_folder
+from fmrl_jax.runs.folder import ADDED_SETTINGS, RunFolder, open_folder
 from fmrl_jax.runs.stopwatch import Stopwatch
 from fmrl_jax.settings import RANGES, check_settings, refuse_idle
 
@@ -56,11 +55,14 @@ def finetune(
         train, test = split_examples(examples, source, config.test_examples, config.data_seed)
         require_extra("finetune", "GRPO and LoRA")
         config = _with_defaults(config, folder, train)
+        _check_size(config)
         with redirect_stdout(sys.stderr):  # where the trainers print
             job = TuningJob(config, folder.path, train, test)
             stages = job.stages()
             digest = hashlib.sha256(repr(examples).encode()).hexdigest()
-            local = {"model": local_digest(config.model), "encoder": local_digest(config.encoder)}
+            local = {"model": local_digest(config.model)}
+            if config.encoder not in ("auto", WORDS):  # Any folder may have one of these names.
+                local["encoder"] = local_digest(config.encoder)
             folder.begin(digest, PACKAGES, fingerprints=local)
             announce(config, [], job.warnings, folder.path)
             (folder.path / "metrics.jsonl").write_text("")
@@ -147,17 +149,24 @@ def _check(config: FinetuneConfig, in_memory: bool) -> None:
         "--entropy 0": ("entropy_target",) * (config.entropy == 0),
         "your own examples": ("difficulty",) * (not _is_countdown(config)),
     }
-    # These two were once the defaults, which any case takes.
-    encoder = "auto" if config.encoder == TextEncoder.name else config.encoder
+    # A program may spell out an earlier release's default, which any case takes.
+    unset = [name for name, value in vars(config).items() if value in ADDED_SETTINGS.get(name, ())]
     refuse_idle(
-        replace(config, encoder=encoder, warm_start=config.warm_start or None), FinetuneConfig, idle
+        replace(config, **{name: getattr(FinetuneConfig, name) for name in unset}),
+        FinetuneConfig,
+        idle,
     )
-    if (count := (config.steps + (config.warm_start or 0)) * config.batch_size) > MOST_COMPLETIONS:
-        raise InputError(
-            f"That makes {count:,} completions; the limit is {MOST_COMPLETIONS:,}. Lower --steps."
-        )
     if config.method == "grpo" and config.batch_size % config.group_size:
         raise InputError(
             f"--batch-size is {config.batch_size}. Give a multiple of --group-size, which is "
             f"{config.group_size}."
+        )
+
+
+def _check_size(config: FinetuneConfig) -> None:
+    """The config has its defaults, so that the warm start counts."""
+    if (count := (config.steps + (config.warm_start or 0)) * config.batch_size) > MOST_COMPLETIONS:
+        raise InputError(
+            f"That makes {count:,} completions, with any warm start; the limit is "
+            f"{MOST_COMPLETIONS:,}. Lower --steps."
         )
