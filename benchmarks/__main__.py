@@ -22,7 +22,7 @@ FOLDERS = {
         "adapts-vae", "adapts-parts", "synthetic-rewards", "forgetting", "table-61", "table-62",
         "countdown", "encoders", "control", "imitation", "harmonic", "pong", "which-model",
     ),
-    "field": ("machines", "dmc", "tracking", "pretraining", "sim-to-real"),
+    "field": ("machines", "dmc", "tracking", "pretraining", "sim-to-real", "drift"),
 }  # fmt: skip
 _FOLDER_OF = {name: folder for folder, names in FOLDERS.items() for name in names}
 
@@ -42,19 +42,21 @@ def main(
             that paper's claim, and harmonic-cost times its transform; which-model ranks the world
             models; machines scores free runs on real logs; tracking sets the loops of control
             beside PI and do-mpc; pretraining and sim-to-real score pretrained models on unseen and
-            on real systems; the others reproduce the thesis. reading times a CSV file of a million
-            rows and of ten million, or of the rows given.
+            on real systems; drift scores adapted intervals on machines; the others reproduce the
+            thesis. reading times a CSV file of a million rows and of ten million, or of the rows
+            given.
         arguments: The recordings for a dicl study, with actions and rewards; the folder of series
             for an adapts study, and some of its tasks in place of all; the folder of data for
-            forgetting, table-61, imitation, which-model, sim-to-real and machines, which also takes
-            some of its names; an expert's recordings for table-62; some cases of control, dmc,
-            tracking, pretraining, pong or countdown; the tasks of harmonic; or ensemble's members.
+            forgetting, table-61, imitation, which-model, sim-to-real, drift and machines, which
+            also takes some of its names; an expert's recordings for table-62; some cases of
+            control, dmc, tracking, pretraining, pong or countdown; the tasks of harmonic; or
+            ensemble's members.
         as_json: Print only the result object.
     """
     family, _, part = name.partition("-")
     study = family in ("dicl", "adapts")
     reads = study or name in ("forgetting", "table-61", "table-62", "imitation", "which-model")
-    reads |= name in ("machines", "sim-to-real")
+    reads |= name in ("machines", "sim-to-real", "drift")
     optional = name in ("control", "countdown", "harmonic", "pong", "ensemble", "reading", "dmc")
     optional |= name in ("tracking", "pretraining")
     if reads != bool(arguments) and not optional:

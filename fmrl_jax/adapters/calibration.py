@@ -39,6 +39,8 @@ class ErrorPaths(Node):
     """Added to a context's activity."""
     ceiling: Float[Array, " obs"]
     """The limit of that sum."""
+    widening: Float[Array, "2 horizon obs"] | None = None
+    """The factor that recent errors call for, and the standard error of its logarithm."""
 
     @classmethod
     def fit(
@@ -85,10 +87,17 @@ class ErrorPaths(Node):
         # Each path also counts with its sign flipped: a few weeks' bias is no guide to the next.
         draws = jax.random.randint(key, (count, -(-horizon // fitted)), 0, 2 * len(paths))
         pieces = paths[draws // 2] * (1 - 2 * (draws % 2))[..., None, None]
+        if self.widening is not None:
+            # Few errors leave the factor in doubt, so each path draws its own, as in Student's t.
+            factor, doubt = self.widening
+            normal = jax.random.normal(jax.random.fold_in(key, 1), (count, 1, 1, 1))
+            pieces *= factor * jnp.exp(doubt * (normal + doubt))
         if horizon > fitted:
             pieces += jnp.cumsum(pieces[:, :, -1:], axis=1) - pieces[:, :, -1:]
         errors = pieces.reshape(count, -1, paths.shape[2])[:, :horizon]
         least = self.floor / FLOOR if short else 0
-        return errors * jnp.minimum(
-            jnp.maximum(activity(context), least) + self.floor, self.ceiling
-        )
+        return errors * self.units(jnp.maximum(activity(context), least))
+
+    def units(self, activities: Rows) -> Rows:
+        """The size of a unit of the paths, after contexts of these activities, ``[..., obs]``."""
+        return (activities + self.floor).clip(max=self.ceiling)  # type: ignore[arg-type, return-value]

@@ -1,6 +1,7 @@
 """A forecaster's calibration and its scores on many windows."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from fmrl_jax import metrics
 from fmrl_jax.adapters.calibration import ErrorPaths, activity
-from fmrl_jax.adapters.drift import RecentErrors
+from fmrl_jax.adapters.drift import recent_errors
 from fmrl_jax.adapters.errors import errors_of, forecast_batches
 from fmrl_jax.adapters.forecaster import Predictor, SeriesForecaster
 from fmrl_jax.adapters.rows import SeriesRows
@@ -57,13 +58,14 @@ def score(
     sampler = model if model.calibration is None else model.replace(predictor=None)
     key, size, squares = jax.random.key(0), 0, np.zeros((2, len(varying)))
     by_window, fixed = [], fixed_intervals or model.calibration is None
-    recent = None if fixed else RecentErrors.before(windows, model, rows)
+    recent = None if fixed else recent_errors(windows, model, rows)
     for starts, means in forecast_batches(model.predictor, rows, windows, model.context):
         count, size = len(starts), size or len(starts)
         contexts, targets = rows.contexts(starts, model.context), rows.cut(starts, 0, horizon)
-        factors = np.ones_like(targets) if recent is None else recent.factors(starts)
+        widening = None if recent is None else recent.widening(starts)
         # The last batch repeats windows, so that one program serves all.
-        batch = (x[np.arange(size) % count] for x in (starts, contexts, means, factors, targets))
+        repeat = itemgetter(np.arange(size) % count)
+        batch = jax.tree.map(repeat, (starts, contexts, means, widening, targets))
         crps, rank = (np.asarray(x)[:count, :, varying] for x in _statistics(sampler, key, *batch))
         errors = (targets - means)[..., varying]
         observed = rows.observed(starts, 0, horizon)
@@ -110,10 +112,13 @@ def _statistics(
     model: SeriesForecaster, key: PRNGKeyArray, *batch: np.ndarray
 ) -> tuple[Array, Array]:
     def one(
-        index: Array, context: Array, mean: Array, factors: Array, targets: Array
+        index: Array, context: Array, mean: Array, widening: Array | None, targets: Array
     ) -> tuple[Array, Array]:
-        samples = model.samples(jax.random.fold_in(key, index), context, mean, SAMPLES)
-        samples = mean + factors * (samples - mean)
+        calibration = model.calibration
+        if calibration is not None and widening is not None:
+            calibration = calibration.replace(widening=widening)
+        sampler = model.replace(calibration=calibration)
+        samples = sampler.samples(jax.random.fold_in(key, index), context, mean, SAMPLES)
         # Samples are independent, so neighbours give their mean distance with no sorting.
         apart = jnp.abs(samples[1:] - samples[:-1]).mean(axis=0)
         return jnp.abs(samples - targets).mean(axis=0) - apart / 2, (samples < targets).sum(axis=0)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from fmrl_jax.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from fmrl_jax.dynamics.drift import adapt_intervals
     from fmrl_jax.dynamics.ensemble import Ensemble, Uncertainty
     from fmrl_jax.dynamics.free_runs import FreeRun, free_run
     from fmrl_jax.dynamics.gauss_newton import GaussNewtonLearner
@@ -53,6 +54,7 @@ __all__ = [
     "TrainingData",
     "Uncertainty",
     "UsesCoordinates",
+    "adapt_intervals",
     "calibrate",
     "effective_horizon",
     "fit_dynamics",
@@ -95,6 +97,7 @@ __getattr__ = lazy_exports(
         "pretrain": "recipe",
         "ContextNetwork": "networks.context",
         "FitSettings": "settings",
+        "adapt_intervals": "drift",
         "calibrate": "scoring",
         "score": "scoring",
         "Scores": "scoring",

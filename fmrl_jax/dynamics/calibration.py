@@ -89,6 +89,10 @@ class Calibration(Node):
             counted, factor = _counted(observed), np.empty(stretches.shape[1:], np.float32)
             for step, column in np.ndindex(factor.shape):
                 factor[step, column] = _conformal(stretches[counted[:, step, column], step, column])
+        return self.times(factor)
+
+    def times(self, factor: Float[np.ndarray, "horizon obs"]) -> "Calibration":
+        """The calibration whose intervals are so many times as wide."""
         return self.replace(spread=self.spread * factor, noise=self.noise * factor)
 
     def over(self, horizon: int) -> "Calibration":

@@ -165,6 +165,13 @@ def score(
     return Scores({k: float(v) for k, v in figures.items()}, r2, by_step, shares, by_window)
 
 
+def errors_and_deviations(
+    model: FittedModel, key: PRNGKeyArray, windows: Window
+) -> tuple[np.ndarray, ...]:
+    """The truths and the calibrated samples, each less the mean forecast, in standard units."""
+    return _gather(batch[:2] for batch in _forecasts(model, key, windows, model.calibration))
+
+
 def mean_scores(model: FittedModel, key: PRNGKeyArray, windows: Window) -> tuple[float, float]:
     """``r2_mean`` and ``mse`` alone, which need no calibration."""
     errors = _errors(model, key, windows)
@@ -179,9 +186,7 @@ def example_forecasts(model: FittedModel, key: PRNGKeyArray, windows: Window) ->
     shown = order[(np.array([0.1, 0.5, 0.9]) * len(order)).astype(int)]
     # Repeats of each window pool their samples, for smooth bands from the same compiled program.
     repeated = jax.tree.map(lambda leaf: leaf[np.repeat(shown, 32)], windows)
-    errors, deviations = _gather(
-        batch[:2] for batch in _forecasts(model, key, repeated, model.calibration)
-    )
+    errors, deviations = errors_and_deviations(model, key, repeated)
     lower, upper = np.quantile(deviations.reshape(3, -1, *errors.shape[1:]), [0.05, 0.95], axis=1)
     rows = np.concatenate([windows.context[shown], windows.targets[shown]], axis=1)
     steps = model.coordinates.difference(rows[:, 1:], rows[:, :-1])

@@ -3,11 +3,13 @@
 import jax
 import numpy as np
 import pytest
+from scipy.stats import norm, t
 
 from fmrl_jax import InputError
 from fmrl_jax.adapters import SeriesForecaster, adapt_intervals, score_forecaster
 from fmrl_jax.adapters.baselines import Seasonal
-from fmrl_jax.adapters.drift import RecentErrors
+from fmrl_jax.adapters.calibration import ErrorPaths
+from fmrl_jax.adapters.drift import recent_errors
 from fmrl_jax.adapters.rows import SeriesRows
 from fmrl_jax.adapters.scoring import calibrate
 from fmrl_jax.commands.forecast.report import coverage_warnings
@@ -32,7 +34,7 @@ def drifting():
 
 
 def widening(model, values):
-    return np.median(adapt_intervals(model, values).calibration.paths / model.calibration.paths, 0)
+    return adapt_intervals(model, values).calibration.widening[0]
 
 
 def test_intervals_hold_again_after_a_drift_and_score_better(drifting):
@@ -51,14 +53,25 @@ def test_intervals_hold_again_after_a_drift_and_score_better(drifting):
 def test_a_scored_window_is_adapted_by_the_rows_before_it_and_by_no_other(drifting):
     model, values, rows = drifting
     windows = np.arange(590, 700)
-    scored = RecentErrors.before(windows, model, rows).factors(windows)
+    scored = recent_errors(windows, model, rows).widening(windows)[:, 0]
     for start in (590, 611, 612, 613, 614, 615, 699):
         np.testing.assert_allclose(scored[start - 590], widening(model, values[:start]), 1e-4)
 
 
+def test_a_width_from_few_errors_gives_the_tails_of_student_s_t():
+    freedom, paths = 4, norm.ppf((np.arange(256) + 0.5) / 256).reshape(-1, 1, 1)
+    widening = np.reshape([1, (2 * freedom) ** -0.5], (2, 1, 1))
+    calibration = ErrorPaths(paths, np.ones(1), np.ones(1), widening)
+    samples = calibration.sample(jax.random.key(0), np.zeros((8, 1)), 1, 50_000)
+    levels = [0.05, 0.25, 0.75, 0.95]
+    np.testing.assert_allclose(np.quantile(samples, levels), t.ppf(levels, freedom), rtol=0.05)
+
+
 def test_empty_cells_count_as_no_error_and_a_bare_context_changes_nothing(drifting):
     model, values, _ = drifting
-    np.testing.assert_array_equal(widening(model, values[:CONTEXT]), 1)
+    request = jax.random.key(0), values[:CONTEXT]
+    bare = (x.forecast(*request, horizon=6) for x in (model, adapt_intervals(model, request[1])))
+    np.testing.assert_allclose(*(found.samples for found in bare), atol=1e-6)
     holed = np.where((np.arange(600) % 9 == 4)[:, None], np.nan, values[:600])
     np.testing.assert_allclose(widening(model, holed), 1, atol=0.5)
     found = adapt_intervals(model, holed).forecast(jax.random.key(0), holed, horizon=6)

@@ -173,3 +173,8 @@ def test_from_dqn_on_pixels_to_the_robustness_of_its_imitator(tmp_path, monkeypa
     }.items():
         assert main(command.split()) == 2
         assert phrase in capsys.readouterr().err
+
+
+def test_cloning_is_not_its_own_rival(matched, tmp_path):
+    config = jobs.ImitateConfig(MATCHING, method="bc", hidden=(8,), test_episodes=2, out=tmp_path)
+    assert "random actions" in jobs.imitate(config, matched[0])["verdict"]

@@ -85,6 +85,21 @@ def test_a_plan_is_forecast_in_the_user_s_names_and_units(folder, tmp_path):
     assert (replayed["X_upper"] < columns["X_upper"]).all()
 
 
+def test_intervals_widen_after_a_sensor_grew_noisy_and_no_later_row_counts(folder, tmp_path):
+    table = recording(1, 1)
+    table["X"] += np.random.default_rng(0).normal(0, 0.1, 60)
+    result, adapted = predicted(folder, tmp_path, table, horizon=8)
+    kept, fixed = predicted(folder, tmp_path, table, horizon=8, fixed_intervals=True)
+    np.testing.assert_array_equal(adapted["X"], fixed["X"])
+    widths = [columns["X_upper"] - columns["X_lower"] for columns in (adapted, fixed)]
+    assert (widths[0] > 2 * widths[1]).all()
+    assert "Recent errors in X" in result["notes"][-1]
+    assert result["notes"][:-1] == kept["notes"]
+    table["X"][52:] += 5
+    _, changed = predicted(folder, tmp_path, table, horizon=8)
+    np.testing.assert_array_equal(changed["X_upper"], adapted["X_upper"])
+
+
 def test_warns_outside_the_training_range_and_past_the_calibrated_horizon(folder, tmp_path, capsys):
     table = recording(1, 1)
     result, columns = predicted(

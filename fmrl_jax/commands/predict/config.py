@@ -35,8 +35,8 @@ class PredictConfig:
     level: float = 0.9
     """The share of outcomes that the interval holds."""
     fixed_intervals: bool = False
-    """For a run of forecast: keep the intervals as they were calibrated. By default they follow the
-    model's errors on the file's latest rows."""
+    """Keep the intervals as they were calibrated. By default they follow the model's errors on the
+    rows before the forecast. Those of a run of fit only widen."""
     time_unit: TimeUnit = None
     """What the file's numeric clock counts, if not what the run's did."""
     missing: tuple[float, ...] = ()

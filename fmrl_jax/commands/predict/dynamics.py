@@ -16,9 +16,11 @@ from fmrl_jax.commands.predict.prediction import (
     run_id,
     run_settings,
 )
+from fmrl_jax.data.files.tables import listed
 from fmrl_jax.data.holes import complete_rows, fill_between
 from fmrl_jax.data.limits import check_size
 from fmrl_jax.data.queries import Query, read_query
+from fmrl_jax.dynamics.drift import adapt_intervals
 from fmrl_jax.dynamics.ensemble import Ensemble
 from fmrl_jax.dynamics.networks.protocols import training_rows
 from fmrl_jax.dynamics.ranges import outside_range
@@ -28,11 +30,12 @@ from fmrl_jax.transforms.scaling import never_negative
 SAMPLES, FEWEST_SAMPLES = 1000, 100
 SAMPLED_VALUES = 10**7
 """A longer forecast gets fewer samples."""
+NOTED_WIDENING = 1.5
 
 
 def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
     """The forecast of one episode of the file, from its last rows and the actions that follow."""
-    refuse_flags(config, "fit", "missing", "model", "fixed_intervals")
+    refuse_flags(config, "fit", "missing", "model")
     query = read_query(
         Path(config.file),
         model.schema,
@@ -55,6 +58,10 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
         f"The input leaves the training range, so do not trust this forecast: {finding}."
         for finding in outside_range(model.coordinates, context, actions)
     ]
+    recorded = np.where(query.observed, query.observations, np.nan)
+    if not config.fixed_intervals:
+        calibrated_model, model = model, adapt_intervals(model, recorded[:rows], query.actions)
+        notes += _widening_notes(calibrated_model, model, horizon)
     columns = _forecast_columns(model, config, context, actions, horizon)
     if not warnings:
         warnings = [
@@ -71,7 +78,7 @@ def predict_dynamics(config: PredictConfig, model: Ensemble) -> Prediction:
             f"The intervals were calibrated for {scored} steps; past that they are too narrow."
         )
     if rows < len(query.observations):
-        columns["_recorded"] = np.where(query.observed, query.observations, np.nan)[rows:][:horizon]
+        columns["_recorded"] = recorded[rows:][:horizon]
 
     times = query.times_after(rows, horizon, model.schema.dt)
     ends = last_values(model.schema, (columns[suffix] for suffix in ("", "_lower", "_upper")))
@@ -116,6 +123,22 @@ def _choose_rows(
             "observations."
         )
     return rows, horizon, notes
+
+
+def _widening_notes(calibrated: Ensemble, adapted: Ensemble, horizon: int) -> list[str]:
+    """A note that names the columns whose intervals the recent errors widened by much."""
+    before, after = (
+        (model.calibration.spread + model.calibration.noise)[:horizon]
+        for model in (calibrated, adapted)
+    )
+    factors = np.asarray(after / np.maximum(before, 1e-30)).max(axis=0)
+    names = np.array(adapted.schema.observations)[factors > NOTED_WIDENING].tolist()
+    note = (
+        f"Recent errors in {listed(names)} are larger than on the validation rows, so the "
+        f"intervals are up to {factors.max():.1f} times as wide as calibrated. `fixed_intervals` "
+        "keeps the calibrated widths."
+    )
+    return [note] if names else []
 
 
 def _context(model: Ensemble, query: Query, first: int, stop: int) -> np.ndarray:

@@ -55,6 +55,8 @@ def train_verdict(result: dict[str, Any]) -> str:
     scores = {name: row[metric] for name, row in result["baselines"].items()}
     # A demonstrator is to be matched, and cloning is to be beaten.
     shown = scores.pop("recorded", None) if result["command"] == "imitate" else None
+    if best["name"] == "bc" and np.isclose(best["mean"], scores.get("bc", np.nan)):
+        del scores["bc"]  # Plain cloning is its own baseline.
     rival = max(scores, key=lambda name: scores[name])
     theirs = scores[rival]
     whose = {"random": "random actions", "bc": "plain cloning"}.get(rival, "the recorded episodes")
