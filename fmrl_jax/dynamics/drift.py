@@ -4,9 +4,9 @@ from typing import TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike, Float, Shaped
+from jaxtyping import ArrayLike, Bool, Float, Int, Shaped
 
-from fmrl_jax.data.holes import hold
+from fmrl_jax.data.holes import complete_rows, hold
 from fmrl_jax.data.trajectories import Trajectories
 from fmrl_jax.dynamics.context import history_of
 from fmrl_jax.dynamics.ensemble import Ensemble
@@ -46,7 +46,10 @@ def adapt_intervals(
     rows, (horizon, size) = len(episode.observations), model.calibration.spread.shape
     trained = isinstance(model, Ensemble) and training_rows(model.architecture)
     context, now, unbroken = trained or history_of(model), np.array([rows]), np.arange(1, rows + 1)
-    if not len(origins := recent_origins(now, unbroken, context, horizon, size)):
+    origins = recent_origins(now, unbroken, context, horizon, size)
+    if episode.observed is not None:
+        origins = _after_complete_rows(origins, episode.observed)
+    if not len(origins):
         return model
     windows = standard_steps(model.coordinates, episode).window(origins - 1, context, horizon)
     errors, deviations = errors_and_deviations(model, jax.random.key(0), windows)
@@ -54,6 +57,18 @@ def adapt_intervals(
     recent = RecentErrors.of(origins, errors, deviations, observed, unbroken)
     ((factor, _),) = recent.widening(now)
     return model.replace(calibration=model.calibration.times(factor.clip(min=1)))
+
+
+def _after_complete_rows(
+    origins: Int[np.ndarray, " origins"], observed: Bool[np.ndarray, "rows obs"]
+) -> Int[np.ndarray, " moved"]:
+    """Move each forecast on until it starts at a complete row, as those of the calibration did.
+
+    The lag of a held value would count as the model's error.
+    """
+    allowed = 1 + np.flatnonzero(complete_rows(observed)[:-1])
+    places = np.unique(np.searchsorted(allowed, origins))
+    return allowed[places[places < len(allowed)]]
 
 
 def _episode(

@@ -56,11 +56,24 @@ def test_planned_actions_and_empty_cells_are_no_errors(model):
     plan = np.vstack([actions[:-1], np.full((9, 1), 50)])
     np.testing.assert_array_equal(widening(model, states, plan), widening(model, states, actions))
     states, actions = episode(300, 0.02, 1)
-    states[2::5] = np.nan  # No forecast starts from these, and most cross one.
+    states[2::5] = np.nan  # Most forecasts cross one.
     np.testing.assert_array_equal(widening(model, states, actions), 1)
     states[0, 0] = np.nan
     assert np.isfinite(widening(model, states, actions)).all()
     assert adapt_intervals(model, states[1:2]) is model
+    states, actions = episode(33, 0.3, 1)
+    states[31, 0] = np.nan  # The only row that ends a whole context and has a row after it.
+    assert adapt_intervals(model, states, actions) is model
+
+
+@pytest.mark.parametrize("phase", range(5))
+def test_no_forecast_starts_from_a_held_value(model, phase):
+    states, actions = episode(300, 0.02, 1)
+    states[phase::5, 0] = np.nan
+    np.testing.assert_array_equal(widening(model, states, actions), 1)
+    states, actions = episode(300, 0.3, 1)
+    states[phase::5, 0] = np.nan
+    np.testing.assert_allclose(widening(model, states, actions).mean(), 3, rtol=0.3)
 
 
 def test_refuses_rows_of_other_shapes_and_a_model_without_intervals(model):
