@@ -47,9 +47,11 @@ def adapt_intervals(
     rows, names = np.asarray(observations, float), forecaster.schema.observations
     if rows.ndim != 2 or rows.shape[1] != len(names) or not len(rows):
         raise InputError(f"`observations` has the shape {rows.shape}. Give [rows, {len(names)}].")
-    long = forecaster.schema.episode is not None
-    scaler = Scaler.fit(fill_context(rows)) if long else forecaster.scaler
-    return next(adapt_each(forecaster, [scaler.transform(rows)]))
+    filled = fill_context(rows)
+    scaler = forecaster.scaler if forecaster.schema.episode is None else Scaler.fit(filled)
+    # As in a forecast, the rows count from the first by which each column has had a value.
+    stretch = np.vstack([filled[0], rows[len(rows) - len(filled) + 1 :]])
+    return next(adapt_each(forecaster, [scaler.transform(stretch)]))
 
 
 def adapt_each(model: SeriesForecaster, series: Sequence[np.ndarray]) -> Iterator[SeriesForecaster]:

@@ -58,6 +58,13 @@ def test_a_scored_window_is_adapted_by_the_rows_before_it_and_by_no_other(drifti
         np.testing.assert_allclose(scored[start - 590], widening(model, values[:start]), 1e-4)
 
 
+def test_rows_before_a_column_s_first_value_are_no_context(drifting):
+    model, values, _ = drifting
+    late = values[:600].copy()
+    late[:540, 1] = np.nan
+    np.testing.assert_array_equal(widening(model, late), widening(model, late[540:]))
+
+
 def test_a_width_from_few_errors_gives_the_tails_of_student_s_t():
     freedom, paths = 4, norm.ppf((np.arange(256) + 0.5) / 256).reshape(-1, 1, 1)
     widening = np.reshape([1, (2 * freedom) ** -0.5], (2, 1, 1))
