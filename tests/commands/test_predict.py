@@ -94,6 +94,7 @@ def test_intervals_widen_after_a_sensor_grew_noisy_and_no_later_row_counts(folde
     widths = [columns["X_upper"] - columns["X_lower"] for columns in (adapted, fixed)]
     assert (widths[0] > 2 * widths[1]).all()
     assert "Recent errors in X" in result["notes"][-1]
+    assert "4.0 times as wide as calibrated. That is the limit" in result["notes"][-1]
     assert result["notes"][:-1] == kept["notes"]
     table["X"][52:] += 5
     _, changed = predicted(folder, tmp_path, table, horizon=8)

@@ -25,6 +25,7 @@ from fmrl_jax.dynamics.ensemble import Ensemble
 from fmrl_jax.dynamics.networks.protocols import training_rows
 from fmrl_jax.dynamics.ranges import outside_range
 from fmrl_jax.errors import InputError
+from fmrl_jax.metrics.recent_errors import WIDEST
 from fmrl_jax.transforms.scaling import never_negative
 
 SAMPLES, FEWEST_SAMPLES = 1000, 100
@@ -133,10 +134,12 @@ def _widening_notes(calibrated: Ensemble, adapted: Ensemble, horizon: int) -> li
     )
     factors = np.asarray(after / np.maximum(before, 1e-30)).max(axis=0)
     names = np.array(adapted.schema.observations)[factors > NOTED_WIDENING].tolist()
+    capped = " That is the limit, so they may still be too narrow."
     note = (
         f"Recent errors in {listed(names)} are larger than on the validation rows, so the "
-        f"intervals are up to {factors.max():.1f} times as wide as calibrated. `fixed_intervals` "
-        "keeps the calibrated widths."
+        f"intervals are up to {factors.max():.1f} times as wide as calibrated."
+        f"{capped if np.isclose(factors.max(), WIDEST) else ''} `fixed_intervals` keeps the "
+        "calibrated widths."
     )
     return [note] if names else []
 
