@@ -36,7 +36,8 @@ CASES: dict[str, Any] = {
     "offline": OfflineConfig(CARTPOLE),
     "offline-noisy": OfflineConfig(CARTPOLE, noise=0.01),
     "offline-noisy-no-history": OfflineConfig(CARTPOLE, noise=0.01, history=1),
-    "sac-hopper": SacConfig("hopper", steps=15_000, critic="plain"),
+    # With MBPO's ten updates for each step, so that only its model's rollouts differ.
+    "sac-hopper": SacConfig("hopper", steps=15_000, updates=10, critic="plain"),
     "mbpo-hopper": MbpoConfig("hopper", steps=15_000),
 }
 

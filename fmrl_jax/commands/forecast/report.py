@@ -52,7 +52,7 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     span += f" and {len(seeds)} seeds" * (len(seeds) > 1)
     if name != "identity":
         change = ours / max(identity, 1e-30) - 1
-        tie = ", which is a tie" * ("identity" in result["ties"])
+        tie = ", which may be chance" * ("identity" in result["ties"])
         against = f"{abs(change):.1%} {'above' if change > 0 else 'below'}"
         verdict = (
             f"With {name}, the MSE over {span} is {number(ours)}, "
