@@ -98,7 +98,8 @@ def _mean(runs: Rows, metric: str = "mse") -> float:
 
 
 def _intervals(runs: Rows, prefix: str) -> dict[str, float]:
-    names = {"early": "coverage_90_early", "late": "coverage_90_late", "crps": "crps"}
+    names = {"coverage": "coverage_90", "crps": "crps"}
+    names |= {"early": "coverage_90_early", "late": "coverage_90_late"}
     return {prefix + name: _mean(runs, metric) for name, metric in names.items()}
 
 
