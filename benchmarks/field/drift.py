@@ -30,13 +30,11 @@ def _row(name: str, machine: Machine) -> dict[str, Any]:
         for one in (model, adapt_intervals(model, recorded[first:now], test.actions[first:now])):
             found = one.forecast(*request, horizon=HORIZON, num_samples=SAMPLES)
             lower, upper = one.coordinates.interval(found, 0.9)
-            errors = (np.asarray(found.samples) - truth) / np.asarray(
-                one.coordinates.observations.scale
-            )
+            scale = np.asarray(one.coordinates.observations.scale)
+            errors = (np.asarray(found.samples) - truth) / scale
             crps = metrics.crps(np.nan_to_num(errors), np.zeros(truth.shape))
-            scores.append(
-                np.where(np.isnan(truth), np.nan, [(lower <= truth) & (truth <= upper), crps])
-            )
+            inside = (lower <= truth) & (truth <= upper)
+            scores.append(np.where(np.isnan(truth), np.nan, np.array([inside, crps])))
     fixed, adapted = (np.nanmean(scores[kind::2], axis=(0, 2, 3)) for kind in (0, 1))
     return {
         "machine": name,

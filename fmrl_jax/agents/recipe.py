@@ -204,10 +204,11 @@ class OnlineRecipe(OnlineSettings, Recipe):
     def online_sizes(self, env: Env) -> dict[str, Any]:
         """The arguments that every ``OnlineLearner`` takes, but for the task."""
         sizes = self.pick("num_envs", "random_steps", "buffer_size")
-        if sizes["random_steps"] + sizes["num_envs"] > self.decisions(env):
+        if sizes["random_steps"] + sizes["num_envs"] > (decisions := self.decisions(env)):
+            repeated = f", or {decisions:,} repeated actions" * (decisions != self.steps)
             raise InputError(
-                f"`steps` is {self.steps:,}, which leaves no step for learning after "
-                f"{self.random_steps:,} random ones in {self.num_envs:,} environments. Raise it."
+                f"`steps` is {self.steps:,}{repeated}, which leaves no step for learning after "
+                f"{self.random_steps:,} random ones in {self.num_envs:,} environment(s). Raise it."
             )
         return sizes
 

@@ -54,7 +54,7 @@ def adapt_intervals(
     windows = standard_steps(model.coordinates, episode).window(origins - 1, context, horizon)
     errors, deviations = errors_and_deviations(model, jax.random.key(0), windows)
     observed = windows.mask[..., None] & (True if windows.observed is None else windows.observed)
-    recent = RecentErrors.of(origins, errors, deviations, observed, unbroken)
+    recent = RecentErrors.of(origins, errors, deviations, np.asarray(observed), unbroken)
     ((factor, _),) = recent.widening(now)
     return model.replace(calibration=model.calibration.times(factor.clip(min=1)))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from fmrl_jax.data.arithmetic import solves
@@ -72,10 +73,10 @@ def text_reward(
 
     def distance_rewards(ours: list[str], theirs: list[str]) -> list[float]:
         if isinstance(model, TextEncoder):
-            return jax.vmap(quadratic)(*jax.numpy.split(model.encode(ours + theirs), 2)).tolist()
-        errors = np.array(list(map(model.difference, ours, theirs)))
+            return jax.vmap(quadratic)(*jnp.split(model.encode(ours + theirs), 2)).tolist()
+        errors = jnp.asarray(np.array(list(map(model.difference, ours, theirs))))
         # Counts have no bound, and one rambling text would drown its group.
-        return [x / (1 - x) for x in jax.vmap(quadratic)(errors, np.zeros_like(errors)).tolist()]
+        return [x / (1 - x) for x in jax.vmap(quadratic)(errors, jnp.zeros_like(errors)).tolist()]
 
     def ill_formed(completion: str, example: str) -> bool:
         answer, mark = marked_answer(completion)

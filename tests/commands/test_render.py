@@ -85,7 +85,7 @@ def test_what_cannot_be_drawn_is_refused(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_policy_on_images_is_filmed_without_opengl(tmp_path):
+def test_a_policy_on_images_is_filmed_without_opengl(tmp_path, recwarn):
     env = Lamp(size=10, length=1)
     jobs.train(jobs.DqnConfig(env, num_envs=1, out=tmp_path / "run", **TINY))
     for name in ("a.mp4", "a.gif"):
@@ -96,6 +96,7 @@ def test_a_policy_on_images_is_filmed_without_opengl(tmp_path):
         assert frames[0].shape[:2] == (40, 40)
         assert abs(frames[0][:, :20].mean() - frames[0][:, 20:].mean()) > 100
     assert sorted(x.name for x in tmp_path.iterdir()) == ["a.gif", "a.mp4", "run"]
+    assert not [warning for warning in recwarn if "os.fork" in str(warning.message)]
     with pytest.raises(InputError, match=r"ends in \.mp4 or \.gif"):
         jobs.render(jobs.RenderConfig(tmp_path / "run", out=tmp_path / "a.avi"))
 

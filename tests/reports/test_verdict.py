@@ -1,6 +1,7 @@
 import pytest
 
 from fmrl_jax.commands.fit.verdict import fit_verdict
+from fmrl_jax.commands.forecast.report import forecast_verdict
 from fmrl_jax.reports.verdict import best_runs
 
 
@@ -89,3 +90,19 @@ def test_the_setting_is_chosen_on_validation_and_its_seeds_averaged():
 def test_each_command_s_validation_score_chooses_the_setting(worse, better):
     runs = [{"status": "finished", "hparams": {"k": k}} | x for k, x in enumerate((worse, better))]
     assert best_runs(runs) == [1]
+
+
+@pytest.mark.parametrize(
+    ("ridge", "ties", "words"),
+    [
+        (2.0, [], "is ahead, with 2.000."),
+        (2.0, ["ridge"], "is ahead, with 2.000, but the gap may be chance."),
+        (4.0, ["ridge"], "is next, with 4.000, but the gap may be chance."),
+        (3.0, ["ridge"], "ties, with 3.000."),
+    ],
+)
+def test_a_forecast_s_verdict_says_who_leads_even_if_that_may_be_chance(ridge, ties, words):
+    ours = {"name": "identity", "hparams": {}, "metrics": {"mse": 3.0, "coverage_90": 0.9}}
+    result = {"runs": [ours], "forecast_run": 0, "selection": [], "ties": ties}
+    result |= {"baselines": {"ridge": {"mse": ridge}}, "data": {"scored_horizon": 4, "id": "shop"}}
+    assert f"The ridge baseline {words}" in forecast_verdict(result)

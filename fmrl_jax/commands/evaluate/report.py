@@ -30,10 +30,10 @@ def evaluate_verdict(result: dict[str, Any]) -> str:
         return verdict + " No recorded return can check it."
     error, theirs = (f"{row['relative_error']:.2%}" for row in (ours, baseline))
     verdict += f" It misses an episode's recorded return by {error}. Repeating the mean reward "
-    if error == theirs or result["ties"]:
+    if error == theirs:
         return verdict + f"ties with it, at {theirs}."
     outcome = "better" if baseline["relative_error"] < ours["relative_error"] else "worse"
-    return verdict + f"does {outcome}, at {theirs}."
+    return verdict + f"does {outcome}, at {theirs}{', which may be chance' * bool(result['ties'])}."
 
 
 def evaluate_figures(

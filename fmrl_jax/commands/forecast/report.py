@@ -66,9 +66,13 @@ def forecast_verdict(result: dict[str, Any]) -> str:
     else:
         verdict = f"The model's MSE over {span} is {number(ours)}."
     rival = min(others, key=lambda name: others[name])
-    outcome = "ties" if rival in result["ties"] else "wins" if others[rival] < ours else "is next"
+    theirs, outcome = number(others[rival]), "is ahead" if others[rival] < ours else "is next"
+    if theirs == number(ours):
+        outcome = "ties"
+    elif rival in result["ties"]:
+        theirs += ", but the gap may be chance"
     return (
-        f"{verdict} The {rival} baseline {outcome}, with {number(others[rival])}. The 90% "
+        f"{verdict} The {rival} baseline {outcome}, with {theirs}. The 90% "
         f"intervals hold {covered:.0%} of the test values."
     ) + ("" if result["data"]["id"] else error_text(result["data"], seeds, "Our"))
 

@@ -96,6 +96,8 @@ def _write(out: Path, film: Film, first: np.ndarray, rest: Iterator[np.ndarray])
     """The file appears when it is whole."""
     import imageio.v2 as imageio
 
+    # Otherwise it starts ffmpeg by a fork, which can deadlock beside JAX's threads.
+    os.environ.setdefault("IMAGEIO_FFMPEG_NO_PREVENT_SIGINT", "1")
     out.parent.mkdir(parents=True, exist_ok=True)
     partial = out.with_name(f".video-{os.getpid()}{PARTIAL}{out.suffix.lower()}")
     options: dict[str, Any] = {"fps": film.rate, "macro_block_size": 2, "ffmpeg_log_level": "error"}
