@@ -36,8 +36,10 @@ CASES: dict[str, Any] = {
     "offline": OfflineConfig(CARTPOLE),
     "offline-noisy": OfflineConfig(CARTPOLE, noise=0.01),
     "offline-noisy-no-history": OfflineConfig(CARTPOLE, noise=0.01, history=1),
-    # With MBPO's ten updates for each step, so that only its model's rollouts differ.
-    "sac-hopper": SacConfig("hopper", steps=15_000, updates=10, critic="plain"),
+    "sac-hopper": SacConfig("hopper", steps=15_000),
+    # With MBPO's ten updates for each step, and then with its critics too.
+    "sac-hopper-ten": SacConfig("hopper", steps=15_000, updates=10),
+    "sac-hopper-ten-plain": SacConfig("hopper", steps=15_000, updates=10, critic="plain"),
     "mbpo-hopper": MbpoConfig("hopper", steps=15_000),
 }
 
