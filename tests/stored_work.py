@@ -1,6 +1,6 @@
 """A tiny run folder of each kind, as one archive for each format version.
 
-``python -m tests.stored_work`` writes that of a new version. An existing one is never replaced.
+``python -m tests.stored_work`` writes that of a new version. A released one is never replaced.
 """
 
 import contextlib
@@ -64,7 +64,10 @@ SECOND = {
     "ppo": "train ppo pendulum --steps 512 --num-envs 2 --test-episodes 1 --hidden 4",
     "residual": f"train sac pendulum {SHORT} --hidden 4 --critic residual",
     "words": f"finetune questions.jsonl --model tiny --encoder words --warm-start 2 {TUNING}",
+    "atari": "imitate atari:pong --demos frames.npz --method bc --steps 2 --batch-size 2 "
+    "--hidden 4 --test-episodes 1",
 }
+FRAMES = (np.arange(9 * 4 * 84 * 84).reshape(9, 4, 84, 84) // 500 % 7 * 30).astype(np.uint8)
 WITH_MODELS = [*list(COMMANDS)[1:15], *SECOND, "saved"]
 COMMANDS |= SECOND
 SINCE = dict.fromkeys([*SECOND, "saved"], 2)
@@ -94,6 +97,8 @@ def answer(folder):
 
     if isinstance(model, TableModel):
         return np.ravel(jax.tree.leaves(model.predict({"x": [0.1, -0.2], "force": [0.3, 0.0]})))
+    if result.get("data", {}).get("stack") == 4:  # An action would tell too little of the weights.
+        return np.ravel(model.network(FRAMES[0]))
     size = len(result["data"]["observations"]) if isinstance(model, fmrl_jax.Policy) else None
     if size:
         return np.ravel(model.act(key, model.reset(key), rows(size))[1])
@@ -111,6 +116,8 @@ if __name__ == "__main__":
         table = spring_table(1, 200)
         write_csv(Path("series.csv"), {name: table[name] for name in ("x", "v", "force")})
         Path("questions.jsonl").write_text("\n".join(map(json.dumps, RECORDS)))
+        played = {"observations": FRAMES[:-1], "next_observations": FRAMES[1:]}
+        np.savez_compressed("frames.npz", actions=np.arange(8) % 6, **played)
         save_model("tiny")
         for name in COMMANDS:
             command(name, name)

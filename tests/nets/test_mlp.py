@@ -51,10 +51,9 @@ def loss_and_derivatives(network, on_columns):
 )
 def test_columns_give_the_derivatives_of_vmap_but_for_rounding(activation, precision, least, most):
     network = MLP((8, 6), 3, activation, precision=precision)
-    for found, plain in zip(
-        *(loss_and_derivatives(network, x) for x in (True, False)), strict=True
-    ):
-        assert least <= np.linalg.norm(found - plain) / np.linalg.norm(plain) < most
+    pairs = zip(*(loss_and_derivatives(network, x) for x in (True, False)), strict=True)
+    errors = [np.linalg.norm(found - plain) / np.linalg.norm(plain) for found, plain in pairs]
+    assert least <= np.max(errors) < most  # The losses alone may be equal.
 
 
 def test_a_square_batch_of_rows_is_not_read_as_columns():
