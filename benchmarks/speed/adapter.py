@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.speed.peers.environment import GRANITE
-from benchmarks.speed.peers.processes import Peer
+from benchmarks.speed.peers.processes import Peer, peer_device
 from benchmarks.speed.timing import show_speed
 from benchmarks.speed.training import time_work
 from fmrl_jax.adapters import AdapterLearner, SeriesData
@@ -23,7 +23,6 @@ SIZES = {"batch": 32, "channels": 7, "context": 512, "horizon": 96}
 ROWS, STEPS = 4000, 6
 PRODUCTS = 7.8e6
 """Multiplications in TTM's layers for one series. The backward pass has as many."""
-PYTORCH = Peer("ttm_worker", GRANITE, ("pytorch", "torch.compile"), "batch")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,10 +49,13 @@ def work() -> Updates:
 
 def run() -> dict[str, Any]:
     sizes, values = SIZES | {"model": ForecastConfig.model}, _series()
+    # The code that torch 2.13 compiles from this model for a CPU corrupts its process's memory.
+    ways = ("pytorch",) if peer_device() == "cpu" else ("pytorch", "torch.compile")
+    peer = Peer("ttm_worker", GRANITE, ways, "batch")
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "series.npy"), values)
         result = time_work(
-            partial(work), [PYTORCH], sizes | {"folder": folder}, STEPS, their_steps=STEPS // 2
+            partial(work), [peer], sizes | {"folder": folder}, STEPS, their_steps=STEPS // 2
         )
         theirs = np.load(Path(folder, "forecasts.npy"))
     model = load_series_model(ForecastConfig.model)
