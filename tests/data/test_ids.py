@@ -22,7 +22,7 @@ def test_the_usual_long_table_is_read_in_any_order_of_rows(spans, random):
     rows = [(f"s{k}", t, 100 * k + t) for k, (a, n) in enumerate(spans) for t in range(a, a + n)]
     random.shuffle(rows)
     names, days, values = map(np.array, zip(*rows, strict=True))
-    dates = (np.datetime64("2024-01-01") + days).astype(str)
+    dates = (np.datetime64("2024-01-01") + np.asarray(days, "timedelta64[D]")).astype(str)
     series = load_series({"unique_id": names, "ds": dates, "y": values})
     assert (series.schema.observations, series.schema.episode) == (("y",), "unique_id")
     assert series.ids == tuple(dict.fromkeys(names))
